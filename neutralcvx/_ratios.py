@@ -1,0 +1,188 @@
+"""The ratio Pr(y, v) / (Pr(y) Pr(v)), for discrete and for Gaussian variables.
+
+Positions on a continuous axis are in units of that axis's noise, so the kernel is
+K(s, t) = exp(−(s − t)² / 2). Its normalising constant cancels in the ratio.
+
+All N ratios of a continuous variable would cost N² kernel values. But a Gaussian is the
+convolution of two narrower ones, and the trapezoid rule turns that integral into a short sum:
+
+    K(s, t) = Σ_m φ_m(s) φ_m(t),    φ_m(s) = (2h² / π)^¼ exp(−(s − m h)²)
+
+The relative error is 2 exp(−π² / 2h²) ≈ 1e-11 wherever s and t lie, and nodes exist only near
+data. So no tail or outlier is evaluated less accurately than the bulk.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from neutralcvx._typing import Array
+
+_SPACING = 7 / 16  # h
+_REACH = 13  # nodes to either side of a point; beyond them φ < 1e-14
+_KERNEL_REACH = 8.0  # beyond it K < 2e-14
+_STRIP_WIDTH = 16.0
+_DIRECT_ROWS = 48  # so few points are cheaper than the nodes of a strip
+_BLOCK_ROWS = 4096
+_PAIR_RESOLUTION = 1e-3
+
+
+def ratios_from_joint(joint: Array) -> Array:
+    """Pr(y, v) / (Pr(y) Pr(v)) from a table of Pr(y, v), shape (n_classes, n_groups)."""
+    return dependence(joint, joint.sum(axis=1, keepdims=True), joint.sum(axis=0))
+
+
+def dependence(joint: Array, target_marginal: Array, viewpoint_marginal: Array) -> Array:
+    """Divide Pr(y, v) by its marginals. An outcome that never occurs has the ratio NaN."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return joint / target_marginal / viewpoint_marginal
+
+
+def kernel(centres: Array, positions: Array) -> Array:
+    """K(centre, position), of shape (n_centres, n_positions)."""
+    return np.exp(-0.5 * np.square(centres[:, None] - positions))
+
+
+def in_noise_units(values: Array, noise: float) -> Array:
+    """Positions for `kernel`, centred so that an offset costs no precision."""
+    return (values - np.median(values)) / noise
+
+
+def _features(offsets: Array) -> Array:
+    """φ at the given distances from the nodes."""
+    # The cut-off keeps subnormal numbers, which are very slow, out of the products.
+    exponent = np.minimum(np.square(offsets), 200.0)
+    return np.exp(np.subtract(np.log(2 * _SPACING**2 / np.pi) / 4, exponent, out=exponent))
+
+
+class GaussianAxis:
+    """A continuous viewpoint: a unit Gaussian around each row's position.
+
+    Parameters
+    ----------
+    positions : array of shape (n_rows,)
+        Predictions in noise units.
+    weight : array of shape (n_rows,)
+        Weights that sum to 1.
+
+    Attributes
+    ----------
+    features : sparse array of shape (n_rows, n_nodes)
+        φ_m(position_i).
+    marginal : array of shape (n_rows,)
+        Pr(v) at each row's position.
+    """
+
+    def __init__(self, positions: Array, weight: Array) -> None:
+        self.positions, self.weight = positions, weight
+        window = np.arange(-_REACH, _REACH + 1)
+        nearest = np.rint(positions / _SPACING)
+        occupied, cell = np.unique(nearest, return_inverse=True)
+        # Long empty stretches are closed up, so the nodes are numbered without gaps.
+        first_node = np.r_[0, np.minimum(np.diff(occupied), len(window)).cumsum()].astype(np.int32)
+        values = _features((positions - nearest * _SPACING)[:, None] - window * _SPACING)
+        columns = first_node[cell, None] + np.arange(len(window), dtype=np.int32)
+        self.features = sparse.csr_array(
+            (values.ravel(), columns.ravel(), np.arange(0, values.size + 1, len(window)))
+        )
+        self.marginal = self.features @ (self.features.T @ weight)
+
+    def joint(self, proba: Array) -> Array:
+        """Pr(y, v_j) at every row j, from class probabilities; both (n_classes, n_rows)."""
+        return (self.features @ (self.features.T @ (proba * self.weight).T)).T
+
+    def ratios(self, proba: Array) -> Array:
+        """The ratio at every (y, v_j), from class probabilities; both (n_classes, n_rows)."""
+        return dependence(self.joint(proba), (proba @ self.weight)[:, None], self.marginal)
+
+
+def ratios_with_groups(positions: Array, groups: Array, weight: Array) -> Array:
+    """The ratio at every (ŷ_j, v) for a continuous target; `groups` and the result are (N, V)."""
+    ratios = np.empty(groups.shape)
+    for rows, left, table, marginal in _kernel_sums(positions, groups, weight):
+        ratios[rows] = dependence(left @ table.T, marginal[:, None], weight @ groups)
+    return ratios
+
+
+def ratios_at_rows(positions: Array, axis: GaussianAxis) -> Array:
+    """The ratio at the N points (ŷ_j, v̂_j), for a continuous target and viewpoint."""
+    ratios = np.empty(len(positions))
+    for rows, left, table, marginal in _kernel_sums(positions, axis.features, axis.weight):
+        joint = np.einsum("ij,ij->i", left, axis.features[rows] @ table)
+        ratios[rows] = dependence(joint, marginal, axis.marginal[rows])
+    return ratios
+
+
+def largest_ratio_over_pairs(positions: Array, axis: GaussianAxis) -> float:
+    """The largest ratio over all N² pairs (ŷ_j, v̂_k).
+
+    Of the points within 0.001 noise units only the outer two are visited. The log ratio is smooth
+    on the scale of the noise, so that changes the maximum by about 1e-7 of itself.
+    """
+    visited = np.flatnonzero(_outermost(axis.positions))
+    features, viewpoint_marginal = axis.features[visited], axis.marginal[visited]
+    is_visited = _outermost(positions)
+    largest = 0.0
+    for rows, left, table, marginal in _kernel_sums(positions, axis.features, axis.weight):
+        right = features @ table
+        chosen = np.flatnonzero(is_visited[rows])
+        for block in _blocks(chosen, 64):
+            ratios = dependence(left[block] @ right.T, marginal[block, None], viewpoint_marginal)
+            largest = max(largest, ratios.max())
+    return float(largest)
+
+
+def _outermost(positions: Array) -> Array:
+    """Mark the first and the last position in each cell of a fine grid."""
+    order = np.argsort(positions)
+    is_edge = np.diff(np.floor(positions[order] / _PAIR_RESOLUTION)) != 0
+    marked = np.empty(len(positions), dtype=bool)
+    marked[order] = np.r_[True, is_edge] | np.r_[is_edge, True]
+    return marked
+
+
+def _blocks(rows: Array, size: int = _BLOCK_ROWS) -> list[Array]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _kernel_sums(
+    positions: Array, columns: Array | sparse.csr_array, weight: Array
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """Factor the sums S_jc = Σ_i weight_i K(position_j, position_i) columns_ic, strip by strip.
+
+    Yields
+    ------
+    rows : array of shape (n,)
+    left, table : arrays of shape (n, rank) and (n_columns, rank)
+        S[rows] = left @ table.T.
+    marginal : array of shape (n,)
+        The same sum without `columns`.
+    """
+    order = np.argsort(positions)
+    line = positions[order]
+    start = 0
+    while start < len(line):
+        stop = int(np.searchsorted(line, line[start] + _STRIP_WIDTH, side="right"))
+        is_direct = stop - start <= _DIRECT_ROWS
+        if is_direct:
+            stop = min(start + _DIRECT_ROWS, len(line))
+            nodes = line[start:stop]
+        else:
+            n_inside = int((line[stop - 1] - line[start]) / _SPACING) + 1
+            nodes = line[start] + _SPACING * np.arange(-_REACH, n_inside + _REACH + 1)
+
+        first = np.searchsorted(line, line[start] - _KERNEL_REACH)
+        last = np.searchsorted(line, line[stop - 1] + _KERNEL_REACH, side="right")
+        table, total = np.zeros((columns.shape[1], len(nodes))), np.zeros(len(nodes))
+        for sources in _blocks(order[first:last]):
+            near = positions[sources]
+            right = kernel(near, nodes) if is_direct else _features(near[:, None] - nodes)
+            right *= weight[sources, None]
+            table += columns[sources].T @ right
+            total += right.sum(axis=0)
+
+        for rows in _blocks(order[start:stop]):
+            left = np.eye(len(rows)) if is_direct else _features(positions[rows, None] - nodes)
+            yield rows, left, table, left @ total
+        start = stop

@@ -1,0 +1,146 @@
+"""Checks of arguments that the metrics, problems and estimators have in common."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._typing import Array, Table
+
+
+def check_number(
+    name: str, value: Any, *, low: float = 0.0, high: float = np.inf, ends: str = "[)"
+) -> float:
+    """Return `value` as a float if it lies between `low` and `high`, with the given brackets."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        above = number >= low if ends[0] == "[" else number > low
+        below = number <= high if ends[1] == "]" else number < high
+        if above and below:
+            return number
+    raise ValueError(
+        f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}."
+    )
+
+
+def check_count(name: str, value: Any) -> None:
+    """Refuse a `value` that is not a whole number of at least 1."""
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Refuse a `value` that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def count_rows(table: Table) -> int:
+    """The number of rows, also of a sparse matrix, which has no length."""
+    return table.shape[0] if getattr(table, "shape", None) else len(np.asarray(table, dtype=object))
+
+
+def name_rows(is_bad: Array) -> str:
+    """Say how many rows a mask marks and where the first ones are, for an error message."""
+    rows = np.flatnonzero(is_bad)
+    first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
+    return f"{len(rows)} row{'s' * (len(rows) != 1)} (position {first}, counting from 0)"
+
+
+def check_aligned(reference_name: str, reference: Table, **tables: Table) -> None:
+    """Refuse tables whose length or pandas index differs from the reference's."""
+    labelled = (pd.Series, pd.DataFrame)
+    for name, table in tables.items():
+        if table is None:
+            continue
+        if isinstance(table, str | dict) or np.isscalar(table):
+            raise ValueError(
+                f"{name} must hold one entry for each row of {reference_name}; got a "
+                f"{type(table).__name__}. Pass the column itself, or a DataFrame of columns."
+            )
+        if count_rows(table) != count_rows(reference):
+            raise ValueError(
+                f"{name} has {count_rows(table)} rows but {reference_name} has "
+                f"{count_rows(reference)}. Pass one entry for each row."
+            )
+        both_labelled = isinstance(table, labelled) and isinstance(reference, labelled)
+        if both_labelled and not table.index.equals(reference.index):
+            raise ValueError(
+                f"{name} and {reference_name} have different pandas indexes, so their rows may not "
+                f"match. Align them with .loc[{reference_name}.index], or pass .to_numpy() to "
+                "match by position."
+            )
+
+
+def check_finite(name: str, values: Table) -> Array:
+    """Return one column of finite numbers, of shape (n_rows,)."""
+    try:
+        numbers = np.asarray(pd.DataFrame(values).astype(float))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    if numbers.shape[1] != 1:
+        raise ValueError(f"{name} must be one column; got {numbers.shape[1]}.")
+    is_bad = ~np.isfinite(numbers[:, 0])
+    if is_bad.any():
+        raise ValueError(
+            f"{name} is missing or infinite in {name_rows(is_bad)}. Fill or drop those rows."
+        )
+    return numbers[:, 0]
+
+
+def check_weights(sample_weight: Table, n_rows: int) -> Array:
+    """Return non-negative weights of shape (n_rows,); ones if there are none."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = check_finite("sample_weight", np.asarray(sample_weight))
+    if len(weight) != n_rows:
+        raise ValueError(f"sample_weight has {len(weight)} entries for {n_rows} rows.")
+    if (weight < 0).any():
+        raise ValueError(f"sample_weight is negative in {name_rows(weight < 0)}.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    return weight
+
+
+ROUNDING_ALLOWANCE = 0.02
+
+
+def check_probabilities(name: str, table: Table) -> Array:
+    """Return rows of probabilities, shape (n_rows, n_columns), with their rounding removed."""
+    try:
+        proba = np.asarray(table.astype(float) if hasattr(table, "iloc") else table, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold probabilities: {error}.") from error
+    if proba.ndim != 2:
+        raise ValueError(
+            f"{name} must have one column for each outcome; got shape {proba.shape}. "
+            "For two outcomes pass np.column_stack([1 - p, p])."
+        )
+    total = proba @ np.ones(proba.shape[1])
+    if not np.isfinite(total).all():
+        raise ValueError(
+            f"{name} is missing (NaN) or infinite in {name_rows(~np.isfinite(total))}. "
+            "Fill or drop those rows."
+        )
+    if proba.min(initial=0.0) < 0:
+        raise ValueError(
+            f"{name} is negative in {name_rows(proba.min(axis=1) < 0)}. "
+            "Pass probabilities, not scores or codes for missing values."
+        )
+    is_off = np.abs(total - 1) > ROUNDING_ALLOWANCE + 1e-12
+    if is_off.any():
+        example = total[is_off][0]
+        remedy = (
+            "These look like percentages: divide them by 100."
+            if abs(example / 100 - 1) <= 2 * ROUNDING_ALLOWANCE
+            else "Give one column for every outcome, the remainder included."
+        )
+        raise ValueError(
+            f"{name} does not sum to 1 in {name_rows(is_off)}; the first sums to {example:g}. "
+            + remedy
+        )
+    return proba / total[:, None]

@@ -1,0 +1,286 @@
+"""Viewpoints that a model supplies, and several viewpoints declared at once."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_aligned, check_finite, check_number
+from neutralcvx.viewpoints._values import (
+    ContinuousViewpoint,
+    DiscreteViewpoint,
+    Viewpoint,
+    as_frame,
+    encode_groups,
+    given_groups,
+    warn,
+)
+
+_ROWS_PER_COEFFICIENT = 10
+
+
+class Viewpoints(BaseEstimator):
+    """Several viewpoints, each bounded by η on its own.
+
+    Parameters
+    ----------
+    viewpoints : list of (name, model, columns)
+        `columns` selects from `sensitive_features`, by name or by position; several columns mean
+        their intersections. `model` is None for observed groups, a classifier for modelled
+        groups, or a regressor for a continuous viewpoint. A frozen model takes None as columns.
+        A model's parameters are reached as `name__parameter`, as in a `ColumnTransformer`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> both = Viewpoints([("group", None, ["sex", "race"]), ("age", Ridge(), "age")])
+    >>> both.set_params(age__alpha=10.0).get_params()["age__alpha"]
+    10.0
+    """
+
+    def __init__(self, viewpoints: list[tuple[str, Any, Any]]) -> None:
+        self.viewpoints = viewpoints
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The list of viewpoints and, if `deep`, each model and its parameters."""
+        params = super().get_params(deep=False)
+        for name, model, _ in self._entries() if deep else []:
+            params[name] = model
+            nested = model.get_params() if hasattr(model, "get_params") else {}
+            params |= {f"{name}__{key}": value for key, value in nested.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Replace the list, one viewpoint's model, or a parameter of one."""
+        self.viewpoints = params.pop("viewpoints", self.viewpoints)
+        self.viewpoints = [
+            (name, params.pop(name, model), columns) for name, model, columns in self._entries()
+        ]
+        return super().set_params(**params)
+
+    def _entries(self) -> list[tuple[str, Any, Any]]:
+        entries = self.viewpoints if isinstance(self.viewpoints, list | tuple) else []
+        if not entries or any(not isinstance(e, list | tuple) or len(e) != 3 for e in entries):
+            raise ValueError(
+                f"Viewpoints takes a list of (name, model, columns); got {self.viewpoints!r}."
+            )
+        names = [entry[0] for entry in entries]
+        is_usable = all(isinstance(n, str) and "__" not in n and n != "viewpoints" for n in names)
+        if not is_usable or len(set(names)) < len(names):
+            raise ValueError(
+                "Viewpoint names must be distinct strings, without '__' and other than "
+                f"'viewpoints'; got {names}."
+            )
+        return list(entries)
+
+
+@dataclass(frozen=True)
+class FittedViewpoint:
+    """How one viewpoint is obtained for any rows. It holds none of them.
+
+    Attributes
+    ----------
+    name : str
+    model : estimator or None
+        The fitted model of the viewpoint; None if it is given as labels or probabilities.
+    columns : selector or None
+        Its columns in `sensitive_features`; None for all.
+    groups : list or None
+        The labels that a learnt classifier's classes stand for.
+    noise : float or None
+        The standard deviation of a continuous viewpoint around its prediction.
+    """
+
+    name: str
+    model: Any = None
+    columns: Any = None
+    groups: list[Any] | None = None
+    noise: float | None = None
+
+    def evaluate(
+        self, X: Table, sensitive_features: Table = None, sensitive_proba: Table = None
+    ) -> Viewpoint:
+        """g(v | x) on the rows of `X`."""
+        if self.model is None:
+            labels = _select(sensitive_features, self.columns, self.name)
+            return replace(given_groups(labels, sensitive_proba), name=self.name)
+        if self.noise is not None:
+            return ContinuousViewpoint(self.model.predict(X), self.noise, self.name)
+        viewpoint = DiscreteViewpoint.from_proba(self.model.predict_proba(X), self.name)
+        classes = np.asarray(getattr(self.model, "classes_", viewpoint.groups)).tolist()
+        groups = classes if self.groups is None else [self.groups[code] for code in classes]
+        return replace(viewpoint, groups=groups)
+
+
+def fit_viewpoints(
+    viewpoint: Any,
+    X: Table,
+    *,
+    sensitive_features: Table = None,
+    sensitive_proba: Table = None,
+    sample_weight: Array | None = None,
+    noise: float | dict[str, float] | None = None,
+) -> tuple[list[FittedViewpoint], list[Viewpoint]]:
+    """Fit whatever an estimator's `viewpoint` parameter declares.
+
+    Returns
+    -------
+    fitted : list of FittedViewpoint
+    values : list of DiscreteViewpoint or ContinuousViewpoint
+        Each one's g(v | x) on the rows of `X`.
+    """
+    check_aligned("X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba)
+    if viewpoint is not None and sensitive_proba is not None:
+        raise ValueError(
+            "sensitive_proba already is g(v | x), so it cannot be combined with `viewpoint`. "
+            "Pass only one."
+        )
+    is_several = isinstance(viewpoint, Viewpoints)
+    entries = viewpoint._entries() if is_several else [("viewpoint", viewpoint, None)]
+    noises = _noise_by_name(noise, [name for name, model, _ in entries if _is_continuous(model)])
+    fitted = [
+        _fit_one(
+            FittedViewpoint(name, model, columns, noise=noises.get(name)),
+            X,
+            sensitive_features,
+            sample_weight,
+        )
+        for name, model, columns in entries
+    ]
+    values = [one.evaluate(X, sensitive_features, sensitive_proba) for one in fitted]
+    for one, value in zip(fitted, values, strict=True):
+        if isinstance(one.model, FrozenEstimator) and isinstance(value, DiscreteViewpoint):
+            _warn_if_collapsed(value)
+    return fitted, values
+
+
+def _is_continuous(model: Any) -> bool:
+    if model is None:
+        return False
+    if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
+        if is_regressor(model):
+            return True
+        if is_classifier(model) and hasattr(model, "predict_proba"):
+            return False
+    raise ValueError(
+        "viewpoint must be None, a scikit-learn classifier with predict_proba (for groups), a "
+        f"regressor (for a continuous viewpoint) or Viewpoints; got {model!r}."
+    )
+
+
+def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> dict[str, float]:
+    if noise is None:
+        return {}
+    noises = noise if isinstance(noise, dict) else dict.fromkeys(names, noise)
+    if not names or not set(noises) <= set(names):
+        raise ValueError(
+            f"viewpoint_noise={noise!r} does not match the continuous viewpoints, which are "
+            f"{names}. A viewpoint is continuous if its model is a regressor."
+        )
+    return {name: check_number("viewpoint_noise", x, ends="()") for name, x in noises.items()}
+
+
+def _select(sensitive_features: Table, columns: Any, name: str) -> Table:
+    if sensitive_features is None or columns is None:
+        return sensitive_features
+    frame = as_frame(sensitive_features)
+    wanted = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if all(column in frame.columns for column in wanted):
+        return frame[wanted]
+    if all(isinstance(column, int) and 0 <= column < frame.shape[1] for column in wanted):
+        return frame.iloc[:, wanted]
+    raise ValueError(
+        f"Viewpoint {name!r} asks for columns {wanted}, but sensitive_features has "
+        f"{list(frame.columns)}."
+    )
+
+
+def _fit_one(
+    declared: FittedViewpoint, X: Table, sensitive_features: Table, weight: Array | None
+) -> FittedViewpoint:
+    name, model = declared.name, declared.model
+    if model is None:
+        return declared
+    if isinstance(model, FrozenEstimator):
+        if _is_continuous(model) and declared.noise is None:
+            raise ValueError(
+                f"{name} is a frozen regressor, whose errors cannot be measured here. Set "
+                "viewpoint_noise to its root-mean-square error on rows that it has not seen."
+            )
+        return declared
+    if sensitive_features is None:
+        raise ValueError(
+            f"The model of {name} has no labels to learn from. Pass sensitive_features to fit, or "
+            "wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
+        )
+    labels = _select(sensitive_features, declared.columns, name)
+    if not _is_continuous(model):
+        codes, groups = encode_groups(labels)
+        if len(groups) == 1:
+            raise ValueError(f"{name} has only one group, so every model is neutral to it.")
+        return replace(declared, model=fit_clone(model, X, codes, weight), groups=groups)
+    target = check_finite("sensitive_features", as_frame(labels))
+    model = fit_clone(model, X, target, weight)
+    noise = declared.noise or _residual_noise(name, model, X, target, weight)
+    return replace(declared, model=model, noise=noise)
+
+
+def fit_clone(model: Any, X: Table, y: Array, weight: Array | None) -> Any:
+    """Fit a clone of `model`, handing it the sample weights if there are any."""
+    if weight is None:
+        return clone(model).fit(X, y)
+    key, last = "sample_weight", model
+    # Without routing, a Pipeline wants to be told which step an argument is for.
+    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
+        step, last = last.steps[-1]
+        key = key.removesuffix("sample_weight") + f"{step}__sample_weight"
+    try:
+        return clone(model).fit(X, y, **{key: weight})
+    except TypeError as error:
+        if "sample_weight" not in str(error):
+            raise
+        raise ValueError(
+            f"{type(last).__name__} does not take sample_weight. Choose a model that does, or fit "
+            "it yourself and wrap it in sklearn.frozen.FrozenEstimator."
+        ) from error
+
+
+def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Array | None) -> float:
+    """The root-mean-square residual: in sample for a small linear model, else out of fold."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    is_rigid = hasattr(last, "coef_") and np.size(last.coef_) * _ROWS_PER_COEFFICIENT <= len(target)
+    if is_rigid:
+        prediction = np.ravel(model.predict(X))
+    else:
+        prediction = np.empty(len(target))
+        for train, test in KFold(min(5, len(target)), shuffle=True, random_state=0).split(target):
+            fold_weight = None if weight is None else weight[train]
+            fold = fit_clone(model, _safe_indexing(X, train), target[train], fold_weight)
+            prediction[test] = np.ravel(fold.predict(_safe_indexing(X, test)))
+    noise = np.sqrt(np.average((target - prediction) ** 2, weights=weight))
+    if np.ptp(target) == 0:
+        raise ValueError(f"{name} has only one value, so every model is neutral to it.")
+    if noise <= 1e-6 * target.std():
+        raise ValueError(
+            f"{name} is predicted perfectly, so its Gaussian has no width. Remove it from X, or "
+            "set viewpoint_noise to the smallest difference in it that matters."
+        )
+    return float(noise)
+
+
+def _warn_if_collapsed(viewpoint: DiscreteViewpoint) -> None:
+    """Warn if a frozen model puts everybody in one group, as it does on the wrong columns."""
+    share = viewpoint.proba.mean(axis=0)
+    if share.max() > 0.99 and np.ptp(viewpoint.proba, axis=0).max() >= 1e-9:
+        warn(
+            f"The frozen model of {viewpoint.name} puts {share.max():.1%} of the rows in group "
+            f"{viewpoint.groups[share.argmax()]!r}. Inside a Pipeline it sees transformed columns; "
+            "if it was trained on raw ones, pass sensitive_proba=g.predict_proba(X_raw) instead."
+        )
