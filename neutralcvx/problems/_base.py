@@ -1,0 +1,194 @@
+"""The interface between models and solvers."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+
+from neutralcvx._typing import Array
+from neutralcvx._validation import check_number
+from neutralcvx.problems._curvature import Curvature, DenseCurvature
+
+TOLERANCE = 1e-6
+"""A model is neutral if its achieved η is at most η + TOLERANCE."""
+
+ACCEPTED_VIOLATION = TOLERANCE / 2
+"""What a solver may leave. The other half is kept for rounding in `predict_proba`."""
+
+NO_IDS = np.empty(0, dtype=int)
+NO_MULTIPLIERS = np.empty(0)
+
+
+class Point(ABC):
+    """A problem evaluated at one θ. Everything is computed when it is first asked for.
+
+    A new model supplies `objective`, `gradient`, `achieved_eta`, `values`, `jacobian` and
+    `hessian`. A constraint's id is its position in `values`, and is the same at every θ.
+    """
+
+    def __init__(self, problem: Any, theta: Array) -> None:
+        self.problem, self.theta = problem, theta
+
+    @property
+    @abstractmethod
+    def objective(self) -> float:
+        """The mean loss plus the smooth penalty."""
+
+    @property
+    @abstractmethod
+    def gradient(self) -> Array:
+        """The objective's gradient, of shape (n_params,)."""
+
+    @property
+    @abstractmethod
+    def achieved_eta(self) -> float:
+        """The largest ratio, minus 1."""
+
+    @property
+    @abstractmethod
+    def values(self) -> Array:
+        """Every constraint, of shape (n_constraints,): at most 0 if met, on a ratio's scale."""
+
+    @abstractmethod
+    def jacobian(self, ids: Array) -> Array:
+        """The gradients of the given constraints, of shape (len(ids), n_params)."""
+
+    @abstractmethod
+    def hessian(self, ids: Array, multipliers: Array) -> Array:
+        """∇²(objective + multipliers · constraints(ids)), of shape (n_params, n_params)."""
+
+    @property
+    def violation(self) -> float:
+        """How far the worst ratio lies beyond its bound; 0 if none does."""
+        return max(self.achieved_eta - self.problem.eta, 0.0)
+
+    @cached_property
+    def total_objective(self) -> float:
+        """The objective plus the user's own penalty, if there is one."""
+        terms = self.problem.user_terms
+        return self.objective + (terms.penalty_at(self.theta) if terms else 0.0)
+
+    def constraints(self, ids: Array) -> Array:
+        """The values of the given constraints."""
+        return self.values[ids]
+
+    def working_set(self, size: int) -> Array:
+        """The ids of at most `size` constraints that a step should heed, the worst included."""
+        return largest(self.values, size)
+
+    def curvature(self, ids: Array, multipliers: Array, *, rough: bool = False) -> Curvature:
+        """A positive definite model of `hessian`. If `rough`, speed counts more than accuracy."""
+        return DenseCurvature(
+            self.hessian(ids, multipliers),
+            loss_hessian=lambda: self.hessian(NO_IDS, NO_MULTIPLIERS),
+            normals=lambda: self.jacobian(ids),
+        )
+
+
+def largest(values: Array, size: int) -> Array:
+    """The positions of the `size` largest values, in no particular order."""
+    if size >= len(values):
+        return np.arange(len(values))
+    return np.array([values.argmax()]) if size == 1 else np.argpartition(values, -size)[-size:]
+
+
+class Problem(ABC):
+    """Minimise a smooth convex objective over θ, subject to η-neutrality.
+
+    A new model sets `eta` and `n_params`, and supplies `constant` and `at`. Solvers work best if
+    θ is scaled so that a unit step changes the predictions by about one unit.
+
+    Attributes
+    ----------
+    eta : float
+    n_params : int
+    user_terms : UserTerms or None
+        The user's convex constraints and penalty on the coefficients.
+    """
+
+    eta: float
+    n_params: int
+    user_terms: Any = None
+
+    @abstractmethod
+    def constant(self) -> Array:
+        """The best θ whose predictions ignore the inputs. It is neutral at every η."""
+
+    @abstractmethod
+    def at(self, theta: Array) -> Point:
+        """Evaluate the problem at θ, of shape (n_params,)."""
+
+    @property
+    def needs_constant(self) -> bool:
+        """Whether the answer is the constant model, without any search."""
+        return False
+
+    @cached_property
+    def constant_objective(self) -> float:
+        """The objective that no answer may exceed; infinite if the user forbids that model."""
+        if self.user_terms and not self.user_terms.allow(self.constant()):
+            return np.inf
+        return self.at(self.constant()).total_objective
+
+    def start(self) -> Array:
+        """A neutral θ from which to start."""
+        return self.constant()
+
+    def random_start(self, generator: np.random.Generator) -> Array:
+        """A θ in a random direction from the constant model, at a `step_length` of 0.5 to 4."""
+        direction = generator.normal(size=self.n_params)
+        length = 0.5 * 8 ** generator.random()
+        return self.constant() + direction * length / max(self.step_length(direction), 1e-3)
+
+    def step_length(self, step: Array) -> float:
+        """How much a step in θ changes the predictions. One of 2 or less can be trusted."""
+        return float(np.linalg.norm(step))
+
+    def cvxpy_loss(self, theta: cp.Expression) -> cp.Expression:
+        """The objective as a CVXPY expression. Optional: only SCP's exact loss needs it."""
+        raise ValueError(
+            f"{type(self).__name__} does not give its loss in CVXPY; use the quadratic loss model."
+        )
+
+    def with_eta(self, eta: float) -> Self:
+        """The same problem with another η. The data are shared."""
+        other = copy(self)
+        other.eta = check_number("eta", eta)
+        return other
+
+    def unconstrained_fit(self) -> Array:
+        """The θ that minimises the objective alone, by Newton's method with backtracking."""
+        point, radius = self.at(self.constant()), 2.0
+        for iteration in range(100):
+            curvature = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=iteration < 10)
+            step = -curvature.solve(point.gradient[:, None])[:, 0]
+            decrease = -point.gradient @ step
+            if decrease < 1e-12:
+                break
+            fraction = radius / max(self.step_length(step), radius)
+            radius *= 2 if fraction < 1 else 1
+            for _ in range(30):
+                trial = self.at(point.theta + fraction * step)
+                if trial.objective <= point.objective - 0.1 * fraction * decrease:
+                    break
+                fraction /= 2
+            else:
+                break
+            point = trial
+        return point.theta
+
+    def make_neutral(self, theta: Array) -> Array:
+        """Shrink θ towards the constant model until it is neutral, by bisection."""
+        if self.at(theta).violation <= ACCEPTED_VIOLATION:
+            return theta
+        constant, neutral, too_far = self.constant(), 0.0, 1.0
+        while too_far - neutral > 1e-3 * neutral + 1e-4:
+            middle = (neutral + too_far) / 2
+            if self.at(constant + middle * (theta - constant)).violation <= ACCEPTED_VIOLATION:
+                neutral = middle
+            else:
+                too_far = middle
+        return constant + neutral * (theta - constant)

@@ -1,0 +1,69 @@
+"""The user's own convex constraints and penalty on the coefficients."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import cvxpy as cp
+import numpy as np
+
+from neutralcvx._typing import Array
+from neutralcvx.problems._base import TOLERANCE
+
+CoefConstraints: TypeAlias = Callable[[cp.Expression], list[cp.Constraint]]
+CoefPenalty: TypeAlias = Callable[[cp.Expression], cp.Expression]
+
+
+class UserTerms:
+    """Functions of `coef`, in the user's units, restated as functions of θ.
+
+    Parameters
+    ----------
+    constraints, penalty : callable or None
+    coef_of : callable
+        Maps θ to `coef`, both as CVXPY expressions.
+    n_params : int
+    penalty_unit : float
+        Brings the penalty onto the scale of the problem's objective.
+    """
+
+    def __init__(
+        self,
+        constraints: CoefConstraints | None,
+        penalty: CoefPenalty | None,
+        coef_of: Callable[[cp.Expression], cp.Expression],
+        n_params: int,
+        penalty_unit: float = 1.0,
+    ) -> None:
+        self._constraints, self._penalty = constraints, penalty
+        self._coef_of, self._penalty_unit = coef_of, penalty_unit
+        for name, function in (("coef_constraints", constraints), ("coef_penalty", penalty)):
+            if function is not None and not callable(function):
+                raise ValueError(f"{name} must be a function of coef; got {function!r}.")
+        theta = cp.Variable(n_params)
+        found, term = self.constraints(theta), self.penalty(theta)
+        if not all(isinstance(one, cp.Constraint) and one.is_dcp() for one in found):
+            raise ValueError("coef_constraints must return a list of convex CVXPY constraints.")
+        if not (isinstance(term, cp.Expression) and term.is_scalar() and term.is_convex()):
+            raise ValueError("coef_penalty must return one convex, scalar CVXPY expression.")
+        if any(v is not theta for part in (*found, term) for v in part.variables()):
+            raise ValueError("coef_constraints and coef_penalty may use no variable but coef.")
+
+    def constraints(self, theta: cp.Expression) -> list[cp.Constraint]:
+        """The user's constraints on θ."""
+        found = self._constraints(self._coef_of(theta)) if self._constraints else []
+        return list(found) if isinstance(found, list | tuple) else [found]
+
+    def penalty(self, theta: cp.Expression) -> cp.Expression:
+        """The user's penalty at θ."""
+        if self._penalty is None:
+            return cp.Constant(0.0)
+        return self._penalty_unit * self._penalty(self._coef_of(theta))
+
+    def penalty_at(self, theta: Array) -> float:
+        """The penalty's value."""
+        return float(np.ravel(self.penalty(cp.Constant(theta)).value)[0])
+
+    def allow(self, theta: Array) -> bool:
+        """Whether θ meets the user's constraints."""
+        constraints = self.constraints(cp.Constant(theta))
+        return all(np.max(one.violation()) <= TOLERANCE for one in constraints)

@@ -1,0 +1,115 @@
+"""What a solver reports."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from neutralcvx._typing import Array
+
+
+class Status(StrEnum):
+    """How a search ended. "converged" means a local optimum; only a certificate says more."""
+
+    CONVERGED = "converged"
+    CONSTANT = "constant"
+    ITERATION_LIMIT = "iteration_limit"
+    INTERRUPTED = "interrupted"
+    STALLED = "stalled"
+    SUBPROBLEM_FAILED = "subproblem_failed"
+    WORSE_THAN_CONSTANT = "worse_than_constant"
+    NO_NEUTRAL_POINT = "no_neutral_point"
+
+
+_EXPLANATIONS = {
+    Status.CONVERGED: "The solver reached a local optimum.",
+    Status.CONSTANT: "At η = 0 a continuous variable calls for the constant model.",
+    Status.ITERATION_LIMIT: "The solver reached its iteration limit; raise its max_iter.",
+    Status.INTERRUPTED: "The callback stopped the solver.",
+    Status.STALLED: "The solver stopped making progress; try another solver, or a larger η.",
+    Status.SUBPROBLEM_FAILED: "No cone solver could solve a step; try another cvxpy_solver.",
+    Status.WORSE_THAN_CONSTANT: (
+        "The solver reached a local optimum that is worse than the constant model; try MultiStart."
+    ),
+    Status.NO_NEUTRAL_POINT: (
+        "No point was found that is neutral and meets coef_constraints; loosen them, or raise η."
+    ),
+}
+
+
+class Iteration(NamedTuple):
+    """One line of a history. Iteration 0 is the start; `seconds` leaves out the callback."""
+
+    iteration: int
+    seconds: float
+    objective: float
+    violation: float
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Where and why `Solver.minimize` ended. See `Result` for the fields."""
+
+    theta: Array
+    status: Status | str
+    multipliers: dict[int, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A solver's answer, with its objective and η recomputed from the problem.
+
+    Attributes
+    ----------
+    theta : array of shape (n_params,)
+        Neutral and no worse than the constant model, unless the status is "no_neutral_point".
+    status : Status
+    objective : float
+    eta : float
+        The achieved η.
+    violation : float
+        How far the worst ratio lies beyond its bound.
+    multipliers : dict
+        The positive Lagrange multipliers by constraint id; empty if the solver has none.
+    history : list of Iteration
+        `pandas.DataFrame(history)` makes a table of it.
+    seconds : float
+    original_theta : array or None
+        The solver's own point, if it had to be repaired.
+    details : dict
+        Whatever else the solver records, such as the cone solvers that ran.
+    """
+
+    theta: Array = field(repr=False)
+    status: Status
+    objective: float
+    eta: float
+    violation: float
+    multipliers: dict[int, float] = field(repr=False)
+    history: list[Iteration] = field(repr=False)
+    seconds: float
+    original_theta: Array | None = field(repr=False)
+    details: dict[str, Any] = field(repr=False)
+
+    @property
+    def n_iter(self) -> int:
+        """The number of iterations."""
+        return len(self.history) - 1
+
+    @property
+    def repaired(self) -> bool:
+        """Whether `theta` is not the solver's own point."""
+        return self.original_theta is not None
+
+    @property
+    def converged(self) -> bool:
+        """Whether the search ended as it should."""
+        return self.status in (Status.CONVERGED, Status.CONSTANT)
+
+    @property
+    def message(self) -> str:
+        """What happened, and the remedy."""
+        parts = [_EXPLANATIONS[self.status], self.details.get("cause")]
+        if self.repaired:
+            parts.append("Its point, kept as original_theta, was replaced by a neutral one.")
+        return " ".join(filter(None, parts))
