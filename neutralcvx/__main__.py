@@ -1,0 +1,5 @@
+"""`python -m neutralcvx`."""
+
+from neutralcvx.cli import main
+
+main()

@@ -1,0 +1,7 @@
+"""scikit-learn estimators: validate, build a problem, call a solver, store the answer."""
+
+from neutralcvx.estimators._classifier import NeutralLogisticRegression
+from neutralcvx.estimators._path import eta_path
+from neutralcvx.estimators._regressor import NeutralLinearRegression
+
+__all__ = ["NeutralLinearRegression", "NeutralLogisticRegression", "eta_path"]

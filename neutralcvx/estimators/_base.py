@@ -1,0 +1,199 @@
+"""The course of a fit, which the classifier and the regressor share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_aligned, check_number, check_weights
+from neutralcvx.estimators._predict import LinearModel
+from neutralcvx.problems._base import TOLERANCE
+from neutralcvx.problems._linear import INPUT_CHECKS
+from neutralcvx.solvers import SCP, Result, Status
+from neutralcvx.solvers._multistart import as_solver
+from neutralcvx.viewpoints._models import FittedViewpoint, Viewpoints, fit_viewpoints
+from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
+
+# In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
+_NEARLY_CONSTANT = 0.35
+
+
+class NeutralModel(LinearModel, ABC):
+    """A linear model that is fitted by solving a neutrality problem."""
+
+    # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+
+    eta: float
+    viewpoint: Any
+    viewpoint_noise: Any
+    solver: Any
+
+    @abstractmethod
+    def _problem(self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None) -> Any:
+        """The problem for checked arguments."""
+
+    @abstractmethod
+    def _eta_hat(self, X: Table, **arguments: Any) -> float:
+        """`eta_hat` of whatever this model constrains, against one viewpoint."""
+
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+            Applies to the loss, the constraint and a learnt viewpoint.
+        sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
+            The observed viewpoint: group labels, or what the `viewpoint` model learns from.
+            Several columns mean their intersections, unless `Viewpoints` says otherwise.
+        sensitive_proba : array of shape (n_rows, n_groups), optional
+            Group probabilities g(v | x), instead of labels and a model.
+        """
+        problem = self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
+        self._store(problem, self._solve(problem))
+        return self
+
+    def make_problem(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+    ) -> Any:
+        """The `Problem` that `fit` would solve. The estimator is left unchanged."""
+        return clone(self)._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
+
+    def measure_eta(
+        self,
+        X: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+    ) -> float:
+        """What `eta_` measures, on any rows, with the fitted viewpoint models and noise levels.
+
+        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model.
+        """
+        check_is_fitted(self, "coef_")
+        check_aligned(
+            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
+        )
+        etas = []
+        for fitted in self._viewpoints:
+            viewpoint = fitted.evaluate(X, sensitive_features, sensitive_proba)
+            if isinstance(viewpoint, DiscreteViewpoint):
+                given = {"sensitive_proba": viewpoint.proba}
+            else:
+                given = {"sensitive_features": viewpoint.prediction}
+            etas.append(
+                self._eta_hat(X, sample_weight=sample_weight, viewpoint_noise=fitted.noise, **given)
+            )
+        return max(etas)
+
+    def _prepare(
+        self, X: Table, y: Table, sample_weight: Table, features: Table, proba: Table
+    ) -> Any:
+        check_number("eta", self.eta)
+        as_solver(self.solver)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        inputs = validate_data(self, X, **INPUT_CHECKS)
+        y = self._check_target(y)
+        check_aligned("X", inputs, y=y)
+        weight = None if sample_weight is None else check_weights(sample_weight, len(y))
+        # A viewpoint model sees the columns under the names that it may have been trained on.
+        self._viewpoints, viewpoints = fit_viewpoints(
+            self.viewpoint,
+            X if hasattr(X, "columns") else inputs,
+            sensitive_features=features,
+            sensitive_proba=proba,
+            sample_weight=weight,
+            noise=self.viewpoint_noise,
+        )
+        self.viewpoint_ = self._by_name(self._viewpoints, "model")
+        self.viewpoint_noise_ = self._by_name(self._viewpoints, "noise")
+        return self._problem(inputs, y, viewpoints, weight)
+
+    def _check_target(self, y: Table) -> Array:
+        return column_or_1d(y, warn=True)
+
+    def _by_name(self, viewpoints: list[FittedViewpoint], field: str) -> Any:
+        if isinstance(self.viewpoint, Viewpoints):
+            return {one.name: getattr(one, field) for one in viewpoints}
+        return getattr(viewpoints[0], field)
+
+    def _solve(
+        self, problem: Any, start: Array | None = None, previous: Result | None = None
+    ) -> Result:
+        solver = as_solver(self.solver)
+        if isinstance(solver, SCP) and start is not None and previous is not None:
+            return solver.resume(problem, start, previous)
+        return solver.solve(problem, start)
+
+    def _store(self, problem: Any, result: Result) -> None:
+        point = problem.at(result.theta)
+        if result.status == Status.NO_NEUTRAL_POINT:
+            # `predict` must never answer with a model that is not neutral.
+            raise NoNeutralPointError(result)
+        if not point.violation <= TOLERANCE:
+            raise ValueError(
+                f"{type(self.solver).__name__} returned a point that is not neutral. A solver "
+                "that derives from neutralcvx.solvers.Solver has such points repaired."
+            )
+        self.coef_, self.intercept_ = problem.coefficients(result.theta)
+        self.result_, self.eta_ = result, point.achieved_eta
+        self.n_iter_ = np.array([result.n_iter])
+        self.binding_ = point.describe(point.binding())
+        if not result.converged:
+            warnings.warn(
+                f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=3
+            )
+        elif len(self.binding_) and _is_flattened(problem, result.theta):
+            warnings.warn(
+                f"The neutral model is nearly constant: at eta={problem.eta:g}, the inputs say "
+                "little about y that they do not also say about the viewpoint. Raise eta, or add "
+                "other inputs.",
+                UserWarning,
+                stacklevel=3,
+            )
+
+
+class NoNeutralPointError(ValueError):
+    """No neutral model meets the user's constraints. `result` holds the solver's last point."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"Status {self.result.status}: {self.result.message}"
+
+
+def _is_flattened(problem: Any, theta: Array) -> bool:
+    """Whether the predictions hardly vary, and would without the constraint."""
+    spread = problem.step_length(theta - problem.constant())
+    if spread > _NEARLY_CONSTANT:
+        return False
+    return 2 * spread < problem.step_length(problem.unconstrained_fit() - problem.constant())

@@ -1,0 +1,72 @@
+"""Predicting from `coef_` and `intercept_`, for every linear estimator in the package."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neutralcvx._typing import Array, Table
+from neutralcvx.problems._linear import INPUT_CHECKS
+
+
+class LinearModel(BaseEstimator):
+    """An estimator whose scores are X @ coef_.T + intercept_."""
+
+    coef_: Array
+    intercept_: Any
+
+    def _scores(self, X: Table) -> Array:
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, reset=False, **INPUT_CHECKS | {"ensure_all_finite": True})
+        if sparse.issparse(X) or X.dtype == np.float64:
+            return X @ self.coef_.T + self.intercept_
+        # One product would first copy all of a float32 X to float64.
+        parts = [X[rows] @ self.coef_.T for rows in gen_batches(len(X), 8192)]
+        return np.concatenate(parts) + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """The predictions of a logistic model."""
+
+    classes_: Array
+
+    def decision_function(self, X: Table) -> Array:
+        """Scores, of shape (n_rows,) for two classes and (n_rows, n_classes) otherwise."""
+        scores = self._scores(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: Table) -> Array:
+        """Class probabilities, of shape (n_rows, n_classes)."""
+        scores = self._scores(X)
+        return expit(scores * [-1, 1]) if len(self.classes_) == 2 else softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Table) -> Array:
+        """The logarithm of `predict_proba`."""
+        scores = self._scores(X)
+        if len(self.classes_) == 2:
+            return log_expit(scores * [-1, 1])
+        return log_softmax(scores, axis=1)
+
+    def predict(self, X: Table) -> Array:
+        """The class of each row, of shape (n_rows,)."""
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    """The predictions of a linear regression."""
+
+    def predict(self, X: Table) -> Array:
+        """Predictions, of shape (n_rows,)."""
+        return self._scores(X)

@@ -1,0 +1,92 @@
+"""η-neutral linear regression."""
+
+from typing import Any
+
+from neutralcvx._typing import Array, Table
+from neutralcvx.estimators._base import NeutralModel
+from neutralcvx.estimators._predict import LinearRegressor
+from neutralcvx.metrics import eta_hat
+from neutralcvx.problems import GaussianProblem
+from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
+from neutralcvx.solvers import Result
+from neutralcvx.viewpoints._values import Viewpoint
+
+
+class NeutralLinearRegression(LinearRegressor, NeutralModel):
+    """Linear regression whose output depends on a viewpoint by at most a factor 1 + η.
+
+    ::
+
+        minimise    ‖y − ŷ‖² + α ‖w‖²
+        subject to  Pr(ŷ_j, v) / (Pr(ŷ_j) Pr(v)) ≤ 1 + η    for every training row j
+
+    where f(y | x) is a Gaussian around ŷ = wᵀx + b, and v is every group, or the prediction v̂_j
+    of a continuous viewpoint. Ratios of densities are larger than those of probabilities, so
+    useful values of η are larger too: the paper takes 1 to 10. At η = 0 the model is constant.
+
+    Parameters
+    ----------
+    eta : float
+    alpha : float
+        The ridge penalty, as in scikit-learn's `Ridge`.
+    target_noise : float, optional
+        The standard deviation of f, in the units of y; by default the root-mean-square residual.
+    viewpoint, viewpoint_noise, solver, coef_constraints, coef_penalty
+        As in `NeutralLogisticRegression`. The penalty is added to half the mean squared error.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+    intercept_ : float
+    target_noise_ : float
+    binding_ : DataFrame
+        The training rows, by position, at which the ratio is at its bound. One far outlier there
+        can decide the whole fit.
+    eta_, result_, n_iter_, viewpoint_, viewpoint_noise_
+        As in `NeutralLogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        *,
+        eta: float = 1.0,
+        alpha: float = 0.0,
+        viewpoint: Any = None,
+        target_noise: float | None = None,
+        viewpoint_noise: float | dict[str, float] | None = None,
+        solver: Any = "scp",
+        coef_constraints: CoefConstraints | None = None,
+        coef_penalty: CoefPenalty | None = None,
+    ) -> None:
+        self.eta = eta
+        self.alpha = alpha
+        self.viewpoint = viewpoint
+        self.target_noise = target_noise
+        self.viewpoint_noise = viewpoint_noise
+        self.solver = solver
+        self.coef_constraints = coef_constraints
+        self.coef_penalty = coef_penalty
+
+    def _problem(
+        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
+    ) -> GaussianProblem:
+        return GaussianProblem(
+            X,
+            y,
+            viewpoints=viewpoints,
+            eta=self.eta,
+            alpha=self.alpha,
+            target_noise=self.target_noise,
+            sample_weight=weight,
+            coef_constraints=self.coef_constraints,
+            coef_penalty=self.coef_penalty,
+        )
+
+    def _store(self, problem: GaussianProblem, result: Result) -> None:
+        self.target_noise_ = problem.at(result.theta).noise
+        super()._store(problem, result)
+
+    def _eta_hat(self, X: Table, **arguments: Any) -> float:
+        return eta_hat(
+            None, self.predict(X), kind="continuous", target_noise=self.target_noise_, **arguments
+        )
