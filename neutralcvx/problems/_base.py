@@ -126,12 +126,17 @@ class Problem(ABC):
         """Whether the answer is the constant model, without any search."""
         return False
 
-    @cached_property
+    @property
     def constant_objective(self) -> float:
         """The objective that no answer may exceed; infinite if the user forbids that model."""
-        if self.user_terms and not self.user_terms.allow(self.constant()):
-            return np.inf
-        return self.at(self.constant()).total_objective
+        terms = self.user_terms
+        if terms is None:
+            return self._constant_loss()
+        is_allowed = terms.allow(self.constant())
+        return self._constant_loss() + terms.penalty_at(self.constant()) if is_allowed else np.inf
+
+    def _constant_loss(self) -> float:
+        return self.at(self.constant()).objective
 
     def start(self) -> Array:
         """A neutral θ from which to start."""

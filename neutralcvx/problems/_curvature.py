@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg
 
 from neutralcvx._typing import Array
 
@@ -49,6 +48,9 @@ class DenseCurvature:
             self._factor = _cholesky(hessian, ridge)
         except np.linalg.LinAlgError:
             self._factor = _convexified_factor(hessian, loss_hessian(), normals(), ridge)
+        # Not SciPy's triangular solve: SciPy has a BLAS of its own, whose threads and NumPy's
+        # fight for the cores when calls alternate. That made whole fits three times slower.
+        self._inverse = np.linalg.inv(self._factor)
 
     def dot(self, columns: Array) -> Array:
         """H @ columns."""
@@ -56,12 +58,7 @@ class DenseCurvature:
 
     def solve(self, columns: Array) -> Array:
         """H⁻¹ @ columns."""
-        inner = _solve_triangular(self._factor, columns)
-        return _solve_triangular(self._factor, inner, trans="T")
-
-
-def _solve_triangular(factor: Array, columns: Array, trans: str = "N") -> Array:
-    return linalg.solve_triangular(factor, columns, lower=True, trans=trans, check_finite=False)
+        return self._inverse.T @ (self._inverse @ columns)
 
 
 def _cholesky(matrix: Array, ridge: float) -> Array:
@@ -94,10 +91,11 @@ def _convexified_factor(hessian: Array, loss_hessian: Array, normals: Array, rid
             if not ridge < 1:
                 raise
             ridge *= 100
-    identity = np.eye(len(hessian))
-    excess = _solve_triangular(metric, _solve_triangular(metric, hessian - loss_hessian).T)
+    identity, whiten = np.eye(len(hessian)), np.linalg.inv(metric)
+    excess = whiten @ (hessian - loss_hessian) @ whiten.T
     if len(normals):
-        across = linalg.orth(_solve_triangular(metric, normals.T), rcond=1e-6)
+        directions, strengths, _ = np.linalg.svd(whiten @ normals.T, full_matrices=False)
+        across = directions[:, strengths > 1e-6 * strengths[0]]
         along = identity - across @ across.T
         excess = along @ excess @ along
     eigenvalues, vectors = np.linalg.eigh(identity + excess)

@@ -1,13 +1,12 @@
 """η-neutral logistic regression as an optimisation problem."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import linalg
-from scipy.special import logit
+from scipy.special import entr, logit
 from sklearn.utils import column_or_1d
 
 from neutralcvx._typing import Array, Table
@@ -15,6 +14,7 @@ from neutralcvx._validation import check_number
 from neutralcvx.problems import _softmax
 from neutralcvx.problems._columns import Columns, build_columns
 from neutralcvx.problems._curvature import MAX_DENSE_PARAMS
+from neutralcvx.problems._design import Scaling
 from neutralcvx.problems._linear import LinearProblem, read_arguments
 from neutralcvx.problems._logistic_point import LogisticPoint
 from neutralcvx.problems._rows import Block, Rows, measure_columns
@@ -97,6 +97,7 @@ class LogisticProblem(LinearProblem):
         self.n_params = self._shape[0] * self._shape[1]
         ridge = np.append(1 / (self.C * self._total_weight * self._scaling.scale**2), 0)
         self._ridge = np.tile(ridge, self._shape[0])
+        self._rough_rows = self._choose_rough_rows()
         if has_user_terms:
             self.user_terms = UserTerms(
                 coef_constraints, coef_penalty, self._cvxpy_coef, self.n_params
@@ -129,6 +130,9 @@ class LogisticProblem(LinearProblem):
         log_shares = np.log(self.class_shares)
         intercept = log_shares - log_shares.mean() if len(log_shares) > 2 else np.diff(log_shares)
         return self.parameters(np.zeros((len(intercept), self._shape[1] - 1)), intercept)
+
+    def _constant_loss(self) -> float:
+        return float(entr(self.class_shares).sum())
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         """scikit-learn's `coef_` and `intercept_` for θ, in the units of X."""
@@ -201,8 +205,7 @@ class LogisticProblem(LinearProblem):
         """The ceiling on the ratios, then the floor if there is one."""
         return np.array([1 + self.eta] + ([self.min_ratio] if self.min_ratio else []))
 
-    @cached_property
-    def _rough_rows(self) -> tuple[Rows, Any]:
+    def _choose_rough_rows(self) -> tuple[Rows, Scaling | None]:
         """The rows that rough Hessians use and their scaling, None if they are standardised."""
         is_small = self._n_rows * self.n_params**2 < _SMALL_HESSIAN
         if not is_small and self.n_params <= MAX_DENSE_PARAMS:
