@@ -1,0 +1,48 @@
+"""Run the studies, then draw the figures."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from experiments._run import SLOW_RUNS, Run
+from neutralcvx._validation import check_choice
+from paper_figures import Folders, draw_all, messages, scripts_in
+
+
+def reproduce(
+    studies: Sequence[str] = (),
+    *,
+    quick: bool = False,
+    without: Sequence[str] = (),
+    out: Path | None = None,
+) -> None:
+    """Run the named studies, or all of them, and draw every figure whose tables exist.
+
+    Parameters
+    ----------
+    studies : sequence of str
+    quick : bool
+        Run small versions, whose tables and figures go to a folder of their own.
+    without : sequence of {"shor", "exact"}
+    out : Path, optional
+        Write there, and leave the repository's tables and figures alone.
+    """
+    known = [name for name in scripts_in(Path(__file__).parent) if name != "benchmark"]
+    for name in studies:
+        check_choice("Each study", name, known)
+    for name in without:
+        check_choice("Each of without", name, SLOW_RUNS)
+    folders = Folders(quick=quick, out=out)
+    left_out: dict[str, str] = {}
+    runs = [Run(name, folders, without, left_out) for name in studies or known]
+    for run in runs:
+        import_module(f"experiments.{run.name}").study(run)
+    draw_all(folders)
+    for run in runs:
+        run.forget()
+
+    messages.print(f"Tables are in {folders.tables}, and figures in {folders.figures}.")
+    for reason in left_out.values():
+        messages.print(f"Left out: {reason}")
+    if left_out:
+        messages.print("Where an earlier run left tables for those, the figures still show them.")

@@ -1,0 +1,19 @@
+"""Figures and LaTeX tables, drawn from the studies' tables alone: `python -m paper_figures`.
+
+To add one, add a file `paper_figures/NAME.py` with a function `draw(folders)`::
+
+    from neutralcvx.plots import new_figure
+    from paper_figures import Folders
+
+    def draw(folders: Folders) -> None:
+        table = folders.read("NAME")         # skips this file if the study has not been run
+        figure, ax = new_figure()
+        ...
+        folders.save(figure, "NAME")         # PDF and PNG; `save_table` writes CSV and LaTeX
+
+It must cope with the small tables of `--quick`, and with tables that lack the Dutch Census.
+"""
+
+from paper_figures._folders import DATA_NAMES, Folders, draw_all, messages, scripts_in
+
+__all__ = ["DATA_NAMES", "Folders", "draw_all", "messages", "scripts_in"]
