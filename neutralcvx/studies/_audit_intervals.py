@@ -1,0 +1,151 @@
+"""Simultaneous confidence intervals for a table of rates or ratios.
+
+A rate or a ratio is a smooth function of mean(f), mean(g) and mean(f g), where f is a row's
+probability of one class and g that of one group. So a row's influence on it is a polynomial
+c₀₀ + c₁₀ f + c₀₁ g + c₁₁ f g, and its variance follows from the sums Σ w² fᵃ gᵇ.
+
+That variance is 0 for a group in which nobody is selected. As in Agresti and Coull's interval for
+a proportion, z² / 2 imaginary rows are therefore first put in each corner of (f, g).
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import entr, kl_div
+
+from neutralcvx._ratios import ratios_from_joint
+from neutralcvx._typing import Array
+
+_POWERS = np.arange(3)
+
+
+class Interval(NamedTuple):
+    """An estimate and its limits: three numbers, or three arrays of one shape."""
+
+    estimate: Array | float
+    low: Array | float
+    high: Array | float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that have weight.
+
+    Attributes
+    ----------
+    outcome : array of shape (n_rows, n_classes)
+        Class probabilities, one-hot for decisions; or one column of continuous predictions.
+    membership : array of shape (n_rows, n_groups)
+    weight : array of shape (n_rows,)
+    weight_squared : array of shape (n_rows,)
+        What a row adds to a variance: w² if it is one observation, w if it stands for w of them.
+    """
+
+    outcome: Array
+    membership: Array
+    weight: Array
+    weight_squared: Array
+
+    @property
+    def sizes(self) -> Array:
+        """Each group's total weight."""
+        return self.weight @ self.membership
+
+    @property
+    def effective_sizes(self) -> Array:
+        """Kish's (Σ w g)² / Σ (w g)²: as many plain rows would give a rate the same precision."""
+        return self.sizes**2 / (self.weight_squared @ self.membership**2)
+
+    @property
+    def joint(self) -> Array:
+        """Pr(y, v), of shape (n_classes, n_groups)."""
+        return (self.outcome.T * self.weight) @ self.membership / self.weight.sum()
+
+
+def tail_probability(confidence: float, n_intervals: int) -> float:
+    """What each interval may miss on one side, for all to hold together (Šidák)."""
+    return (1 - confidence ** (1 / n_intervals)) / 2
+
+
+def rates_and_ratios(sample: Sample, confidence: float) -> tuple[Interval, Interval]:
+    """Pr(y | v) and Pr(y, v) / (Pr(y) Pr(v)), each of shape (n_classes, n_groups)."""
+    observed = sample.joint
+    z = stats.norm.isf(tail_probability(confidence, observed.size))
+    sums, squares = _padded_moments(sample, n_imaginary=z**2 / 2)
+    (_, group), (target, joint) = sums[:2, :2] / sums[0, 0]
+
+    def interval(estimate: Array, centre: Array, influence: Array, ceiling: float) -> Interval:
+        corners = list(product((0, 1), repeat=2))
+        variance = sum(
+            influence[a, b] * influence[c, d] * squares[a + c, b + d]
+            for (a, b), (c, d) in product(corners, repeat=2)
+        )
+        margin = z * np.sqrt(np.maximum(variance, 0)) / sums[0, 0]
+        low, high = np.maximum(centre - margin, 0), np.minimum(centre + margin, ceiling)
+        return Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+
+    rate, ratio, zero = joint / group, joint / (group * target), np.zeros_like(joint)
+    on_rate = np.array([[zero, -rate / group], [zero, 1 / group]])
+    on_ratio = np.array([[ratio, -ratio / group], [-ratio / target, 1 / (group * target)]])
+    return (
+        interval(observed / observed.sum(axis=0), rate, on_rate, 1.0),
+        interval(ratios_from_joint(observed), ratio, on_ratio, np.inf),
+    )
+
+
+def _padded_moments(sample: Sample, n_imaginary: float) -> tuple[Array, Array]:
+    """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ with the imaginary rows, of shape (3, 3, n_classes, n_groups)."""
+    f, g = sample.outcome, sample.membership
+    sums, squares = (
+        np.array([[(f.T**a * weight) @ g**b for b in _POWERS] for a in _POWERS])
+        for weight in (sample.weight, sample.weight_squared)
+    )
+    for extreme, side in ((g.max(axis=0), g), (g.min(axis=0), 1 - g)):
+        # An imaginary row weighs what a typical row on its side does.
+        side = side + 1e-12
+        typical = (sample.weight_squared @ side) / (sample.weight @ side)
+        # Σ fᵃ over f = 0 and f = 1 is 2, 1, 1.
+        corner = np.multiply.outer([2, 1, 1], extreme ** _POWERS[:, None])[:, :, None]
+        sums += n_imaginary * typical * corner
+        squares += n_imaginary * typical**2 * corner
+    return sums, squares
+
+
+def group_means(sample: Sample, confidence: float) -> Interval:
+    """Each group's mean prediction with Student's interval, which one row does not have."""
+    prediction, sizes = sample.outcome[:, 0], sample.sizes
+    means = (sample.weight * prediction) @ sample.membership / sizes
+    deviations = sample.membership * (prediction[:, None] - means)
+    freedom = np.where(sample.effective_sizes > 1 + 1e-9, sample.effective_sizes - 1, np.nan)
+    error = np.sqrt(sample.weight_squared @ deviations**2 * (1 + 1 / freedom)) / sizes
+    margin = error * stats.t.isf(tail_probability(confidence, len(means)), freedom)
+    return Interval(means, means - margin, means + margin)
+
+
+def eta_interval(ratios: Interval) -> Interval:
+    """The largest ratio, minus 1. It lies between those of the limits whenever all cells do."""
+    return Interval(*(max(float(np.nanmax(table)) - 1, 0.0) for table in ratios))
+
+
+def impact_interval(ratios: Interval, selected: int) -> Interval:
+    """The smallest ratio of the selected class over its largest, which is that of the rates."""
+    estimate, low, high = (np.asarray(table)[selected] for table in ratios)
+    upper = high.min() / max(low.max(), high.min())
+    return Interval(estimate.min() / estimate.max(), low.min() / high.max(), upper)
+
+
+def prejudice_interval(ratios: Interval, joint: Array) -> Interval:
+    """NPI, from I(Y; V) = Σ Pr(y) Pr(v) (r log r − r + 1), whose terms grow away from r = 1."""
+    target, group = joint.sum(axis=1), joint.sum(axis=0)
+    scale = np.sqrt(np.abs(entr(target).sum() * entr(group).sum()))
+    if scale < 1e-7:
+        return Interval(0.0, np.nan, np.nan)
+    terms = (
+        kl_div(ratios.estimate, 1),
+        kl_div(np.clip(1, ratios.low, ratios.high), 1),
+        np.maximum(kl_div(ratios.low, 1), kl_div(ratios.high, 1)),
+    )
+    return Interval(*(min(target @ np.nan_to_num(term) @ group / scale, 1.0) for term in terms))
