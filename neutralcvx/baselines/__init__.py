@@ -1,0 +1,14 @@
+"""The methods that η-neutral models are compared with, as scikit-learn estimators."""
+
+from neutralcvx.baselines._lipschitz import LipschitzClassifier
+from neutralcvx.baselines._logistic import LogisticBaseline
+from neutralcvx.baselines._naive_bayes import NaiveBayesBaseline, TwoNaiveBayes
+from neutralcvx.baselines._prejudice_remover import PrejudiceRemover
+
+__all__ = [
+    "LipschitzClassifier",
+    "LogisticBaseline",
+    "NaiveBayesBaseline",
+    "PrejudiceRemover",
+    "TwoNaiveBayes",
+]
