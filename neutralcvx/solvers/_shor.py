@@ -34,7 +34,7 @@ def r_algorithm(
     dilation: float = 3.0,
     step: float = 1.0,
     tol: float = 1e-9,
-) -> Iterator[Probe]:
+) -> Iterator[tuple[Probe, float]]:
     """Minimise a nonsmooth function by dilating space along differences of subgradients.
 
     With a matrix B, at first the identity, and the subgradient s, each iteration
@@ -43,8 +43,8 @@ def r_algorithm(
     2. sets B ← B + (1/α − 1)(Bξ)ξᵀ, where ξ = unit(Bᵀ(s′ − s)) and α is the `dilation`.
 
     h grows when a line search is long and shrinks when one step was enough. The method is not
-    monotone, so each iteration yields the best point so far. It ends when no step of the last 20
-    iterations could have changed the function by more than `tol`.
+    monotone, so each iteration yields the best point so far, with the first-order change of the
+    function along its own step. It ends when that has been at most `tol` for 20 iterations.
     """
     here = best = function(start)
     metric, quiet = np.eye(len(start)), 0
@@ -70,7 +70,7 @@ def r_algorithm(
         if (size := np.linalg.norm(turn)) > 1e-150:
             metric += np.outer((1 / dilation - 1) * (metric @ turn) / size, turn / size)
         here, quiet = ahead, quiet + 1 if travelled * slope <= tol else 0
-        yield best
+        yield best, travelled * slope
 
 
 class Shor(Solver):
@@ -84,7 +84,8 @@ class Shor(Solver):
     dilation : float
         α, usually between 2 and 4.
     penalty : float
-        The first ρ.
+        The first ρ. It is low on purpose: a ρ far above the multipliers makes the curved boundary
+        a sharp ravine, along which the method needs several times as many iterations.
     penalty_growth : float
     tol : float
         Converged once 20 iterations in a row change the function by less than this.
@@ -95,8 +96,8 @@ class Shor(Solver):
         self,
         *,
         dilation: float = 3.0,
-        penalty: float = 2.0,
-        penalty_growth: float = 5.0,
+        penalty: float = 0.125,
+        penalty_growth: float = 2.0,
         tol: float = 1e-9,
         max_iter: int = 20_000,
     ) -> None:
@@ -133,9 +134,15 @@ class Shor(Solver):
 
         while True:
             search = r_algorithm(penalised, theta, dilation=self.dilation, step=0.25, tol=self.tol)
-            for best in islice(search, remaining):
+            settled = 0
+            for best, movement in islice(search, remaining):
                 record(best.extra)
                 theta, remaining = best.x, remaining - 1
+                # Once steps gain far less than is paid for the violation, ρ is too low.
+                paid = best.value - best.extra.objective
+                settled = settled + 1 if best.extra.violation > 1e-4 and movement < paid / 50 else 0
+                if settled == 5:
+                    break
             if remaining == 0:
                 status = Status.ITERATION_LIMIT
             elif problem.at(theta).violation <= ACCEPTED_VIOLATION:
