@@ -158,6 +158,10 @@ class Problem(ABC):
             f"{type(self).__name__} does not give its loss in CVXPY; use the quadratic loss model."
         )
 
+    def _cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """`cvxpy_loss`, perhaps in helper variables, and the equalities that define them."""
+        return self.cvxpy_loss(theta), []
+
     def with_eta(self, eta: float) -> Self:
         """The same problem with another η. The data are shared."""
         other = copy(self)

@@ -12,7 +12,7 @@ from neutralcvx._validation import check_finite, check_number
 from neutralcvx.problems._base import TOLERANCE
 from neutralcvx.problems._curvature import MAX_DENSE_PARAMS
 from neutralcvx.problems._gaussian_point import GaussianPoint
-from neutralcvx.problems._linear import LinearProblem, read_arguments
+from neutralcvx.problems._linear import LinearProblem, Links, read_arguments
 from neutralcvx.problems._rows import Block, Rows, measure_columns
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
 from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
@@ -84,7 +84,7 @@ class GaussianProblem(LinearProblem):
         self.n_params = X.shape[1]
         if coef_constraints is not None or coef_penalty is not None:
             self.user_terms = UserTerms(
-                coef_constraints, coef_penalty, self._cvxpy_coef, self.n_params, self._unit**-2
+                coef_constraints, coef_penalty, self.cvxpy_coef, self.n_params, self._unit**-2
             )
 
     def _distribution(self, viewpoint: Viewpoint, kept: slice | Array) -> Array | GaussianAxis:
@@ -129,13 +129,15 @@ class GaussianProblem(LinearProblem):
         """The θ of a model with scikit-learn's `coef_`. The intercept follows from it."""
         return np.asarray(coef) * self._scaling.scale / self._unit
 
-    def cvxpy_loss(self, theta: cp.Expression) -> cp.Expression:
+    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
         """The objective as a sum of squares."""
-        prediction = self._cvxpy_scores(self._X, cp.reshape(theta, (-1, 1), order="C"))[:, 0]
+        slopes = cp.reshape(theta, (-1, 1), order="C")
+        prediction = self._cvxpy_scores(self._X, slopes, 0.0, links)[:, 0]
         residuals = cp.multiply(np.sqrt(self._weight), prediction - self._target)
         return cp.sum_squares(cp.hstack([residuals, cp.multiply(np.sqrt(self._ridge), theta)])) / 2
 
-    def _cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
+    def cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
+        """`coef_` in the user's units, as an expression in θ."""
         return cp.multiply(self._unit / self._scaling.scale, theta)
 
     def _predict(self, thetas: Array) -> Array:

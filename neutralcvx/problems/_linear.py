@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -34,6 +34,8 @@ POINTS_PER_STEP = 24
 
 DESCRIPTION = ["viewpoint", "value", "row", "prediction", "ratio", "bound"]
 """The columns of a table that describes constraints."""
+
+Links: TypeAlias = list[cp.Constraint] | None
 
 _MAX_BINDING = 256
 
@@ -136,13 +138,32 @@ class LinearProblem(Problem):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_latest": None}
 
-    def _cvxpy_scores(self, X: Any, slopes: cp.Expression) -> cp.Expression:
-        """Standardised inputs times `slopes`, of shape (n_features, m), keeping the zeros of X."""
+    def cvxpy_loss(self, theta: cp.Expression) -> cp.Expression:
+        """The objective as a CVXPY expression, with a term for each row."""
+        return self._cvxpy_loss(theta, None)
+
+    def _cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        links: list[cp.Constraint] = []
+        return self._cvxpy_loss(theta, links), links
+
+    @abstractmethod
+    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
+        """The objective. See `_cvxpy_scores` for `links`."""
+
+    def _cvxpy_scores(
+        self, X: Any, slopes: cp.Expression, intercepts: Any, links: Links
+    ) -> cp.Expression:
+        """Standardised inputs times `slopes` (n_features, m), plus `intercepts` (1, m).
+
+        Centring makes every score depend on every slope. If `links` is a list, that common part
+        gets a variable of its own, defined there, so that the cone program keeps the zeros of X.
+        """
         centre, scale = self._scaling.centre, self._scaling.scale
         if self._scaling.has_offsets and not sparse.issparse(X):
-            return ((X - centre) / scale) @ slopes
-        offset = cp.reshape((centre / scale) @ slopes, (1, -1), order="C")
-        return (
-            sparse.csr_array(X).multiply(1 / scale).tocsr() @ slopes
-            - np.ones((X.shape[0], 1)) @ offset
-        )
+            X, centre = X - centre, np.zeros_like(centre)
+        common = intercepts - (centre / scale)[None] @ slopes
+        if links is not None:
+            definition, common = common, cp.Variable(common.shape)
+            links.append(common == definition)
+        inputs = sparse.csr_array(X).multiply(1 / scale).tocsr()
+        return inputs @ slopes + np.ones((X.shape[0], 1)) @ common

@@ -15,7 +15,7 @@ from neutralcvx.problems import _softmax
 from neutralcvx.problems._columns import Columns, build_columns
 from neutralcvx.problems._curvature import MAX_DENSE_PARAMS
 from neutralcvx.problems._design import Scaling
-from neutralcvx.problems._linear import LinearProblem, read_arguments
+from neutralcvx.problems._linear import LinearProblem, Links, read_arguments
 from neutralcvx.problems._logistic_point import LogisticPoint
 from neutralcvx.problems._rows import Block, Rows, measure_columns
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
@@ -100,7 +100,7 @@ class LogisticProblem(LinearProblem):
         self._rough_rows = self._choose_rough_rows()
         if has_user_terms:
             self.user_terms = UserTerms(
-                coef_constraints, coef_penalty, self._cvxpy_coef, self.n_params
+                coef_constraints, coef_penalty, self.cvxpy_coef, self.n_params
             )
 
     def _store(
@@ -172,21 +172,22 @@ class LogisticProblem(LinearProblem):
         lightest = min(self._rows.sum(_lightest_row)[0])
         return self.at(self.unconstrained_fit()).objective < lightest * np.log(2)
 
-    def cvxpy_loss(self, theta: cp.Expression) -> cp.Expression:
+    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
         """The objective in exponential cones, one set for each row."""
         block = self._rows.gather()
-        scores = self._cvxpy_relative_scores(block, theta)
+        scores = self._cvxpy_relative_scores(block, theta, links)
         if len(self.classes) == 2:
             log_total = cp.logistic(scores[:, 0])
         else:
             log_total = cp.log_sum_exp(cp.hstack([np.zeros((self._n_rows, 1)), scores]), axis=1)
         return block.weight @ log_total + self._cvxpy_remainder(block, theta, scores)
 
-    def _cvxpy_relative_scores(self, block: Block, theta: cp.Expression) -> cp.Expression:
+    def _cvxpy_relative_scores(
+        self, block: Block, theta: cp.Expression, links: Links
+    ) -> cp.Expression:
         """z_k − z_0 for k ≥ 1, of shape (n_rows, n_classes − 1)."""
         weights = (self._contrasts @ cp.reshape(theta, self._shape, order="C")).T
-        intercepts = np.ones((self._n_rows, 1)) @ weights[-1:]
-        return self._cvxpy_scores(block.inputs, weights[:-1]) + intercepts
+        return self._cvxpy_scores(block.inputs, weights[:-1], weights[-1:], links)
 
     def _cvxpy_remainder(
         self, block: Block, theta: cp.Expression, scores: cp.Expression
@@ -196,7 +197,8 @@ class LogisticProblem(LinearProblem):
         penalty = cp.sum_squares(cp.multiply(np.sqrt(self._ridge), theta)) / 2
         return (penalty if np.isfinite(self.C) else 0) - cp.sum(cp.multiply(labels.T, scores))
 
-    def _cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
+    def cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
+        """`coef_` in the user's units, as an expression in θ."""
         slopes = self._basis @ cp.reshape(theta, self._shape, order="C")[:, :-1]
         return cp.multiply(slopes, np.tile(1 / self._scaling.scale, (len(self._basis), 1)))
 

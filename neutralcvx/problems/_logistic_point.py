@@ -1,6 +1,6 @@
 """The logistic problem at one θ: block sums assembled into values and derivatives."""
 
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,9 @@ from neutralcvx._ratios import dependence
 from neutralcvx._typing import Array
 from neutralcvx.problems import _softmax
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, largest
-from neutralcvx.problems._curvature import (
-    MAX_DENSE_PARAMS,
-    Curvature,
-    DenseCurvature,
-    MatrixFreeCurvature,
-)
+from neutralcvx.problems._curvature import Curvature
 from neutralcvx.problems._linear import DESCRIPTION, POINTS_PER_STEP, LinearPoint, spread_out
-from neutralcvx.problems._rows import Rows
+from neutralcvx.problems._row_hessians import RowHessians
 
 _FEW_GROUPS = 3
 _SIGNS = np.array([1.0, -1.0])  # of a ceiling and of a floor
@@ -127,48 +122,20 @@ class LogisticPoint(LinearPoint):
         relative = problem._rows.sum(_softmax.jacobian, self._model, chosen)[0]
         return (problem._contrasts.T @ relative).reshape(len(ids), problem.n_params)
 
+    def _hessians(self, ids: Array, multipliers: Array) -> RowHessians:
+        rows = partial(
+            _softmax.lagrangian_hessians, self._model, self._constraints(ids), multipliers
+        )
+        return RowHessians(self.problem, self._model.weights, rows)
+
     def hessian(self, ids: Array, multipliers: Array) -> Array:
         """The Lagrangian's Hessian."""
-        return self._hessian(self.problem._rows, self._model, ids, multipliers)
-
-    def _hessian(self, rows: Rows, model: _softmax.Model, ids: Array, multipliers: Array) -> Array:
-        blocks = rows.sum(_softmax.hessian, model, self._constraints(ids), multipliers)[0]
-        return assemble_hessian(self.problem, blocks)
+        return self._hessians(ids, multipliers).matrix()
 
     def curvature(self, ids: Array, multipliers: Array, *, rough: bool = False) -> Curvature:
         """A positive definite model of the Hessian; if `rough`, from a float32 sample of rows."""
-        if self.problem.n_params > MAX_DENSE_PARAMS:
-            return self._matrix_free_curvature(ids, multipliers)
-        rows, scaling = (
-            self.problem._rough_rows if rough else (self.problem._rows, self._model.scaling)
-        )
-        model = self._model._replace(scaling=scaling)
-        return DenseCurvature(
-            self._hessian(rows, model, ids, multipliers),
-            loss_hessian=lambda: self._hessian(rows, model, NO_IDS, NO_MULTIPLIERS),
-            normals=lambda: self.jacobian(ids),
-            ridge=1e-5 if scaling is None else 1e-12,
-        )
-
-    def _matrix_free_curvature(self, ids: Array, multipliers: Array) -> Curvature:
-        problem, contrasts = self.problem, self.problem._contrasts
-        exact = problem._rows.map(
-            _softmax.attach_hessians, self._model, self._constraints(ids), multipliers
-        )
-        convex = cache(lambda: exact.map(_softmax.convexify_hessians))
-
-        def product(rows: Rows, columns: Array) -> Array:
-            directions = contrasts @ columns.T.reshape(-1, *problem._shape)
-            images = (
-                contrasts.T @ rows.sum(_softmax.hessian_product, problem._scaling, directions)[0]
-            )
-            return (images.reshape(-1, problem.n_params) + problem._ridge * columns.T).T
-
-        diagonal = exact.sum(_softmax.hessian_diagonal, problem._scaling, contrasts)[0].ravel()
-        return MatrixFreeCurvature(
-            lambda columns: product(exact, columns),
-            lambda columns: product(convex(), columns),
-            diagonal + problem._ridge,
+        return self._hessians(ids, multipliers).curvature(
+            self._hessians(NO_IDS, NO_MULTIPLIERS), lambda: self.jacobian(ids), rough=rough
         )
 
     def describe(self, ids: Array) -> pd.DataFrame:
@@ -184,11 +151,3 @@ class LogisticPoint(LinearPoint):
             for s, k, c in zip(*np.unravel_index(ids, self._grid), strict=True)
         ]
         return pd.DataFrame(records, columns=DESCRIPTION)
-
-
-def assemble_hessian(problem: Any, blocks: Array) -> Array:
-    """The Hessian in θ, penalty included, from blocks in the scores relative to class 0."""
-    contrasts = problem._contrasts
-    matrix = np.tensordot(contrasts, np.tensordot(contrasts, blocks, (0, 1)), (0, 1))
-    matrix = matrix.transpose(0, 2, 1, 3).reshape(problem.n_params, problem.n_params)
-    return matrix + np.diag(problem._ridge)

@@ -52,6 +52,10 @@ class Constraints(NamedTuple):
         """The coefficient of each row's f_k in each constraint, of shape (m, n)."""
         return self.factor[:, None] * (self.columns.on(block.viewpoint) - self.bound[:, None])
 
+    def costs(self, block: Block, multipliers: Array, n_classes: int) -> Array:
+        """c_ik, the coefficient of f_ik in the Lagrangian, of shape (n_classes, n)."""
+        return ((self.classes == np.arange(n_classes)[:, None]) * multipliers) @ self.on(block)
+
 
 def softmax(scores: Array) -> tuple[Array, Array]:
     """Probabilities (n_classes, n) and log Σ exp (n,), from scores (n_classes − 1, n)."""
@@ -101,76 +105,34 @@ def jacobian(block: Block, model: Model, constraints: Constraints) -> tuple[Arra
     return (gradients,)
 
 
-def _row_hessians(
-    block: Block, scores: Array, model: Model, constraints: Constraints, multipliers: Array
+def spread(proba: Array) -> Array:
+    """diag(f) − ffᵀ for classes 1 and up, (K − 1, K − 1, n): the loss's Hessian in the scores."""
+    diagonal = np.arange(len(proba) - 1)
+    matrices = -proba[1:, None] * proba[1:]
+    matrices[diagonal, diagonal] += proba[1:]
+    return matrices
+
+
+def bend(proba: Array, excess: Array) -> Array:
+    """diag(e) − efᵀ − feᵀ: the Hessian of cᵀf in the scores, for e = f ∘ (c − fᵀc)."""
+    diagonal = np.arange(len(proba) - 1)
+    cross = excess[1:, None] * proba[1:]
+    matrices = -cross - cross.transpose(1, 0, 2)
+    matrices[diagonal, diagonal] += excess[1:]
+    return matrices
+
+
+def lagrangian_hessians(
+    model: Model, constraints: Constraints, multipliers: Array, block: Block, scores: Array
 ) -> Array:
-    """Each row's weighted Hessian of the Lagrangian in its scores, (K − 1, K − 1, n).
-
-    With costs c_k = Σ λ·coefficient and e = f ∘ (c − fᵀc), it is
-    diag(f) − ffᵀ for the loss plus diag(e) − efᵀ − feᵀ for the constraints.
-    """
+    """Each row's Hessian of the Lagrangian in its scores, (K − 1, K − 1, n)."""
     proba = softmax(scores)[0]
-    diagonal = np.arange(len(scores))
-    hessians = -proba[1:, None] * proba[1:]
-    hessians[diagonal, diagonal] += proba[1:]
-    if len(multipliers):
-        by_class = (constraints.classes == np.arange(len(proba))[:, None]) * multipliers
-        costs = by_class @ constraints.on(block) / model.temperature**2
-        constrained = model.constrained(scores, proba)
-        excess = (constrained * (costs - (constrained * costs).sum(axis=0)))[1:]
-        cross = excess[:, None] * constrained[1:]
-        hessians -= cross + cross.transpose(1, 0, 2)
-        hessians[diagonal, diagonal] += excess
-    return hessians * block.weight
-
-
-def hessian(
-    block: Block, model: Model, constraints: Constraints, multipliers: Array
-) -> tuple[Array]:
-    """The Lagrangian's Hessian without the penalty, (K − 1, K − 1, d + 1, d + 1)."""
-    design = block.design(model.scaling)
-    rows = _row_hessians(block, design.dot(model.weights), model, constraints, multipliers)
-    return (symmetric_grams(design, rows),)
-
-
-def symmetric_grams(design: Any, rows: Array) -> Array:
-    """Σ_i rows[k, l, i] a_i a_iᵀ for symmetric `rows`, of shape (K − 1, K − 1, d + 1, d + 1)."""
-    first, second = np.triu_indices(len(rows))
-    grams = design.grams(rows[first, second])
-    blocks = np.empty((len(rows), len(rows), *grams.shape[1:]))
-    blocks[first, second] = blocks[second, first] = grams
-    return blocks
-
-
-def attach_hessians(
-    block: Block, model: Model, constraints: Constraints, multipliers: Array
-) -> Block:
-    """The block with its row Hessians in the place of its target, for `hessian_product`."""
-    scores = block.design(model.scaling).dot(model.weights)
-    return block._replace(target=_row_hessians(block, scores, model, constraints, multipliers))
-
-
-def convexify_hessians(block: Block) -> Block:
-    """Make each attached row Hessian positive semidefinite, by absolute eigenvalues."""
-    if len(block.target) == 1:
-        return block._replace(target=np.abs(block.target))
-    eigenvalues, vectors = np.linalg.eigh(block.target.transpose(2, 0, 1))
-    return block._replace(target=np.einsum("ikm,im,ilm->kli", vectors, abs(eigenvalues), vectors))
-
-
-def hessian_product(block: Block, scaling: Scaling, directions: Array) -> tuple[Array]:
-    """Attached Hessians times directions of shape (m, K − 1, d + 1)."""
-    design = block.design(scaling)
-    n_directions, n_scores, width = directions.shape
-    changes = design.dot(directions.reshape(-1, width)).reshape(n_directions, n_scores, -1)
-    bent = np.einsum("kli,mli->mki", block.target, changes).reshape(n_directions * n_scores, -1)
-    return (design.weighted_sums(bent).reshape(directions.shape),)
-
-
-def hessian_diagonal(block: Block, scaling: Scaling, contrasts: Array) -> tuple[Array]:
-    """The diagonal in θ of the attached Hessians, with each row's entry taken as positive."""
-    rows = np.abs(np.einsum("kr,kli,lr->ri", contrasts, block.target, contrasts))
-    return (block.design(scaling).gram_diagonals(rows),)
+    if not len(multipliers):
+        return spread(proba)
+    costs = constraints.costs(block, multipliers, len(proba)) / model.temperature**2
+    constrained = model.constrained(scores, proba)
+    excess = constrained * (costs - (constrained * costs).sum(axis=0))
+    return spread(proba) + bend(constrained, excess)
 
 
 def square_scores(block: Block, scaling: Scaling | None, weights: Array) -> tuple[Array]:

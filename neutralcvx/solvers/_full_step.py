@@ -72,15 +72,17 @@ def _convex_model(
 ) -> tuple[cp.Expression, list[cp.Constraint]]:
     """The model of the objective, exact if there is no curvature, with the user's terms."""
     problem, step = point.problem, theta - point.theta
+    constraints: list[cp.Constraint] = []
     if curvature is None:
-        objective = problem.cvxpy_loss(theta)
+        objective, constraints = problem._cvxpy_objective(theta)
     else:
         hessian = curvature.dot(np.eye(problem.n_params))
         bend = cp.quad_form(step, (hessian + hessian.T) / 2, assume_PSD=True)
         objective = point.objective + point.gradient @ step + bend / 2
-    if problem.user_terms is None:
-        return objective, []
-    return objective + problem.user_terms.penalty(theta), problem.user_terms.constraints(theta)
+    if problem.user_terms is not None:
+        objective += problem.user_terms.penalty(theta)
+        constraints += problem.user_terms.constraints(theta)
+    return objective, constraints
 
 
 class FullSubproblem:

@@ -1,0 +1,191 @@
+"""The search for the best dual point, and the bound that a dual point proves.
+
+D(λ) = min over θ of the envelope Lagrangian is concave, and its maximum is the relaxation's value.
+Newton's method runs on both levels. Nothing here needs to converge for `proven_bound` to hold.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import nnls
+
+from neutralcvx._typing import Array
+from neutralcvx.convexification import _envelope
+from neutralcvx.convexification._envelope import Prices
+from neutralcvx.problems import LogisticProblem
+from neutralcvx.problems._curvature import MAX_DENSE_PARAMS, Curvature
+from neutralcvx.problems._row_hessians import RowHessians
+
+LEAST_SOFTNESS = 1e-7
+_TOL = 1e-10
+_ROUNDING = 1e-12
+
+
+@dataclass
+class Saddle:
+    """The envelope Lagrangian at θ and λ."""
+
+    problem: LogisticProblem
+    theta: Array
+    prices: Prices
+
+    def __post_init__(self) -> None:
+        problem, ridge = self.problem, self.problem._ridge
+        self.weights = problem._contrasts @ self.theta.reshape(problem._shape)
+        self.arguments = (problem._scaling, self.weights, self.prices)
+        value, sums = problem._rows.sum(_envelope.evaluate, *self.arguments)
+        self.value = value + ridge @ self.theta**2 / 2
+        self.gradient = (problem._contrasts.T @ sums).ravel() + ridge * self.theta
+        self.curvature: Curvature | None = None
+
+    def fresh_curvature(self, *, rough: bool) -> Curvature:
+        """The Hessian in θ, which is positive semidefinite."""
+        hessians = RowHessians(
+            self.problem, self.weights, partial(_envelope.row_hessians, self.prices)
+        )
+        return hessians.curvature(hessians, lambda: np.empty((0, 0)), rough=rough)
+
+
+def minimise(saddle: Saddle, tol: float = _TOL, curvature: Curvature | None = None) -> Saddle:
+    """Minimise over θ, by Newton's method with backtracking."""
+    problem, previous, radius = saddle.problem, np.inf, 4.0
+    for iteration in range(100):
+        curvature = curvature or saddle.fresh_curvature(rough=iteration < 8)
+        saddle.curvature = curvature
+        step = -curvature.solve(saddle.gradient[:, None])[:, 0]
+        decrease = -saddle.gradient @ step
+        if decrease <= tol:
+            break
+        fraction = radius / max(problem.step_length(step), radius) if decrease > 1e-6 else 1.0
+        radius *= 2 if fraction < 1 else 1
+        for _ in range(30):
+            trial = Saddle(problem, saddle.theta + fraction * step, saddle.prices)
+            if trial.value <= saddle.value - 0.1 * fraction * decrease + 1e-15:
+                break
+            fraction /= 3
+        else:
+            break
+        trial.curvature = curvature
+        if fraction < 1 or decrease > min(1e-5, 0.05 * previous):
+            curvature = None
+        saddle, previous = trial, decrease
+    return saddle
+
+
+def maximise(saddle: Saddle, max_iter: int) -> Saddle:
+    """Maximise D over λ ≥ 0, in at most `max_iter` steps, from a point that minimises over θ."""
+    problem, start = saddle.problem, saddle
+    # Two classes have no kink: their costs tie only where m = 0.
+    softnesses = np.geomspace(0.1, LEAST_SOFTNESS, 9) if len(problem.classes) > 2 else []
+    path: list[Prices] = []
+    for softness in softnesses if len(softnesses) else [LEAST_SOFTNESS]:
+        if softness != saddle.prices.softness:
+            prices = saddle.prices._replace(
+                multipliers=_predict(path, saddle, softness), softness=softness
+            )
+            saddle = minimise(Saddle(problem, saddle.theta, prices), curvature=saddle.curvature)
+        while max_iter > 0:
+            if (better := _ascend(saddle)) is None:
+                # Early steps minimise loosely, and too high a value makes the next step look bad.
+                better = minimise(saddle, curvature=saddle.curvature)
+                if saddle.value - better.value <= 10 * _TOL:
+                    break
+            saddle, max_iter = better, max_iter - 1
+        path.append(saddle.prices)
+        if max_iter <= 0:
+            break
+    return max(saddle, start, key=lambda one: one.value)
+
+
+def _predict(path: list[Prices], saddle: Saddle, softness: float) -> Array:
+    """Extrapolate λ, which becomes linear in the softness as that falls."""
+    if len(path) < 2:
+        return saddle.prices.multipliers
+    before, last = path[-2:]
+    slope = (last.multipliers - before.multipliers) / (last.softness - before.softness)
+    return np.maximum(last.multipliers + slope * (softness - last.softness), 0)
+
+
+def _ascend(saddle: Saddle) -> Saddle | None:
+    """One projected Newton step in λ; None if there is nothing left to gain."""
+    problem, multipliers = saddle.problem, saddle.prices.multipliers
+    curvature = saddle.curvature or saddle.fresh_curvature(rough=True)
+    gradient, concavity, mixed = problem._rows.sum(_envelope.price_derivatives, *saddle.arguments)
+    mixed = (problem._contrasts.T @ mixed).reshape(len(gradient), -1)
+    response = -curvature.solve(mixed.T)  # dθ/dλ
+    gradient = gradient + saddle.gradient @ response
+    change = _projected_newton_step(multipliers, gradient, concavity - mixed @ response)
+    gain = gradient @ change
+    if not gain > max(20 * _TOL, 1e-3 * saddle.prices.softness):
+        return None
+    # D is nearly linear where few rows are near m = 1, so a step may at most triple λ.
+    fraction = min(1.0, (2 * multipliers.sum() + 1) / np.abs(change).sum())
+    for _ in range(20):
+        prices = saddle.prices._replace(multipliers=np.maximum(multipliers + fraction * change, 0))
+        trial = Saddle(problem, saddle.theta + fraction * response @ change, prices)
+        goal = saddle.value + 0.01 * fraction * gain
+        # Minimising can only lower the value, so a trial that is already too low is spared it.
+        if trial.value > goal:
+            trial = minimise(trial, max(_TOL, 1e-3 * fraction * gain))
+            if trial.value > goal:
+                return trial
+        fraction /= 3
+    return None
+
+
+def _projected_newton_step(multipliers: Array, gradient: Array, concavity: Array) -> Array:
+    """Maximise gᵀΔ − ½ ΔᵀSΔ subject to λ + Δ ≥ 0. S is singular, since constraints are redundant."""
+    eigenvalues, vectors = np.linalg.eigh((concavity + concavity.T) / 2)
+    roots = np.sqrt(np.maximum(eigenvalues, 1e-13 * eigenvalues[-1]) + 1e-9)
+    factor = (vectors * roots).T
+    target = factor @ multipliers + (gradient @ vectors) / roots
+    return nnls(factor, target, maxiter=50 * len(target))[0] - multipliers
+
+
+def proven_bound(saddle: Saddle) -> float:
+    """The dual objective at a feasible point near the saddle; −∞ if none is found."""
+    problem, bound = saddle.problem, -np.inf
+    if np.isfinite(problem.C):
+        bound = _dual_objective(saddle, _intercept_tilt(saddle))
+    # The weaker a coordinate's penalty, the more the bound loses to an error in its gradient.
+    for tol in (_TOL, 1e-13, 1e-16):
+        if saddle.value - bound <= 1e-8:
+            break
+        saddle = minimise(saddle, tol, saddle.curvature)
+        if problem.n_params <= MAX_DENSE_PARAMS:
+            bound = max(bound, _dual_objective(saddle, _full_tilt(saddle)))
+        elif np.isfinite(problem.C):
+            bound = max(bound, _dual_objective(saddle, _intercept_tilt(saddle)))
+    return bound
+
+
+def _intercept_tilt(saddle: Saddle) -> Array:
+    """The tilt that gives Q the column means of the labels."""
+    problem, contrasts = saddle.problem, saddle.problem._contrasts
+    spread = problem._rows.sum(_envelope.mean_dual_spread, *saddle.arguments)[0]
+    tilt = np.zeros(problem._shape)
+    mismatch = saddle.gradient.reshape(problem._shape)[:, -1]
+    tilt[:, -1] = -np.linalg.lstsq(contrasts.T @ spread @ contrasts, mismatch)[0]
+    return tilt
+
+
+def _full_tilt(saddle: Saddle) -> Array:
+    """The tilt that cancels the whole gradient, as C = ∞ requires."""
+    of_rows = partial(_envelope.dual_spread, saddle.prices)
+    response = RowHessians(saddle.problem, saddle.weights, of_rows).matrix()
+    return -np.linalg.lstsq(response, saddle.gradient, rcond=1e-14)[0]
+
+
+def _dual_objective(saddle: Saddle, tilt: Array) -> float:
+    """The bound of the tilted point, or −∞ if it is not feasible.
+
+    Every unpenalised coordinate of mean((q − y) aᵀ) must vanish, or the minimum over θ is −∞.
+    """
+    problem, ridge = saddle.problem, saddle.problem._ridge
+    tilt = problem._contrasts @ tilt.reshape(problem._shape)
+    value, sums = problem._rows.sum(_envelope.dual_terms, *saddle.arguments, tilt)
+    residual, is_free = (problem._contrasts.T @ sums).ravel(), ridge == 0
+    if not (np.abs(residual[is_free]).max() <= _ROUNDING and np.isfinite(value)):
+        return -np.inf
+    return float(value - (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2)

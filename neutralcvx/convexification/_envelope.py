@@ -1,0 +1,141 @@
+"""The relaxation's Lagrangian, with p and s eliminated in closed form, on one block of rows.
+
+For costs c_k = Σ_v λ_kv a_v, probabilities f = softmax(z) and m = fᵀc − min c, a row adds
+
+    logsumexp(z) − z_y + min c + (m if m ≤ 1 else 1 + log m)
+
+which is convex in z and concave in c. Where m ≤ 1 it is the row of the true Lagrangian.
+With three classes or more, min c has kinks that stall Newton's method. So it is replaced by the
+soft minimum −μ log Σ exp(−c/μ), which lies below it and therefore still gives a lower bound.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from neutralcvx._typing import Array
+from neutralcvx.problems import _softmax
+from neutralcvx.problems._design import Scaling
+from neutralcvx.problems._rows import Block
+
+# Where m > 1 a row can be linear in z. A trace of the loss's curvature keeps Newton's step finite.
+_DAMPING = 1e-4
+
+
+class Prices(NamedTuple):
+    """Multipliers λ ≥ 0 on some constraints, and the softness μ > 0 of the minimum."""
+
+    constraints: _softmax.Constraints
+    multipliers: Array
+    softness: float
+
+
+class Envelope:
+    """The quantities of the module's formula for each row. Classes run down the first axis.
+
+    Attributes
+    ----------
+    f, costs : arrays of shape (n_classes, n)
+    cheapest : array of shape (n_classes, n)
+        The soft minimum's gradient in c.
+    floor, m, stretch : arrays of shape (n,)
+        The soft minimum, m, and max(m, 1).
+    excess : array of shape (n_classes, n)
+        q − f, where q is the row's gradient in z plus its label.
+    """
+
+    def __init__(self, prices: Prices, block: Block, scores: Array) -> None:
+        self.f, self.log_total = _softmax.softmax(scores)
+        self.costs = prices.constraints.costs(block, prices.multipliers, len(self.f))
+        self.cheapest, log_total = _softmax.softmax(
+            (self.costs[0] - self.costs[1:]) / prices.softness
+        )
+        self.floor = np.minimum(self.costs[0] - prices.softness * log_total, self.costs.min(axis=0))
+        mean_cost = (self.f * self.costs).sum(axis=0)
+        self.m = mean_cost - self.floor
+        self.stretch = np.maximum(self.m, 1)
+        self.excess = self.f * (self.costs - mean_cost) / self.stretch
+
+
+def evaluate(block: Block, scaling: Scaling, weights: Array, prices: Prices) -> tuple[Any, ...]:
+    """The Lagrangian without the penalty, and its gradient in the weights."""
+    design = block.design(scaling)
+    scores = design.dot(weights)
+    row = Envelope(prices, block, scores)
+    labels = _softmax.one_hot(block, len(row.f))
+    values = row.log_total - (scores * labels).sum(axis=0) + row.floor
+    values += np.minimum(row.m, 1) + np.log(row.stretch)
+    residual = (row.f + row.excess)[1:] - labels
+    return values @ block.weight, design.weighted_sums(residual * block.weight)
+
+
+def row_hessians(prices: Prices, block: Block, scores: Array) -> Array:
+    """Each row's Hessian in its scores, of shape (K − 1, K − 1, n)."""
+    row = Envelope(prices, block, scores)
+    outer = row.excess[1:, None] * row.excess[1:] * (row.m > 1)
+    return (1 + _DAMPING) * _softmax.spread(row.f) + _softmax.bend(row.f, row.excess) - outer
+
+
+def price_derivatives(
+    block: Block, scaling: Scaling, weights: Array, prices: Prices
+) -> tuple[Array, Array, Array]:
+    """The gradient in λ (m,), minus the Hessian in λ (m, m), and ∂²/∂λ∂weights (m, K − 1, d + 1)."""
+    design = block.design(scaling)
+    row = Envelope(prices, block, design.dot(weights))
+    classes, coefficients = prices.constraints.classes, prices.constraints.on(block)
+    moved = 1 - 1 / row.stretch  # the share of p that the relaxation gives to the cheapest class
+    own, cheap = coefficients * row.f[classes] / row.stretch, coefficients * row.cheapest[classes]
+    gradient = (own + cheap * moved) @ block.weight
+
+    pull = (own - cheap / row.stretch) * (row.m > 1)
+    kink = cheap * (moved * block.weight / prices.softness)
+    concavity = (pull * block.weight) @ pull.T - kink @ cheap.T
+    concavity += (kink @ coefficients.T) * (classes[:, None] == classes)
+
+    mixed = [
+        design.weighted_sums(
+            (own * ((classes == k)[:, None] - row.f[k]) - pull * row.excess[k]) * block.weight
+        )
+        for k in range(1, len(row.f))
+    ]
+    return gradient, concavity, np.stack(mixed, axis=1)
+
+
+def dual_spread(prices: Prices, block: Block, scores: Array) -> Array:
+    """diag(q) − qqᵀ for each row: how `dual_terms` moves q for a unit of tilt."""
+    return _softmax.spread(_dual_rows(Envelope(prices, block, scores)))
+
+
+def mean_dual_spread(
+    block: Block, scaling: Scaling, weights: Array, prices: Prices
+) -> tuple[Array]:
+    """The weighted sum of `dual_spread`, of shape (K − 1, K − 1)."""
+    return (dual_spread(prices, block, block.design(scaling).dot(weights)) @ block.weight,)
+
+
+def dual_terms(
+    block: Block, scaling: Scaling, weights: Array, prices: Prices, tilt: Array
+) -> tuple[float, Array]:
+    """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q.
+
+    q is moved to q ∘ (1 + u − qᵀu), with u = tilt · a. That is linear in the tilt, and keeps each
+    row's sum and zeros.
+    """
+    design = block.design(scaling)
+    row = Envelope(prices, block, design.dot(weights))
+    q, shift = _dual_rows(row), np.pad(design.dot(tilt), ((1, 0), (0, 0)))
+    q *= np.maximum(1 + shift - (q * shift).sum(axis=0), 0)
+    q /= q.sum(axis=0)
+    nu = np.maximum(1 - row.m, 0) - row.floor
+    value = (1 - nu - rel_entr(q, _shifted_costs(row)).sum(axis=0)) @ block.weight
+    return value, design.weighted_sums((q[1:] - _softmax.one_hot(block, len(q))) * block.weight)
+
+
+def _shifted_costs(row: Envelope) -> Array:
+    """c + ν, in an order of operations that cannot round below 0."""
+    return (row.costs - row.floor) + np.maximum(1 - row.m, 0)
+
+
+def _dual_rows(row: Envelope) -> Array:
+    return row.f * _shifted_costs(row) / row.stretch

@@ -1,0 +1,74 @@
+"""The relaxation as a cone program."""
+
+import cvxpy as cp
+import numpy as np
+
+from neutralcvx.problems import LogisticProblem, Problem
+
+_MAX_COEFFICIENTS = 20_000_000
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Why the relaxation does not apply to a problem, or None if it does."""
+    if not isinstance(problem, LogisticProblem):
+        return f"The relaxation is for logistic regression, not for a {type(problem).__name__}."
+    if problem._temperature != 1 or problem._cutoff != 0:
+        return "The relaxation is for a constraint on probabilities, not on decisions."
+    return None
+
+
+def relax(problem: LogisticProblem) -> cp.Problem:
+    """The convex relaxation, as a CVXPY problem to solve, inspect or extend.
+
+    With scores z_ik, the model's probabilities satisfy p_ik = exp(z_ik − s_i) and Σ_k p_ik = 1.
+    Relaxing the first equality leaves::
+
+        minimise    mean(s_i − z_i,y_i) + penalty
+        subject to  mean(p_ik a_iv) ≤ 0,    exp(z_ik − s_i) ≤ p_ik,    Σ_k p_ik = 1
+
+    Its value is a lower bound on the global optimum. If the exponential inequalities are tight,
+    its θ is that optimum; if not, its θ generally breaks the constraint. It has a cone for every
+    row and class, so on more than a few thousand rows prefer `certify`, which needs none.
+
+    Parameters
+    ----------
+    problem : LogisticProblem
+        Its `min_ratio`, `coef_constraints` and `coef_penalty` are included.
+
+    Returns
+    -------
+    cvxpy.Problem
+        `var_dict` holds "theta" (n_params,), "proba" (n_rows, n_classes) and "log_total"
+        (n_rows,). The constraints are in the order above; the user's come next.
+    """
+    if (reason := obstacle(problem)) is not None:
+        raise ValueError(reason)
+    n_rows, n_classes = problem._n_rows, len(problem.classes)
+    point = problem.at(problem.constant())
+    if len(point.values) * n_rows > _MAX_COEFFICIENTS:
+        raise ValueError(
+            f"{len(point.values)} constraints on {n_rows} rows exceed the relaxation's limit of "
+            f"{_MAX_COEFFICIENTS:,} coefficients. Use certify, or a sample of the rows."
+        )
+    theta = cp.Variable(problem.n_params, name="theta")
+    proba = cp.Variable((n_rows, n_classes), name="proba")
+    log_total = cp.Variable(n_rows, name="log_total")
+
+    block = problem._rows.gather()
+    links: list[cp.Constraint] = []
+    relative = problem._cvxpy_relative_scores(block, theta, links)
+    exponents = cp.hstack([np.zeros((n_rows, 1)), relative]) - cp.outer(
+        log_total, np.ones(n_classes)
+    )
+    neutrality = point._constraints(np.arange(len(point.values)))
+    table = (neutrality.on(block) * block.weight) @ proba
+    constraints = [
+        table[np.arange(len(point.values)), neutrality.classes] <= 0,
+        cp.exp(exponents) <= proba,
+        cp.sum(proba, axis=1) == 1,
+    ]
+    objective = block.weight @ log_total + problem._cvxpy_remainder(block, theta, relative)
+    if problem.user_terms is not None:
+        objective += problem.user_terms.penalty(theta)
+        constraints += problem.user_terms.constraints(theta)
+    return cp.Problem(cp.Minimize(objective), constraints + links)
