@@ -1,22 +1,59 @@
-"""The command line: arguments in, one library call, output out."""
+"""The command line: arguments in, one library call, output out.
+
+Commands import the library inside their bodies, so that help does not wait for it.
+"""
+
+import io
+import sys
+from typing import Annotated
 
 import typer
 
+from neutralcvx import __version__
+from neutralcvx.cli._audit import audit
+from neutralcvx.cli._command import as_command
 from neutralcvx.cli._compare import compare
+from neutralcvx.cli._fit import fit, path
+from neutralcvx.cli._predict import predict
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(compare)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (fit, predict, audit, path, compare):
+    app.command()(as_command(_command))
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"neutralcvx {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _about() -> None:
-    """Prediction with model-based neutrality."""
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Models whose predictions depend on a viewpoint, such as sex, by at most a factor 1 + η.
+
+    \b
+    Examples:
+      neutralcvx compare
+      neutralcvx path people.csv --target hired --sensitive sex
+      neutralcvx fit people.csv --target hired --sensitive sex --out model.json
+      neutralcvx predict model.json new.csv > scored.csv
+      neutralcvx audit scored.csv --prediction prediction --sensitive sex
+    """  # noqa: D301 (Click needs the character \b)
 
 
 def main() -> None:
     """Run the command line."""
-    try:
-        app(prog_name="neutralcvx")
-    except (ValueError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise SystemExit(2 if isinstance(error, ValueError) else 1) from None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a redirected stream may not know η
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    app(prog_name="neutralcvx")

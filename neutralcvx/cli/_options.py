@@ -1,0 +1,140 @@
+"""The options that commands share. A group's fields are the keywords of one library call."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def given(group: Any) -> dict[str, Any]:
+    """The options of a group that have a value, so that the library supplies the defaults."""
+    return {name: value for name, value in vars(group).items() if value is not None}
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    """An option that takes a value."""
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+File = Annotated[
+    Path, Argument(metavar="FILE", help="A CSV (also .gz), Parquet or xlsx file; - for stdin.")
+]
+Eta = Annotated[
+    float | None, option("E", "The bound η; 0.05 for classes and 1 for regression by default.")
+]
+Report = Annotated[Path | None, option("FILE.html", "Also write a self-contained report.")]
+
+
+@dataclass
+class Viewpoint:
+    """Who the predictions should be neutral to, and which rows count."""
+
+    sensitive: Annotated[
+        list[str] | None,
+        option("COL[,COL]", "Groups. Commas mean intersections; repeat it for separate bounds."),
+    ] = None
+    sensitive_proba: Annotated[
+        list[str] | None, option("COL,COL,...", "Group probabilities, one column for each group.")
+    ] = None
+    sensitive_continuous: Annotated[
+        list[str] | None, option("COL", "A continuous viewpoint, such as age.")
+    ] = None
+    weight: Annotated[str | None, option("COL", "The weight of each row.")] = None
+    positive: Annotated[
+        str | None, option("LABEL", "The class that means selected; by default the later of two.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, option("COL,...", "Columns to read as categories, whatever they hold.")
+    ] = None
+    drop_incomplete: Annotated[
+        bool,
+        Option("--drop-incomplete", help="Leave out rows with no outcome, viewpoint or weight."),
+    ] = False
+
+
+@dataclass
+class Columns:
+    """Which columns are inputs, and what kind of target there is."""
+
+    task: Annotated[
+        str | None, option("TASK", "classification or regression; by default as the target looks.")
+    ] = None
+    inputs: Annotated[list[str] | None, option("COL,...", "Use only these as inputs.")] = None
+    ignore: Annotated[list[str] | None, option("COL,...", "Leave these columns out.")] = None
+    numeric: Annotated[list[str] | None, option("COL,...", "Columns to read as numbers.")] = None
+    sensitive_as_input: Annotated[
+        bool, Option("--sensitive-as-input", help="Let the model see the viewpoint's columns.")
+    ] = False
+
+
+ViewpointNoise = Annotated[
+    list[float] | None, option("SD", "The width of the Gaussian around a continuous viewpoint.")
+]
+TargetNoise = Annotated[
+    float | None, option("SD", "The width of the Gaussian around a regression's predictions.")
+]
+
+
+@dataclass
+class Model:
+    """The estimator's parameters."""
+
+    constrain: Annotated[
+        str | None, option("WHAT", "Bound the probabilities (the default) or the decisions.")
+    ] = None
+    threshold: Annotated[
+        float | None, option("P", "Predict the positive class above this probability; 0.5.")
+    ] = None
+    min_ratio: Annotated[float | None, option("R", "A floor on every ratio, such as 0.8.")] = None
+    viewpoint_model: Annotated[
+        str | None, option("MODEL", "Learn the viewpoint from the inputs: linear or boosting.")
+    ] = None
+    viewpoint_noise: ViewpointNoise = None
+    target_noise: TargetNoise = None
+    C: Annotated[
+        float | None, option("C", "A classifier's inverse penalty; 1, or inf for none.", "--C")
+    ] = None
+    alpha: Annotated[float | None, option("A", "A regression's ridge penalty; 0.")] = None
+    max_levels: Annotated[
+        int | None, Option(min=1, metavar="N", help="Categories to keep in each column; 100.")
+    ] = None
+
+
+@dataclass
+class Search:
+    """The solver, and the folds behind the held-out figures."""
+
+    solver: Annotated[str | None, option("NAME", "scp (the default), shor or slsqp.")] = None
+    folds: Annotated[int | None, option("K", "Folds for held-out figures; 5, or 0 for none.")] = (
+        None
+    )
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of the folds; 0.")] = None
+
+
+@dataclass
+class Reading:
+    """How the file is written."""
+
+    missing: Annotated[
+        list[str] | None, option("VALUE", "A value that stands for an empty cell. Repeatable.")
+    ] = None
+    encoding: Annotated[str | None, option("NAME", "Such as cp1252; by default UTF-8.")] = None
+    separator: Annotated[
+        str | None, option("CHAR", "Between fields; by default one of , ; tab |")
+    ] = None
+    decimal: Annotated[
+        str | None, option("MARK", "The decimal mark, . or , where 1,234 reads both ways.")
+    ] = None
+    skip_rows: Annotated[
+        int | None, Option(min=0, metavar="N", help="The number of rows above the header.")
+    ] = None
+    sheet: Annotated[str | None, option("NAME", "The worksheet; by default the first.")] = None
+
+
+@dataclass
+class Output:
+    """How results and progress are shown."""
+
+    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show warnings, but no progress.")] = False

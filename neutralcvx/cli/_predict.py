@@ -1,0 +1,50 @@
+"""`neutralcvx predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from neutralcvx.cli import _options as options
+from neutralcvx.cli._command import check_outputs
+from neutralcvx.cli._options import option
+from neutralcvx.cli._steps import read
+from neutralcvx.cli._terminal import Messages
+
+
+def predict(
+    messages: Messages,
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL.json", help="From fit.")],
+    file: options.File,
+    *,
+    out: Annotated[Path | None, option("FILE.csv", "Write there, not to standard output.")] = None,
+    keep: Annotated[
+        list[str] | None, option("COL,...", "Copy only these columns of the file; by default all.")
+    ] = None,
+    reading: options.Reading,
+    output: options.Output,
+) -> None:
+    """Print a table as CSV, with the model's predictions.
+
+    The column "prediction" follows the file's own. After it comes each class's probability, or a
+    regression's standard deviation. Columns are matched by name, and no viewpoint is needed.
+
+    \b
+    Examples:
+      neutralcvx predict model.json new.csv > scored.csv
+      neutralcvx predict model.json new.xlsx --keep id --out scored.csv
+    """  # noqa: D301 (Click needs the character \b)
+    check_outputs([model_file, file], out=out)
+    if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
+        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix} file.")
+    from neutralcvx.io import load_model
+    from neutralcvx.io._write import as_csv, as_json, write_atomically
+
+    scored = load_model(model_file)._beside(read(messages, file, reading), keep)
+    text = as_json(scored) if output.json else as_csv(scored)
+    messages.finish()
+    if out is None:
+        typer.echo(text.encode(), nl=False)
+    else:
+        write_atomically(out, text)
+        messages.note(f"Saved {out}")

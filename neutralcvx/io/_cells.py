@@ -1,0 +1,76 @@
+"""What the text of a cell means. Model files depend on these rules, so they may only grow."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._typing import Array
+
+TEXT = pd.StringDtype("pyarrow")
+
+NO_NUMBER = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "<na>", "none", "null"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+"""What stands for a missing value among numbers. Among labels, these are labels."""
+
+FORMULA = r"\s*(?:[=@]|[+-].*[^\d.,%$€£¥eE\s+-]|[+-].*\d\s*[+-])"
+"""The start of a cell that a spreadsheet would calculate."""
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
+_ESCAPED = re.compile(f"'(?={FORMULA})")
+_GROUPING = {".": "[,' ]", ",": "[.' ]"}
+
+
+def tidy(cell: Any) -> str:
+    """A cell as a label: as typed, but for stray spaces, invisible characters and the .0 of 3.0."""
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(cell))).split())
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text[1:] if _ESCAPED.match(text) else text
+
+
+def key(cell: Any) -> str:
+    """What two spellings of one label or column name have in common."""
+    return tidy(unicodedata.normalize("NFKC", str(cell))).casefold()
+
+
+def quote(cells: Iterable[Any], limit: int = 5) -> str:
+    """List the first few cells or names for a message."""
+    texts = [str(cell) for cell in cells]
+    shown = [repr(text if len(text) <= 40 else text[:39] + "…") for text in texts[:limit]]
+    return ", ".join(shown) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def plain_digits(texts: pd.Series) -> pd.Series:
+    """Cells in lower case, with ASCII digits, signs and spaces, and no currency symbol."""
+    is_odd = texts.str.contains(r"[^ -~]").to_numpy(dtype=bool)
+    if is_odd.any():
+        texts = texts.mask(is_odd, texts[is_odd].map(key).str.replace("−", "-"))
+    return (
+        texts.str.lower().str.replace(r"[$€£¥] ?(\d)|(\d) ?[$€£¥]", r"\1\2", regex=True).str.strip()
+    )
+
+
+def parse_numbers(texts: pd.Series, decimal: str) -> Array:
+    """Read `plain_digits` with the given decimal mark; NaN where there is no finite number."""
+    mark, grouping = re.escape(decimal), _GROUPING[decimal]
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)"
+    pattern = rf"[+-]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?(?: ?%)?"
+    is_number = texts.str.fullmatch(pattern).to_numpy(dtype=bool)
+    found = texts[is_number]
+    digits = found.str.replace(f"{grouping}|%", "", regex=True).str.replace(decimal, ".")
+    numbers = np.full(len(texts), np.nan)
+    numbers[is_number] = digits.astype("float64[pyarrow]").to_numpy(dtype=float)
+    numbers[is_number] /= np.where(found.str.endswith("%").to_numpy(dtype=bool), 100, 1)
+    return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -1,0 +1,74 @@
+"""What `audit` says."""
+
+import pandas as pd
+
+from neutralcvx.io._cells import count
+from neutralcvx.report._groups import groups_section
+from neutralcvx.report._sections import Section, number, with_intervals
+from neutralcvx.studies._audit_report import Audit
+from neutralcvx.studies._table_audit import TableAudit
+from neutralcvx.studies._table_study import against_columns
+
+_CHECKS = {
+    "viewpoint_check": "The group probabilities, on the labelled rows",
+    "ratio_check": "Ratios by true labels and by probabilities, on the labelled rows",
+    "mean_check": "Means by true labels and by probabilities, on the labelled rows",
+}
+
+
+def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
+    """The report. A page has figures too."""
+    kind, positive = found.settings["kind"], found.settings.get("positive")
+    outputs = "predictions" if kind == "continuous" else kind
+    facts = {
+        "File": f"{found.table.name}, {count(len(found.table), 'row')}",
+        "Predictions": f"{found.settings['prediction']} ({kind}"
+        + (f"; positive: {positive})" if positive else ")"),
+    }
+    if "target_noise" in found.settings:
+        facts["Their noise"] = f"{found.settings['target_noise']:.6g}"
+    sections = [Section("Data", facts)]
+    for one in found.viewpoints:
+        audit = found.audits[one.name]
+        heading = "mean" if audit.rates is None else "rate"
+        sections += [
+            _summary(audit, f"{outputs} against {against_columns(one)}"),
+            groups_section(f"Groups of {one.name}", {heading: audit}, positive, is_drawn=is_page),
+            *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
+            *(_check(_CHECKS[name], t) for name, t in audit.tables.items() if name in _CHECKS),
+        ]
+    return sections
+
+
+def audit_caveats(found: TableAudit) -> list[str]:
+    """What the numbers do not show."""
+    return [caveat for audit in found.audits.values() for caveat in audit.caveats]
+
+
+def _summary(audit: Audit, subject: str) -> Section:
+    names = {
+        "eta_hat": "η̂ (the largest ratio − 1)",
+        "npi": "normalised prejudice index",
+        "impact_ratio": "impact ratio (lowest rate / highest)",
+        "eta_hat_labelled": "η̂ against the true labels, on the labelled rows",
+    }
+    table = pd.DataFrame({"": audit.summary["measure"].replace(names)})
+    table[f"estimate [{100 * audit.confidence:g}% interval]"] = with_intervals(
+        audit.summary, "estimate", ".4f"
+    )
+    return Section(subject[0].upper() + subject[1:], table=table)
+
+
+def _ratios(audit: Audit, ratios: pd.DataFrame) -> Section:
+    effective = ratios["group"].map(audit.groups.set_index("group")["effective_size"])
+    table = ratios[["prediction", "group"]].astype(str)
+    table["effective size"] = [number(size, ",.0f") for size in effective]
+    table["ratio"] = with_intervals(ratios, "ratio")
+    remark = "Pr(prediction, group) / (Pr(prediction) Pr(group)), which is 1 under independence."
+    return Section("Ratios", table=table, n_label_columns=2, remarks=[remark])
+
+
+def _check(title: str, found: pd.DataFrame) -> Section:
+    table = found.map(lambda x: number(x, ".4g") if isinstance(x, float) else str(x))
+    table.columns = table.columns.str.replace("n_labelled", "rows").str.replace("_", "\n")
+    return Section(title, table=table, n_label_columns=1 + ("prediction" in found))

@@ -1,0 +1,56 @@
+"""The figures of a report, as SVG with a description."""
+
+import io
+import warnings
+from collections.abc import Mapping
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+from neutralcvx.plots._eta_choice import plot_eta_choice
+from neutralcvx.plots._group_intervals import plot_group_intervals
+from neutralcvx.plots._style import literal, new_figure
+from neutralcvx.studies._table_study import TableStudy
+
+_MAX_GROUPS_DRAWN = 40
+
+
+def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
+    """The score, and η̂, against the η that was asked for."""
+    figure, axes = new_figure(1, 2)
+    table, chosen = study.trade_off(), study.chosen.eta if study.chosen else None
+    score = "accuracy" if study.data.classes else "root-mean-square error"
+    plot_eta_choice(table, study.score_name, chosen=chosen, ax=axes[0]).set_ylabel(score)
+    plot_eta_choice(table, "eta_hat", chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
+    axes[1].set_ylim(bottom=0)
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
+    return _svg(figure), f"The {score} and {eta_hat_label} at each η, as in the table."
+
+
+def groups_figure(
+    tables: Mapping[str, pd.DataFrame], quantity: str, label: str
+) -> tuple[str, str] | None:
+    """Each group's rate or mean; None if the groups are too many to draw."""
+    n_groups = max(map(len, tables.values()))
+    if not 0 < n_groups <= _MAX_GROUPS_DRAWN:
+        return None
+    figure, ax = new_figure(panel=(8.4, 1.1 + 0.36 * n_groups))
+    plot_group_intervals(tables, quantity, ax=ax).set_xlabel(literal(label[:90]))
+    if quantity == "rate":
+        ax.set_xlim(left=0)
+    if len(tables) > 1:
+        figure.legend(loc="outside upper center", ncols=len(tables), frameon=False)
+    return _svg(figure), f"Each group's {label} with its interval, as in the table."
+
+
+def _svg(figure: Figure) -> str:
+    image = io.StringIO()
+    # The browser sets the text, so a label may be in a script that Matplotlib's font lacks.
+    options = {"svg.fonttype": "none", "svg.hashsalt": "neutralcvx"}
+    with mpl.rc_context(options), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return image.getvalue()

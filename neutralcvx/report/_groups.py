@@ -1,0 +1,62 @@
+"""The table of groups, for one model or for several side by side."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from neutralcvx.report._sections import Section, digits_for, number, with_intervals
+from neutralcvx.studies._audit_report import Audit
+
+
+def groups_section(
+    title: str, audits: Mapping[str, Audit], positive: str | None, *, is_drawn: bool
+) -> Section:
+    """Each group's rate of each class (of the positive one, if two), or its mean prediction."""
+    first = next(iter(audits.values()))
+    quantity = "mean" if first.rates is None else "rate"
+    tables = _estimates(audits, positive)
+    shown = next(iter(tables.values()))
+    spec = ".3f" if quantity == "rate" else digits_for(pd.concat(tables.values())["mean"])
+    has_classes = quantity == "rate" and (positive is None or shown["prediction"].nunique() > 1)
+
+    table = shown[["prediction", "group"] if has_classes else ["group"]].astype(str)
+    sizes = shown["group"].map(first.groups.set_index("group")["size"])
+    table["size"] = [number(size, ",.0f" if sizes.max() >= 10 else ".3g") for size in sizes]
+    for name, estimates in tables.items():
+        table[name] = with_intervals(estimates, quantity, spec)
+
+    label = "mean prediction"
+    if quantity == "rate":
+        is_decided = first.subject.startswith("decisions")
+        which = "each class" if has_classes else repr(positive)
+        label = f"share predicted to be {which}" if is_decided else f"mean probability of {which}"
+    figure = None
+    if is_drawn:
+        from neutralcvx.report._figures import groups_figure  # Matplotlib is slow to import
+
+        lines = table["prediction"] + ": " + table["group"] if has_classes else table["group"]
+        named = {name: estimates.assign(group=lines) for name, estimates in tables.items()}
+        figure = groups_figure(named, quantity, label)
+    remark = f"Each group's {label}, with {100 * first.confidence:g}% intervals that hold together."
+    if "continuous viewpoint" in first.subject:
+        remark += " The groups are quartiles."
+    return Section(title, {}, table, 1 + has_classes, figure, [remark])
+
+
+def _estimates(audits: Mapping[str, Audit], positive: str | None) -> dict[str, pd.DataFrame]:
+    """Each model's table, all with the same rows."""
+    first = next(iter(audits.values()))
+    if first.rates is None:
+        return {name: pd.DataFrame(one.means) for name, one in audits.items()}
+    rates = {name: pd.DataFrame(one.rates) for name, one in audits.items()}
+    classes = list(pd.concat(rates.values())["prediction"].unique())
+    if positive is not None and len({*classes, positive}) <= 2:
+        classes = [positive]
+    rows = pd.MultiIndex.from_product(
+        [classes, first.groups["group"]], names=["prediction", "group"]
+    )
+    # An audit has no row for a class that is never predicted.
+    return {
+        name: table.set_index(rows.names).reindex(rows).fillna({"rate": 0.0}).reset_index()
+        for name, table in rates.items()
+    }

@@ -1,0 +1,49 @@
+"""The parts of a report, and how numbers are written in them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading with some of: named facts, a table, a figure and remarks. All text is plain.
+
+    Attributes
+    ----------
+    table : DataFrame or None
+        Of text. A line break in a column's name is kept.
+    n_label_columns : int
+        How many of the table's columns hold labels; numbers follow.
+    figure : (str, str) or None
+        An SVG image, and its description.
+    """
+
+    title: str
+    facts: dict[str, str] = field(default_factory=dict)
+    table: pd.DataFrame | None = None
+    n_label_columns: int = 1
+    figure: tuple[str, str] | None = None
+    remarks: list[str] = field(default_factory=list)
+
+
+def number(value: float | None, spec: str = ".4f") -> str:
+    """A number, or a dash where there is none."""
+    return "–" if value is None or not np.isfinite(value) else format(value, spec)
+
+
+def digits_for(values: pd.Series, significant: int = 4) -> str:
+    """One format for numbers in a user's units, which shows the largest to so many digits."""
+    largest = np.nanmax(np.abs(values.to_numpy(dtype=float)), initial=0.0) or 1.0
+    if not 1e-4 < largest < 1e12:
+        return f".{significant}g"
+    return f",.{max(significant - 1 - int(np.floor(np.log10(largest))), 0)}f"
+
+
+def with_intervals(table: pd.DataFrame, column: str, spec: str = ".3f") -> list[str]:
+    """Each row as "estimate [low, high]"."""
+    return [
+        number(value, spec) + ("" if np.isnan(low) else f" [{low:{spec}}, {high:{spec}}]")
+        for value, low, high in table[[column, "low", "high"]].to_numpy(dtype=float)
+    ]
