@@ -91,7 +91,7 @@ def by_shor(data: str, case: int, method: str, etas: list[float], quick: bool) -
 
 
 def study(run: Run) -> None:
-    """Write the tables datasets, classification and classification_shor."""
+    """Write the tables datasets and classification."""
     grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}
     run.write("datasets", run.sweep(describe, grid), by="data")
     table = run.sweep(cross_validate, grid | {"case": [1, 2], "method": list(METHODS)})
@@ -104,4 +104,4 @@ def study(run: Run) -> None:
             run.sweep(by_shor, grid | {"method": ["VN"], "case": [1, 2]}),
             run.sweep(by_shor, grid | {"method": ["VN on labels"], "case": [1]}),
         ]
-        run.write("classification_shor", pd.concat(tables).drop(columns="etas"), by="data")
+        run.write("classification.shor", pd.concat(tables).drop(columns="etas"), by="data")

@@ -1,6 +1,20 @@
 """Figures. Each function takes a tidy table and an `ax`, and fits nothing."""
 
 from neutralcvx.plots._convergence import plot_convergence
-from neutralcvx.plots._style import method_styles, new_figure, save_figure
+from neutralcvx.plots._methods import plot_curves, plot_tradeoff
+from neutralcvx.plots._predictions import plot_predictions
+from neutralcvx.plots._solver_times import plot_performance_profile, plot_solve_times
+from neutralcvx.plots._style import method_styles, new_figure, save_figure, shared_legend
 
-__all__ = ["method_styles", "new_figure", "plot_convergence", "save_figure"]
+__all__ = [
+    "method_styles",
+    "new_figure",
+    "plot_convergence",
+    "plot_curves",
+    "plot_performance_profile",
+    "plot_predictions",
+    "plot_solve_times",
+    "plot_tradeoff",
+    "save_figure",
+    "shared_legend",
+]

@@ -1,11 +1,14 @@
 """One look for every figure, readable in grey and by the colour-blind."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import product
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -17,24 +20,95 @@ _COLOURS = [
 _MARKERS = ["o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "h"]
 _DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 
-# A method listed here has the same look in every figure.
-_SLOTS = {"SCP": 0, "Shor": 1, "SLSQP": 2}
+# A method listed here has the same look in every figure: positions in the three lists above.
+# Variants of one method share a colour.
+_LOOKS = {
+    **dict.fromkeys(["SCP", "SCP, ECOS", "VN", "modelled"], (0, 0, 0)),
+    **dict.fromkeys(["Shor", "VN (Shor)"], (1, 1, 1)),
+    **dict.fromkeys(["VN on labels", "observed"], (5, 4, 2)),
+    "SLSQP": (2, 2, 2),
+    "SCP, Clarabel": (5, 4, 1),
+    "SCP exact, ECOS": (3, 3, 3),
+    "SCP exact, Clarabel": (7, 5, 4),
+    "VN on labels (Shor)": (1, 3, 1),
+    "PR": (2, 2, 1),
+    "CV2NB": (7, 7, 0),
+    "Lipschitz": (4, 8, 3),
+    "Lipschitz + parity": (4, 9, 3),
+    "LR": (6, 6, 0),
+    "LRns": (6, 5, 0),
+    "NB": (3, 3, 0),
+    "NBns": (3, 10, 0),
+}
+
+_AXIS_LABELS = {
+    "accuracy": "accuracy",
+    "npi": "NPI of decisions, true viewpoint",
+    "eta_hat": r"$\hat\eta$ of decisions, true viewpoint",
+    "npi_imputed": "NPI of decisions, imputed viewpoint",
+    "eta_hat_imputed": r"$\hat\eta$ of decisions, imputed viewpoint",
+    "eta_proba": "η of probabilities, true viewpoint",
+    "eta_proba_model": "η of probabilities, modelled viewpoint",
+    "eta": "η",
+}
 
 
 def method_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
     """Give each method a `color`, `marker` and `linestyle`; unknown names take unused ones."""
     names = list(dict.fromkeys(names))
-    taken = {_SLOTS[name] % len(_COLOURS) for name in names if name in _SLOTS}
-    free = (slot for slot in count() if slot not in taken)
-    slots = {name: _SLOTS[name] if name in _SLOTS else next(free) for name in names}
+    looks: dict[Any, tuple[int, ...]] = {}
+    for name in names:
+        if name in _LOOKS and _LOOKS[name] not in looks.values():
+            looks[name] = _LOOKS[name]
+    for name in names:
+        if name not in looks:
+            looks[name] = _least_used(list(looks.values()))
     return {
         name: {
-            "color": _COLOURS[slot % len(_COLOURS)],
-            "marker": _MARKERS[slot % len(_MARKERS)],
-            "linestyle": _DASHES[slot % len(_DASHES)],
+            "color": _COLOURS[looks[name][0]],
+            "marker": _MARKERS[looks[name][1]],
+            "linestyle": _DASHES[looks[name][2]],
         }
-        for name, slot in slots.items()
+        for name in names
     }
+
+
+def _least_used(taken: list[tuple[int, ...]]) -> tuple[int, ...]:
+    """A look that is not taken, and shares as little as it can with those that are."""
+    looks = product(range(len(_COLOURS)), range(len(_MARKERS)), range(len(_DASHES)))
+    uses = [Counter(look[part] for look in taken) for part in range(3)]
+    return min(looks, key=lambda look: (look in taken, sum(map(getitem, uses, look))))
+
+
+def axis_label(column: str) -> str:
+    """What a column of the studies' tables is called on an axis."""
+    return _AXIS_LABELS.get(column, literal(column))
+
+
+def check_columns(table: pd.DataFrame, *names: str) -> None:
+    """Refuse a table that is empty or lacks a column."""
+    missing = [name for name in names if name not in table]
+    if missing:
+        raise ValueError(f"table has no column {missing[0]!r}; it has {list(table.columns)}.")
+    if table.empty:
+        raise ValueError("table has no rows, so there is nothing to draw.")
+
+
+def shared_legend(figure: Figure, n_columns: int = 4) -> None:
+    """One legend below all the panels, with each label once."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        entries.values(),
+        entries.keys(),
+        loc="outside lower center",
+        ncols=n_columns,
+        frameon=False,
+        handlelength=3,
+    )
 
 
 def literal(text: Any) -> str:

@@ -1,0 +1,55 @@
+"""The paper's Figure 2, Housing's predictions as η grows, under each convention for the noise."""
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx.plots import new_figure, plot_predictions
+from paper_figures import Folders
+
+NOISES = {"residual": "each model's residual", "unit": "β = 1 for both"}
+SCORES = {
+    "rmse": ("RMSE", ".3f"),
+    "achieved_eta": ("Achieved η", ".3f"),
+    "prediction_std": ("SD of predictions", ".2f"),
+    "correlation": ("Correlation with predicted LSTAT", ".2f"),
+}
+
+
+def draw(folders: Folders) -> None:
+    """Write figure2_residual, figure2_unit and housing."""
+    fits = folders.read("housing").sort_values(["noise", "eta", "solver"])
+    drawn = fits[fits["solver"] == "SCP"].set_index(["noise", "eta"])
+    for noise, points in folders.read("housing_points").groupby("noise"):
+        columns = points.groupby("eta")
+        figure, axes = new_figure(2, len(columns), panel=(2.6, 2.7), sharex=True, sharey="row")
+        for (eta, rows), (top, bottom) in zip(columns, axes.T, strict=True):
+            fit = drawn.loc[noise, eta]
+            plot_predictions(rows, diagonal=True, ax=top)
+            plot_predictions(rows, y="viewpoint_prediction", ax=bottom)
+            top.set_title(f"{setting(eta)}\nRMSE {fit['rmse']:.2f}", fontsize="medium")
+            bottom.set_title(
+                f"achieved η {fit['achieved_eta']:.1f}, r = {fit['correlation']:.2f}".replace(
+                    "-", "−"
+                ),
+                fontsize="medium",
+            )
+            top.set(ylabel="MEDV, $y$")
+            bottom.set(xlabel=r"predicted MEDV, $\hat y$", ylabel=r"predicted LSTAT, $\hat v$")
+            top.label_outer()
+            bottom.label_outer()
+        figure.suptitle(f"Housing. Noise: {NOISES[noise]}", x=0.01, ha="left", fontsize="medium")
+        folders.save(figure, f"figure2_{noise}")
+
+    cells = {
+        "Noise": fits["noise"].map(NOISES),
+        "Bound": fits["eta"].map(setting),
+        "Solver": fits["solver"],
+        "Status": fits["status"] + np.where(fits["repaired"], ", repaired", ""),
+    }
+    cells |= {name: fits[key].map(f"{{:{spec}}}".format) for key, (name, spec) in SCORES.items()}
+    folders.save_table(pd.DataFrame(cells), "housing", n_labels=4)
+
+
+def setting(eta: float) -> str:
+    """A panel's bound, in words."""
+    return "unconstrained" if np.isinf(eta) else f"η = {eta:g}"
