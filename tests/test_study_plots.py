@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from neutralcvx.plots import (
+    method_styles,
+    plot_curves,
+    plot_performance_profile,
+    plot_predictions,
+    plot_solve_times,
+    plot_tradeoff,
+    shared_legend,
+)
+
+SCORES = pd.DataFrame(
+    [
+        ("mine", 0.0, "1", 0.0, 0.6, False),
+        ("mine", 0.0, "2", 0.2, 0.8, True),
+        ("mine", 0.0, "pooled", 9.0, 9.0, None),
+        ("mine", 0.5, "1", 0.4, 0.9, False),
+        ("mine", 0.5, "2", 0.4, 0.9, False),
+        ("LR", np.nan, "1", 0.5, 0.95, None),
+    ],
+    columns=["method", "value", "fold", "eta_hat", "accuracy", "repaired"],
+)
+RUNS = pd.DataFrame(
+    [
+        ("a", 0.0, "fast", "converged", 1.0, 0.0, 1.0),
+        ("b", 0.1, "fast", "converged", 0.5, 0.0, 2.0),
+        ("a", 0.0, "slow", "converged", 1.0, 0.0, 4.0),
+        ("b", 0.1, "slow", "time_limit", 0.5, 0.0, 20.0),
+        ("a", 0.0, "bad", "converged", 1.1, 0.0, 0.1),
+        ("b", 0.1, "bad", "error", np.nan, np.nan, np.nan),
+    ],
+    columns=["problem", "eta", "solver", "status", "objective", "violation", "seconds"],
+)
+
+
+def lines(ax):
+    return {line.get_label(): line.get_xydata() for line in ax.lines}
+
+
+def test_tradeoff_draws_fold_means_their_spread_and_repairs():
+    ax = plot_tradeoff(SCORES)
+    np.testing.assert_allclose(lines(ax)["mine"], [[0.1, 0.7], [0.4, 0.9]])
+    np.testing.assert_allclose(lines(ax)["LR"], [[0.5, 0.95]])
+    np.testing.assert_allclose(lines(ax)["repaired"], [[0.1, 0.7]])
+    horizontal_bar = ax.collections[0].get_segments()[0]
+    assert np.ptp(horizontal_bar[:, 0]) == pytest.approx(2 * np.std([0, 0.2], ddof=1))
+
+
+def test_curves_and_predictions_draw_the_table():
+    ax = plot_curves(SCORES.iloc[:5], x="value", y="accuracy")
+    np.testing.assert_allclose(lines(ax)["mine"], [[0, 0.7], [0.5, 0.9]])
+    ax = plot_predictions(pd.DataFrame({"prediction": [1, 2], "target": [3, 5]}), diagonal=True)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), [[1, 3], [2, 5]])
+
+
+def test_profile_counts_failures_and_poor_optima_as_never_solved():
+    drawn = lines(plot_performance_profile(RUNS))
+    np.testing.assert_allclose(drawn["fast"], [[1, 1], [6, 1]])
+    np.testing.assert_allclose(drawn["slow"], [[1, 0], [4, 0.5], [6, 0.5]])
+    np.testing.assert_allclose(drawn["bad"], [[1, 0], [6, 0]])
+
+
+@pytest.mark.parametrize("solvers", [["fast", "slow", "bad"], ["slow"]])
+def test_solve_times_show_every_run(solvers):
+    runs = RUNS[RUNS["solver"].isin(solvers)]
+    ax = plot_solve_times(runs)
+    assert sum(np.isfinite(line.get_ydata()).sum() for line in ax.lines) == len(runs)
+    np.testing.assert_allclose(lines(ax)["slow"], [[0, 4], [0.1, np.nan]])
+
+
+@pytest.mark.parametrize("name", ["$\\oops{$", "_hidden", "<b>", 7])
+def test_any_name_reaches_the_legend_as_text(name):
+    scores, runs = SCORES.iloc[3:5].assign(method=name), RUNS.iloc[:2].assign(solver=name)
+    for ax in (plot_tradeoff(scores), plot_solve_times(runs), plot_performance_profile(runs)):
+        shared_legend(ax.figure)
+        ax.figure.draw_without_rendering()
+        (text,) = ax.figure.legends[0].get_texts()
+        assert text.get_text().replace("\\$", "$").endswith(str(name))
+
+
+def test_known_methods_keep_their_look_and_no_two_share_one():
+    styles = method_styles(["VN", "SCP", "PR", "LR", *range(40)])
+    assert len({tuple(style.values()) for style in styles.values()}) == 44
+    assert styles["PR"] == method_styles(["PR"])["PR"]
+    few = pd.DataFrame(method_styles(["new", "VN", "PR", "newer"]).values())
+    assert few.nunique().tolist() == [4, 4, 4]
+
+
+def test_wrong_tables_are_refused():
+    with pytest.raises(ValueError, match="no column 'npi'"):
+        plot_tradeoff(SCORES, x="npi")
+    with pytest.raises(ValueError, match="several values of 'case'"):
+        plot_tradeoff(SCORES.assign(case=[1, 1, 1, 2, 2, 2]))
+    with pytest.raises(ValueError, match="several problems at one η"):
+        plot_solve_times(RUNS.assign(eta=0.0))
+    with pytest.raises(ValueError, match="no rows"):
+        plot_performance_profile(RUNS.iloc[:0])
