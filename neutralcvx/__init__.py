@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from neutralcvx.estimators import (
         NeutralLinearRegression,
         NeutralLogisticRegression,
+        NeutralPostProcessor,
         eta_path,
     )
     from neutralcvx.viewpoints import Viewpoints
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 __all__ = [
     "NeutralLinearRegression",
     "NeutralLogisticRegression",
+    "NeutralPostProcessor",
     "Viewpoints",
     "eta_path",
 ]

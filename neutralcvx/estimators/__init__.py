@@ -2,6 +2,12 @@
 
 from neutralcvx.estimators._classifier import NeutralLogisticRegression
 from neutralcvx.estimators._path import eta_path
+from neutralcvx.estimators._postprocessor import NeutralPostProcessor
 from neutralcvx.estimators._regressor import NeutralLinearRegression
 
-__all__ = ["NeutralLinearRegression", "NeutralLogisticRegression", "eta_path"]
+__all__ = [
+    "NeutralLinearRegression",
+    "NeutralLogisticRegression",
+    "NeutralPostProcessor",
+    "eta_path",
+]

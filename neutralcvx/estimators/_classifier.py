@@ -1,19 +1,25 @@
 """η-neutral logistic regression."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 from sklearn.utils.multiclass import check_classification_targets
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_finite
+from neutralcvx._validation import check_choice, check_finite
+from neutralcvx.convexification import certify
 from neutralcvx.estimators._base import NeutralModel
+from neutralcvx.estimators._decisions import solve_decisions
 from neutralcvx.estimators._predict import LinearClassifier
 from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import LogisticProblem
+from neutralcvx.problems._decisions import DecisionProblem, check_threshold
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
 from neutralcvx.solvers import Result
+from neutralcvx.solvers._multistart import as_solver
 from neutralcvx.viewpoints._values import Viewpoint
 
 
@@ -41,11 +47,19 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         The standard deviation of a continuous viewpoint around its prediction. By default it is
         the model's root-mean-square residual, out of fold unless the model is small and linear.
     solver : {"scp", "shor", "slsqp"} or solver object
+    constrain : {"probabilities", "decisions"}
+        With "decisions" the ratios are those of `predict` on the training rows. The model is then
+        chosen for the accuracy of its decisions, and its probabilities are not bounded.
+    threshold : float
+        With two classes, `predict` gives the second where its probability exceeds this.
     min_ratio : float, optional
         A floor on every ratio, beside the ceiling 1 + η.
     coef_constraints, coef_penalty : callable, optional
         Functions of `coef`, a CVXPY expression shaped like `coef_`. They return a list of convex
-        constraints, and a convex term that is added to the objective. Only SCP takes them.
+        constraints, and a convex term that is added to the objective. Only SCP takes them, and
+        only for probabilities.
+    certify : bool
+        Bound the fit's distance from the global optimum, in `certificate_`.
 
     Attributes
     ----------
@@ -56,7 +70,9 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     result_ : Result
         The solver's status, objective, multipliers and history.
     binding_ : DataFrame
-        The constraints that are at their bound.
+        The constraints that are at their bound; for decisions, within 0.005 of it.
+    certificate_ : Certificate
+        Only with `certify`: `lower_bound`, `gap`, `is_global`, and a `message`.
     viewpoint_, viewpoint_noise_
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
     """
@@ -69,18 +85,32 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         viewpoint: Any = None,
         viewpoint_noise: float | dict[str, float] | None = None,
         solver: Any = "scp",
+        constrain: str = "probabilities",
+        threshold: float = 0.5,
         min_ratio: float | None = None,
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
+        certify: bool = False,
     ) -> None:
         self.eta = eta
         self.C = C
         self.viewpoint = viewpoint
         self.viewpoint_noise = viewpoint_noise
         self.solver = solver
+        self.constrain = constrain
+        self.threshold = threshold
         self.min_ratio = min_ratio
         self.coef_constraints = coef_constraints
         self.coef_penalty = coef_penalty
+        self.certify = certify
+
+    def predict(self, X: Table) -> Array:
+        """The class of each row, of shape (n_rows,)."""
+        if self.threshold == 0.5:
+            return super().predict(X)
+        scores = self.decision_function(X)
+        cutoff = logit(check_threshold(self.threshold, len(self.classes_)))
+        return self.classes_[(scores > cutoff).astype(int)]
 
     def _check_target(self, y: Table) -> Array:
         y = super()._check_target(y)
@@ -92,7 +122,11 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
     ) -> LogisticProblem:
-        problem = LogisticProblem(
+        check_choice("constrain", self.constrain, ("probabilities", "decisions"))
+        build: Any = LogisticProblem
+        if self.constrain == "decisions":
+            build = partial(DecisionProblem, threshold=self.threshold)
+        problem = build(
             X,
             y,
             viewpoints=viewpoints,
@@ -103,6 +137,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
             coef_constraints=self.coef_constraints,
             coef_penalty=self.coef_penalty,
         )
+        check_threshold(self.threshold, len(problem.classes))
         if np.isinf(self.C) and problem.user_terms is None and problem.is_separable():
             warnings.warn(
                 "The classes are linearly separable, so with C=inf the likelihood has no maximum "
@@ -112,9 +147,23 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
             )
         return problem
 
+    def _solve(
+        self, problem: Any, start: Array | None = None, previous: Result | None = None
+    ) -> Result:
+        if isinstance(problem, DecisionProblem):
+            return solve_decisions(problem, as_solver(self.solver))
+        return super()._solve(problem, start, previous)
+
     def _store(self, problem: LogisticProblem, result: Result) -> None:
         self.classes_ = problem.classes
         super()._store(problem, result)
+        if caveat := result.details.get("caveat"):
+            warnings.warn(caveat, UserWarning, stacklevel=3)
+        self.__dict__.pop("certificate_", None)
+        if self.certify:
+            self.certificate_ = certify(problem, result.theta)
 
     def _eta_hat(self, X: Table, **arguments: Any) -> float:
+        if self.constrain == "decisions":
+            return eta_hat(None, self.predict(X), **arguments)
         return eta_hat(None, self.predict_proba(X), kind="probabilities", **arguments)

@@ -51,7 +51,7 @@ def add_check(report: Audit, sample: Sample, truth: Array, classes: list[Any] | 
     modelled = Sample(*(values[rows] for values in vars(sample).values()))
     groups, truth = report.groups["group"].tolist(), truth[rows]
     table, caveats = _check_calibration(modelled, truth, groups, report.confidence)
-    seen = truth.any(axis=0)
+    seen: Any = truth.any(axis=0)
     if not seen.all():
         caveats.append(f"No row is labelled {list_some(table['group'][~seen].tolist())}.")
     caveats.append(
@@ -95,7 +95,7 @@ def _check_calibration(
 
 def _compare(report: Audit, modelled: Sample, truth: Array, classes: list[Any] | None) -> Audit:
     """Set the estimates against the true labels beside the weighted ones on the same rows."""
-    seen = truth.any(axis=0)
+    seen: Any = truth.any(axis=0)
     groups = report.groups["group"][seen].tolist()
     true = replace(modelled, membership=truth[:, seen])
     with np.errstate(invalid="ignore"):  # a labelled group may have no probability at all
@@ -109,8 +109,10 @@ def _compare(report: Audit, modelled: Sample, truth: Array, classes: list[Any] |
     else:
         ratio, low, high = ratios = rates_and_ratios(true, report.confidence)[1]
         table = tidy(classes, groups, true_ratio=ratio, low=low, high=high, modelled_ratio=weighted)
-        summary = report.summary.copy()
-        summary.loc[len(summary)] = ["eta_hat_labelled", *eta_interval(ratios)]
+        row = pd.DataFrame(
+            [("eta_hat_labelled", *eta_interval(ratios))], columns=report.summary.columns
+        )
+        summary = pd.concat([report.summary, row], ignore_index=True)
         report = replace(report, summary=summary, ratio_check=table)
     is_outside = ((weighted < low - 1e-9) | (weighted > high + 1e-9)).any(axis=0)
     if not is_outside.any():

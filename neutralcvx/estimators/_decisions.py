@@ -1,0 +1,189 @@
+"""One linear model whose decisions are neutral.
+
+For two classes, a row adds log-loss + c σ(z − cut-off) to the Lagrangian of the problem on
+probabilities. That is stationary on the cut-off where Pr(y = 1 | x) = threshold + c / 4. So the
+threshold moves in proportion to the row's cost, as it does in the most accurate neutral decisions.
+A sharper σ would move it by about √c: that has the lower log-loss, but the lower accuracy too.
+
+So the probabilities' constraints choose the direction, and the decisions choose how far to go. The
+two take turns: a search on the actual decisions, then a solve of the problem on probabilities,
+with each constraint shifted to agree with the decisions where that search ended.
+"""
+
+from dataclasses import dataclass
+from operator import itemgetter
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from neutralcvx._typing import Array
+from neutralcvx.estimators._decision_search import (
+    DecisionTask,
+    Rule,
+    describe_coarseness,
+    search_decisions,
+)
+from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, TOLERANCE
+from neutralcvx.problems._decisions import DecisionProblem
+from neutralcvx.problems._rows import Block
+from neutralcvx.solvers import Result, Status
+from neutralcvx.solvers._result import Iteration
+
+_ROUNDS, _MAX_ROUNDS = 3, 6
+_NEW_COLUMNS = 24
+_LOSS_COST = 0.02  # of nearly equal decisions, those with the better probabilities are kept
+# A stand-in that cannot be met exactly still moves the model the right way, so it is no failure.
+_FAILURES = (Status.ITERATION_LIMIT, Status.SUBPROBLEM_FAILED)
+
+
+@dataclass(frozen=True)
+class DecisionResult(Result):
+    """A `Result` whose `eta` and `violation` are those of the training decisions.
+
+    An iteration is one round of the search, and `details["solves"]` holds the solver's results.
+    """
+
+    @property
+    def message(self) -> str:
+        """What happened, and the remedy."""
+        if self.status == Status.CONSTANT:
+            return self.details["caveat"]
+        if self.status != Status.CONVERGED:
+            return super().message
+        if self.n_iter == 0:
+            return "The unconstrained fit's decisions meet the bounds."
+        return "The decisions meet the bounds. They come from a local search, not a proven optimum."
+
+
+def solve_decisions(problem: DecisionProblem, solver: Any) -> DecisionResult:
+    """Find a θ whose decisions meet the bounds and lose the least expected accuracy."""
+    began = perf_counter()
+    history: list[Iteration] = []
+    solves: list[Result] = []
+
+    def record(theta: Array) -> None:
+        point, seconds = problem.at(theta), perf_counter() - began
+        history.append(Iteration(len(history), seconds, point.objective, point.violation))
+
+    theta = problem.unconstrained_fit()
+    record(theta)
+    status, caveat = Status.CONVERGED, None
+    if not _is_met(problem, theta):
+        rows, found = _Rows(problem, theta), []
+        was_chosen = problem.at(theta).is_chosen
+        for turn in range(_MAX_ROUNDS):
+            if turn:
+                solves.append(solver.solve(problem.stand_in(theta), theta))
+                theta = solves[-1].theta
+            theta = rows.search(theta)
+            record(theta)
+            if _is_met(problem, theta) and rows.advantage(theta) > 1e-12:
+                found.append((rows.advantage(theta) - _LOSS_COST * history[-1].objective, theta))
+            if found and turn + 1 >= _ROUNDS:
+                break
+        theta = max(found, key=itemgetter(0))[1] if found else problem.constant()
+        status = Status.CONVERGED if found else Status.CONSTANT
+        lost = problem.classes[was_chosen & ~problem.at(theta).is_chosen]
+        caveat = describe_coarseness(rows.advantage(theta), rows.near_advantage, lost)
+
+    details: dict[str, Any] = {"solves": solves, "caveat": caveat}
+    if solves and all(solve.status in _FAILURES for solve in solves):
+        status, details["cause"] = solves[-1].status, solves[-1].details.get("cause")
+    point = problem.at(theta)
+    return DecisionResult(
+        theta=theta,
+        status=status,
+        objective=point.objective,
+        eta=point.achieved_eta,
+        violation=point.violation,
+        multipliers={},
+        history=history,
+        seconds=perf_counter() - began,
+        original_theta=None,
+        details=details,
+    )
+
+
+def _is_met(problem: DecisionProblem, theta: Array) -> bool:
+    return problem.at(theta).violation <= 0.9 * TOLERANCE
+
+
+class _Rows:
+    """The rows that have weight, as the search on decisions needs them."""
+
+    def __init__(self, problem: DecisionProblem, unconstrained: Array) -> None:
+        self.problem = problem
+        weight, viewpoint = map(np.hstack, problem._rows.sum(_weight_and_viewpoint))
+        self.kept = weight > 0
+        self.weight, self.viewpoint = weight[self.kept], viewpoint[:, self.kept]
+        self.columns = np.arange(len(problem._columns.groups))
+        # Expected accuracy under the unconstrained fit. Unlike the training accuracy it is not
+        # noisy, so the search runs up to the bound and cannot fit the labels' accidents.
+        self.gain = softmax(self.scores(unconstrained, cutoff=0.0), axis=0)
+        if len(self.gain) == 2:
+            self.gain *= [[2 * problem.threshold], [2 - 2 * problem.threshold]]
+        self.baseline = (self.gain @ self.weight).max()
+        self.near_advantage = 0.0  # of the best decisions so far that narrowly miss the bounds
+
+    def dot(self, weights: Array) -> Array:
+        return self.problem._rows.dot(self.problem._scaling, weights)[:, self.kept]
+
+    def scores(self, theta: Array, cutoff: float) -> Array:
+        """Scores of shape (n_classes, n_rows), of which class 0 has the cut-off."""
+        relative = self.dot(self.problem._contrasts @ theta.reshape(self.problem._shape))
+        return np.vstack([np.full(len(self.weight), cutoff), relative])
+
+    def advantage(self, theta: Array) -> float:
+        """How much more the decisions gain than the best constant ones."""
+        chosen = self.scores(theta, self.problem._cutoff).argmax(axis=0)
+        return float(self.gain[chosen, np.arange(len(chosen))] @ self.weight - self.baseline)
+
+    def search(self, theta: Array) -> Array:
+        """Search from θ; again if it breaks a point of a continuous viewpoint that it left out."""
+        problem = self.problem
+        for _ in range(8):
+            worst = problem.at(theta).working_set(_NEW_COLUMNS) % len(problem._columns)
+            self.columns = np.union1d(self.columns, worst)
+            theta, rule = self.search_once(theta)
+            if not rule.is_met or _is_met(problem, theta):
+                break
+        self.near_advantage = max(self.near_advantage, rule.near_value - self.baseline)
+        return theta
+
+    def search_once(self, theta: Array) -> tuple[Array, Rule]:
+        problem, directions = self.problem, self.directions(theta)
+        columns = problem._columns.choose(self.columns).on(self.viewpoint)
+        task = DecisionTask.build(self.gain, columns, self.weight, problem.eta, problem.min_ratio)
+        rule = search_decisions(task, self.scores(theta, problem._cutoff), self.dot(directions))
+        change = rule.weights @ directions
+        change[:, -1] += rule.intercepts
+        step = np.linalg.solve(problem._contrasts, change[1:] - change[0])
+        return theta + step.ravel(), rule
+
+    def directions(self, theta: Array) -> Array:
+        """For each column, the coefficients that raise Pr(y, v) at the least cost in log-loss.
+
+        Those of the commonest class serve for all classes.
+        """
+        problem = self.problem
+        columns = self.columns
+        if problem._columns.continuous:  # neighbouring points have nearly the same direction
+            points = columns[len(problem._columns.groups) :]
+            spread = points[np.unique(np.linspace(0, len(points) - 1, 6).astype(int))]
+            columns = np.union1d(columns[: len(problem._columns.groups)], spread)
+        # With a bound of 0 a constraint is Pr(y, v) itself, up to a factor.
+        smooth = problem.sharpened(1.0, problem.threshold)
+        smooth.eta = -1.0
+        point = smooth.at(theta)
+        common = int(problem.class_shares.argmax())
+        gradients = point.jacobian(common * len(problem._columns) + columns)
+        steps = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=True).solve(gradients.T)
+        own_row = problem._basis[common if len(problem.classes) > 2 else 0]
+        directions = own_row @ steps.T.reshape(len(columns), *problem._shape)
+        return directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+
+
+def _weight_and_viewpoint(block: Block) -> tuple[list[Array], list[Array]]:
+    return [block.weight], [block.viewpoint]

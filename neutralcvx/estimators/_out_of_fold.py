@@ -1,0 +1,129 @@
+"""Class and group probabilities for each row, from models that have not seen that row."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
+
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_probabilities
+from neutralcvx.problems._logistic import check_classes
+from neutralcvx.viewpoints import DiscreteViewpoint, Viewpoints
+from neutralcvx.viewpoints._models import (
+    FittedViewpoint,
+    _is_continuous,
+    _select,
+    fit_clone,
+    fit_viewpoints,
+)
+from neutralcvx.viewpoints._values import encode_groups
+
+Folds: TypeAlias = Callable[[], list[tuple[Array, Array]]]
+
+
+def make_folds(cv: Any, X: Table, y: Array) -> Folds:
+    """A function that gives the folds. It is lazy, because frozen models need none."""
+    if isinstance(cv, Integral):
+        cv = StratifiedKFold(cv, shuffle=True, random_state=0)
+    splitter = check_cv(cv, y, classifier=True)
+
+    @cache
+    def folds() -> list[tuple[Array, Array]]:
+        splits = list(splitter.split(X, y))
+        held_out = np.hstack([np.arange(len(y))[test] for _, test in splits] or [[]])
+        if not np.array_equal(np.sort(held_out), np.arange(len(y))):
+            raise ValueError(
+                f"cv must hold out every row exactly once, as KFold does; got {cv!r}. For a single "
+                "split, fit the models first, wrap them in FrozenEstimator and pass the other rows."
+            )
+        return splits
+
+    return folds
+
+
+def fit_classifier(estimator: Any, X: Table, y: Array, weight: Array | None) -> Any:
+    """The classifier fitted on all rows, or the frozen one if it knows the labels."""
+    if not isinstance(estimator, FrozenEstimator):
+        check_classes(np.unique(y if weight is None else y[weight > 0]))
+        return fit_clone(estimator, X, y, weight)
+    classes = np.asarray(estimator.classes_).tolist()
+    if strangers := sorted(set(y.tolist()) - set(classes)):
+        raise ValueError(
+            f"y has the labels {strangers[:5]}, but the frozen estimator's classes are {classes}. "
+            "Pass the labels that it was trained on."
+        )
+    return estimator
+
+
+def class_probabilities(model: Any, X: Table, classes: Array) -> Array:
+    """`predict_proba` with a column for each of `classes`, also those that the model never saw."""
+    proba = check_probabilities(f"{type(model).__name__}.predict_proba", model.predict_proba(X))
+    return proba @ (np.asarray(model.classes_)[:, None] == classes)
+
+
+def out_of_fold(
+    model: Any, X: Table, y: Array, folds: Folds, weight: Array | None, classes: Array
+) -> Array:
+    """Each row's probabilities from a fit on the other folds; a frozen model is not refitted."""
+    if isinstance(model, FrozenEstimator):
+        return class_probabilities(model, X, classes)
+    proba = np.empty((len(y), len(classes)))
+    for train, test in folds():
+        part = None if weight is None else weight[train]
+        fold = fit_clone(model, _safe_indexing(X, train), y[train], part)
+        proba[test] = class_probabilities(fold, _safe_indexing(X, test), classes)
+    return proba
+
+
+def fit_groups(
+    viewpoint: Any, X: Table, folds: Folds, features: Table, proba: Table, weight: Array | None
+) -> tuple[list[FittedViewpoint], list[DiscreteViewpoint]]:
+    """As `fit_viewpoints`, but a learnt model's probabilities are out of fold."""
+    is_several = isinstance(viewpoint, Viewpoints)
+    declared = [model for _, model, _ in viewpoint._entries()] if is_several else [viewpoint]
+    if any(map(_is_continuous, declared)):
+        raise ValueError(
+            "NeutralPostProcessor needs groups, but a regressor declares a continuous viewpoint. "
+            'Cut it into bands, or use NeutralLogisticRegression(constrain="decisions").'
+        )
+    fitted, found = fit_viewpoints(
+        viewpoint, X, sensitive_features=features, sensitive_proba=proba, sample_weight=weight
+    )
+    values = cast(list[DiscreteViewpoint], found)
+    for position, (model, one) in enumerate(zip(declared, fitted, strict=True)):
+        if one.groups is not None:
+            codes = encode_groups(_select(features, one.columns, one.name))[0]
+            unseen = out_of_fold(model, X, codes, folds, weight, one.model.classes_)
+            values[position] = replace(values[position], proba=unseen)
+    return fitted, values
+
+
+def group_probabilities(
+    fitted: FittedViewpoint, groups: list[Any], X: Table, features: Table, proba: Table
+) -> Array:
+    """g(v | x) for new rows, with a column for each of the `groups` that the rule knows."""
+    if fitted.model is None and features is None and proba is None:
+        raise ValueError(
+            f"The rule needs g(v | x) to predict, and {fitted.name} has no model. Pass "
+            "sensitive_proba or sensitive_features to predict, or fit with viewpoint=a classifier."
+        )
+    viewpoint: Any = fitted.evaluate(X, features, proba)
+    found = viewpoint.groups
+    is_unnamed = proba is not None and not hasattr(proba, "columns")
+    if is_unnamed and fitted.model is None and len(found) == len(groups):
+        return viewpoint.proba
+    matches = np.array([[one == other for other in groups] for one in found])
+    is_stranger = ~matches.any(axis=1) & viewpoint.proba.any(axis=0)
+    is_short = proba is not None and fitted.model is None and not matches.any(axis=0).all()
+    if is_stranger.any() or is_short:
+        raise ValueError(
+            f"The rule was set for the groups {groups} of {fitted.name}, but these rows have "
+            f"{found}. Give the viewpoint as it was given to fit, or fit again with every group."
+        )
+    return viewpoint.proba @ matches

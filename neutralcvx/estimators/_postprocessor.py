@@ -1,0 +1,257 @@
+"""Neutral decisions from any probabilistic classifier."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from neutralcvx._ratios import dependence
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_aligned, check_finite, check_number, check_weights
+from neutralcvx.estimators._decision_program import solve_program
+from neutralcvx.estimators._decision_search import (
+    DecisionTask,
+    describe_coarseness,
+    search_decisions,
+)
+from neutralcvx.estimators._out_of_fold import (
+    class_probabilities,
+    fit_classifier,
+    fit_groups,
+    group_probabilities,
+    make_folds,
+    out_of_fold,
+)
+from neutralcvx.problems._logistic import _check_floor
+from neutralcvx.viewpoints import Viewpoints
+from neutralcvx.viewpoints._values import encode_labels, screen_groups
+
+MAX_BOUNDS = 1000
+
+
+class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """The most accurate neutral decisions that a classifier's probabilities allow.
+
+    ::
+
+        predict(x) = argmax over y of  f(y | x) − Σ_v costs_[y, v] g(v | x)
+
+    The costs come from the multipliers of a linear program, which maximises the expected accuracy
+    subject to Pr(y, v) / (Pr(y) Pr(v)) ≤ 1 + η. They are then adjusted until the deterministic
+    rule itself meets the bounds. Both f and g are taken out of fold for this, so that neither
+    model's overfitting sets the rule.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`
+        Wrap one that is already fitted in `FrozenEstimator`, and fit on rows that it has not seen.
+    viewpoint : classifier, Viewpoints or None
+        The model of g(v | x), learnt from `sensitive_features` unless it is frozen. With it,
+        predicting needs X alone. With None, `predict` needs the viewpoint again.
+    eta : float
+    min_ratio : float, optional
+        A floor on every ratio, beside the ceiling 1 + η.
+    cv : int, splitter or list of (train, test)
+        The folds, which must hold out every row once. A number means stratified folds, shuffled
+        with a fixed seed.
+
+    Attributes
+    ----------
+    estimator_, viewpoint_
+        The models, refitted on all rows. With `Viewpoints`, `viewpoint_` is a dict by name.
+    costs_ : DataFrame
+        A row for each class, and a column for each (viewpoint, group).
+    eta_ : float
+        η̂ of the rule's decisions against g, on the out-of-fold probabilities.
+    classes_, n_features_in_, feature_names_in_
+        Those of `estimator_`.
+
+    References
+    ----------
+    Xian and Zhao's LinearPost (arXiv:2405.04025) is earlier work on rules of this form.
+    """
+
+    # The rule is meaningless without its viewpoint, so these are routed without being asked.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+    __metadata_request__predict: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+    __metadata_request__score: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        viewpoint: Any = None,
+        eta: float = 0.05,
+        min_ratio: float | None = None,
+        cv: Any = 5,
+    ) -> None:
+        self.estimator = estimator
+        self.viewpoint = viewpoint
+        self.eta = eta
+        self.min_ratio = min_ratio
+        self.cv = cv
+
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+    ) -> Self:
+        """Fit the models that are not frozen, and set the rule.
+
+        Parameters
+        ----------
+        X : whatever `estimator` and `viewpoint` take, with n_rows rows
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+            Applies to both models and to the rule.
+        sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
+            Group labels, or what the `viewpoint` model learns from.
+        sensitive_proba : array of shape (n_rows, n_groups), optional
+            Group probabilities g(v | x), instead of labels and a model.
+        """
+        eta, floor = check_number("eta", self.eta), _check_floor(self.min_ratio)
+        check_aligned(
+            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
+        )
+        X, y = self._check_rows(X, y)
+        given = None if sample_weight is None else check_weights(sample_weight, len(y))
+        weight = np.ones(len(y)) if given is None else given
+
+        folds = make_folds(self.cv, X, y)
+        estimator = fit_classifier(self.estimator, X, y, given)
+        classes = np.asarray(estimator.classes_)
+        fitted, viewpoints = fit_groups(
+            self.viewpoint, X, folds, sensitive_features, sensitive_proba, given
+        )
+        viewpoints = [screen_groups(viewpoint, weight) for viewpoint in viewpoints]
+        groups = [(viewpoint.name, group) for viewpoint in viewpoints for group in viewpoint.groups]
+        _check_size(len(classes), len(groups))
+        f = out_of_fold(self.estimator, X, y, folds, given, classes)
+
+        kept = weight > 0
+        f, weight = f[kept].T, weight[kept] / weight.sum()
+        g = np.vstack([viewpoint.proba[kept].T for viewpoint in viewpoints])
+        costs, caveat = _find_costs(f, g, weight, eta, floor, classes)
+        chosen = (f - costs @ g).argmax(axis=0) == np.arange(len(f))[:, None]
+        ratios = dependence((chosen * weight) @ g.T, (chosen @ weight)[:, None], g @ weight)
+
+        self.estimator_, self.classes_ = estimator, classes
+        self._viewpoints, self._groups = fitted, [viewpoint.groups for viewpoint in viewpoints]
+        models = {one.name: one.model for one in fitted}
+        self.viewpoint_ = models if isinstance(self.viewpoint, Viewpoints) else fitted[0].model
+        columns = pd.MultiIndex.from_tuples(groups, names=["viewpoint", "group"])
+        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), columns)
+        self.eta_ = max(float(np.nanmax(ratios)) - 1, 0.0)
+        if caveat:
+            warnings.warn(caveat, UserWarning, stacklevel=2)
+        return self
+
+    def predict(
+        self, X: Table, *, sensitive_features: Table = None, sensitive_proba: Table = None
+    ) -> Array:
+        """The class of each row, of shape (n_rows,).
+
+        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model.
+        """
+        check_is_fitted(self, "costs_")
+        f = class_probabilities(self.estimator_, X, self.classes_)
+        check_aligned(
+            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
+        )
+        g = [
+            group_probabilities(fitted, groups, X, sensitive_features, sensitive_proba)
+            for fitted, groups in zip(self._viewpoints, self._groups, strict=True)
+        ]
+        return self.classes_[(f - np.hstack(g) @ self.costs_.to_numpy().T).argmax(axis=1)]
+
+    def score(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+    ) -> float:
+        """The accuracy of `predict`."""
+        decisions = self.predict(
+            X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
+        )
+        return float(accuracy_score(y, decisions, sample_weight=sample_weight))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that `estimator_` takes."""
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns that `estimator_` takes."""
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
+        """X in a form whose rows can be selected, and y as an array of labels."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
+                "sklearn.calibration.CalibratedClassifierCV gives one to any classifier."
+            )
+        y = column_or_1d(y, warn=True)
+        check_aligned("X", X, y=y)
+        if y.dtype.kind in "fc":
+            check_finite("y", y)
+        encode_labels("y", y)
+        check_classification_targets(y)
+        return indexable(X)[0], y
+
+
+def _check_size(n_classes: int, n_groups: int) -> None:
+    if n_classes * n_groups > MAX_BOUNDS:
+        raise ValueError(
+            f"{n_classes} classes and {n_groups} groups make {n_classes * n_groups} ratios to "
+            f"bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
+        )
+
+
+def _find_costs(
+    f: Array, g: Array, weight: Array, eta: float, floor: float | None, classes: Array
+) -> tuple[Array, str | None]:
+    """Costs (n_classes, n_groups) from f (n_classes, n) and g (n_groups, n), and any caveat."""
+    shares, unconstrained = g @ weight, f.argmax(axis=0)
+    task = DecisionTask.build(f, g / shares[:, None], weight, eta, floor)
+    if task.is_met(unconstrained):
+        return np.zeros((len(f), len(g))), None
+    # Each viewpoint's probabilities sum to 1, so a cost for everybody is one for every group.
+    everybody = np.full(len(g), 1 / round(shares.sum()))
+    multipliers, optimum = solve_program(task)
+    ceilings, floors = np.hsplit(multipliers, [len(g)])
+    costs = ceilings / shares - (1 + eta) * np.outer(ceilings.sum(axis=1), everybody)
+    if floor:
+        costs += floor * np.outer(floors.sum(axis=1), everybody) - floors / shares
+    rule = search_decisions(task, f - costs @ g, g)
+    costs -= rule.weights + np.outer(rule.intercepts, everybody)
+    if not rule.is_met:
+        # No probability outweighs a cost of 2, so everybody gets the likeliest class.
+        costs = 2 * np.outer(np.arange(len(f)) != (f @ weight).argmax(), everybody)
+    chosen, baseline = (f - costs @ g).argmax(axis=0), task.constant_value
+    lost = classes[np.setdiff1d(unconstrained, chosen)]
+    return costs, describe_coarseness(task.value(chosen) - baseline, optimum - baseline, lost)
