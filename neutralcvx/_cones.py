@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import cvxpy as cp
-
-_OPTIONS = {"CLARABEL": {"direct_solve_method": "qdldl"}}
 
 
 class ConeSolverError(RuntimeError):
@@ -24,6 +23,11 @@ def solver_order(preferred: str | None) -> list[str]:
     return list(dict.fromkeys([preferred.upper(), "CLARABEL"]))
 
 
+def _clarabel_options(data: dict[str, Any]) -> dict[str, Any]:
+    # On thousands of exponential cones, steps to 99% of the boundary end in "no progress".
+    return {"max_step_fraction": 0.9} if data["dims"].exp else {}
+
+
 def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
     """Solve with the first of `solvers` that succeeds, and return its name.
 
@@ -32,9 +36,9 @@ def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
     """
     failures = []
     for name in solvers:
-        options = dict(_OPTIONS.get(name, {}))
         try:
-            data, chain, inverse = problem.get_problem_data(name, solver_opts=options)
+            data, chain, inverse = problem.get_problem_data(name, solver_opts={})
+            options = _clarabel_options(data) if name == "CLARABEL" else {}
             solution = chain.invert(
                 chain.solve_via_data(problem, data, solver_opts=options), inverse
             )

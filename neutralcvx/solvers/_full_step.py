@@ -17,6 +17,9 @@ from neutralcvx.solvers._reduced_step import Step
 LOSS_MODELS = ("quadratic", "exact")
 WORKING_SET = 256
 
+# Cone solvers stop at an absolute gap of 1e-8, which is too coarse for an objective near 1.
+OBJECTIVE_SCALE = 1e3
+
 
 def linearize(
     problem: Problem, theta: Array, *, loss: str = "quadratic", radius: float | None = None
@@ -51,7 +54,7 @@ def linearize(
     variable = cp.Variable(problem.n_params, name="theta")
     step = variable - point.theta
     curvature = point.curvature(NO_IDS, NO_MULTIPLIERS) if loss == "quadratic" else None
-    objective, constraints = _convex_model(point, variable, curvature)
+    objective, constraints = convex_model(point, variable, curvature)
     if radius is not None:
         constraints.append(cp.norm(step) <= check_number("radius", radius, ends="()"))
     linearised = point.constraints(ids) + point.jacobian(ids) @ step <= 0
@@ -67,7 +70,7 @@ def check_width(problem: Problem, loss: str) -> None:
         )
 
 
-def _convex_model(
+def convex_model(
     point: Point, theta: cp.Expression, curvature: Curvature | None
 ) -> tuple[cp.Expression, list[cp.Constraint]]:
     """The model of the objective, exact if there is no curvature, with the user's terms."""
@@ -106,12 +109,11 @@ class FullSubproblem:
         """The step for constraints that now have these `values`."""
         point, terms = self._point, self._point.problem.user_terms
         step, slack = cp.Variable(len(point.theta)), cp.Variable(nonneg=True)
-        model, constraints = _convex_model(point, point.theta + step, self._curvature)
+        model, constraints = convex_model(point, point.theta + step, self._curvature)
         if self._curvature is None:
             constraints.append(cp.norm(step) <= self._radius)
         linearised = values + self._jacobian @ step <= slack
-        # Cone solvers fail less often, and stop later, on a sum of losses than on their mean.
-        objective = cp.Minimize(_OBJECTIVE_SCALE * (model + price * slack))
+        objective = cp.Minimize(OBJECTIVE_SCALE * (model + price * slack))
         name = solve_convex(cp.Problem(objective, [linearised, *constraints]), self._cone_solvers)
 
         direction = step.value
@@ -120,12 +122,9 @@ class FullSubproblem:
             change += terms.penalty_at(point.theta + direction) - terms.penalty_at(point.theta)
         curvature = self._curvature or point.curvature(NO_IDS, NO_MULTIPLIERS, rough=True)
         energy = direction @ curvature.dot(direction[:, None])[:, 0] / 2
-        duals = np.atleast_1d(linearised.dual_value) / _OBJECTIVE_SCALE
+        duals = np.atleast_1d(linearised.dual_value) / OBJECTIVE_SCALE
         left = max(float((values + self._jacobian @ direction).max()), 0.0)
         return Step(direction, np.where(duals > 1e-7, duals, 0.0), left, change, energy, name)
-
-
-_OBJECTIVE_SCALE = 1e3
 
 
 def nearest_allowed(problem: Problem, theta: Array, cone_solvers: list[str]) -> Array:
