@@ -96,13 +96,19 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weight = check_finite("sample_weight", np.asarray(sample_weight))
+    weight = check_weight_values(sample_weight)
     if len(weight) != n_rows:
         raise ValueError(f"sample_weight has {len(weight)} entries for {n_rows} rows.")
-    if (weight < 0).any():
-        raise ValueError(f"sample_weight is negative in {name_rows(weight < 0)}.")
     if not weight.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    return weight
+
+
+def check_weight_values(sample_weight: Table) -> Array:
+    """Return one column of finite, non-negative weights."""
+    weight = check_finite("sample_weight", np.asarray(sample_weight))
+    if (weight < 0).any():
+        raise ValueError(f"sample_weight is negative in {name_rows(weight < 0)}.")
     return weight
 
 

@@ -10,13 +10,14 @@ def make_data(n_rows=400, n_features=4, n_classes=2, n_groups=2, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_features))
 
-    def draw(n_outcomes):
-        weights = rng.normal(size=(n_features, n_outcomes)) / np.sqrt(n_features)
-        weights[0] = np.linspace(-0.8, 0.8, n_outcomes)
+    def draw(n_outcomes, own):
+        weights = rng.normal(size=(n_features, n_outcomes)) / np.sqrt(4 * n_features)
+        weights[0] = np.linspace(-1, 1, n_outcomes)
+        weights[-1] += np.linspace(-1, 1, n_outcomes) * own
         scores = X @ weights
         return softmax(scores, axis=1), (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
-    y, (G, groups) = draw(n_classes)[1], draw(n_groups)
+    y, (G, groups) = draw(n_classes, own=0.7)[1], draw(n_groups, own=0)
     age = 40 + 8 * X[:, 0] + 5 * rng.normal(size=n_rows)
     score = X[:, 0] + X[:, -1] + 0.7 * rng.normal(size=n_rows)
     return Bunch(X=X, y=y, score=score, G=G, groups=groups, age=age)

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number, check_weights
 from neutralcvx.estimators._predict import LinearModel
@@ -57,6 +58,7 @@ class NeutralModel(LinearModel, ABC):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            float32 and memory-mapped arrays are not copied. The classifier takes Dask arrays too.
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
             Applies to the loss, the constraint and a learnt viewpoint.
@@ -119,10 +121,12 @@ class NeutralModel(LinearModel, ABC):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        inputs = validate_data(self, X, **INPUT_CHECKS)
-        y = self._check_target(y)
-        check_aligned("X", inputs, y=y)
-        weight = None if sample_weight is None else check_weights(sample_weight, len(y))
+        inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
+        weight = sample_weight
+        if not is_dask(X):  # whose workers check their own rows
+            y = self._check_target(y)
+            check_aligned("X", inputs, y=y)
+            weight = None if weight is None else check_weights(weight, len(y))
         # A viewpoint model sees the columns under the names that it may have been trained on.
         self._viewpoints, viewpoints = fit_viewpoints(
             self.viewpoint,

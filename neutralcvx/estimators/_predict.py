@@ -1,5 +1,7 @@
 """Predicting from `coef_` and `intercept_`, for every linear estimator in the package."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
 from neutralcvx.problems._linear import INPUT_CHECKS
+
+
+def lazy_on_dask(method: Callable[[Any, Table], Array]) -> Callable[[Any, Table], Array]:
+    """Make a prediction method return a lazy Dask array when it is given one."""
+
+    @wraps(method)
+    def predict(self: Any, X: Table) -> Array:
+        if is_dask(X):
+            return map_rows(getattr(self, method.__name__), X)
+        return method(self, X)
+
+    return predict
 
 
 class LinearModel(BaseEstimator):
@@ -39,16 +54,19 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     classes_: Array
 
+    @lazy_on_dask
     def decision_function(self, X: Table) -> Array:
         """Scores, of shape (n_rows,) for two classes and (n_rows, n_classes) otherwise."""
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @lazy_on_dask
     def predict_proba(self, X: Table) -> Array:
         """Class probabilities, of shape (n_rows, n_classes)."""
         scores = self._scores(X)
         return expit(scores * [-1, 1]) if len(self.classes_) == 2 else softmax(scores, axis=1)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Table) -> Array:
         """The logarithm of `predict_proba`."""
         scores = self._scores(X)
@@ -56,6 +74,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             return log_expit(scores * [-1, 1])
         return log_softmax(scores, axis=1)
 
+    @lazy_on_dask
     def predict(self, X: Table) -> Array:
         """The class of each row, of shape (n_rows,)."""
         scores = self.decision_function(X)
@@ -67,6 +86,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 class LinearRegressor(RegressorMixin, LinearModel):
     """The predictions of a linear regression."""
 
+    @lazy_on_dask
     def predict(self, X: Table) -> Array:
         """Predictions, of shape (n_rows,)."""
         return self._scores(X)

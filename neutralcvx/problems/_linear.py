@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_weights
 from neutralcvx.problems._base import TOLERANCE, Point, Problem, largest
@@ -49,6 +50,8 @@ def read_arguments(
     sample_weight: Table,
 ) -> tuple[Any, Array, list[Viewpoint]]:
     """Check a problem's arguments, and return its inputs, sample weights and viewpoints."""
+    if is_dask(X):
+        raise ValueError("Only the classifier takes a Dask array. Pass X.compute().")
     check_aligned(
         "X",
         X,

@@ -9,6 +9,7 @@ from scipy import linalg
 from scipy.special import entr, logit
 from sklearn.utils import column_or_1d
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_number
 from neutralcvx.problems import _softmax
@@ -19,7 +20,7 @@ from neutralcvx.problems._linear import LinearProblem, Links, read_arguments
 from neutralcvx.problems._logistic_point import LogisticPoint
 from neutralcvx.problems._rows import Block, Rows, measure_columns
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
-from neutralcvx.viewpoints._values import Viewpoint, encode_labels
+from neutralcvx.viewpoints._values import DeferredGroups, Viewpoint, encode_labels
 
 MAX_CLASSES = 100
 _SMALL_HESSIAN = 2e7  # multiplications below which an exact Hessian costs next to nothing
@@ -39,7 +40,7 @@ class LogisticProblem(LinearProblem):
 
     Parameters
     ----------
-    X : array or sparse matrix of shape (n_rows, n_features)
+    X : array, sparse matrix or Dask array of shape (n_rows, n_features)
     y : array of shape (n_rows,)
     sensitive_features, sensitive_proba, viewpoints
         Exactly one of: group labels, group probabilities of shape (n_rows, n_groups), or a list of
@@ -81,7 +82,8 @@ class LogisticProblem(LinearProblem):
         self.C = check_number("C", C, ends="(]")
         self.min_ratio = _check_floor(min_ratio)
         self._columns: Columns
-        self._store(X, y, sensitive_features, sensitive_proba, viewpoints, sample_weight)
+        store = self._store_partitions if is_dask(X) else self._store
+        store(X, y, sensitive_features, sensitive_proba, viewpoints, sample_weight)
         self._scaling, variance = measure_columns(self._rows, 4 / (self.C * self._total_weight))
 
         n_classes, n_features = len(self.classes), len(variance)
@@ -121,6 +123,19 @@ class LogisticProblem(LinearProblem):
         codes = np.maximum(np.cumsum(shares > 0) - 1, 0).astype(np.int8)[codes]
         self._columns, viewpoint = build_columns(viewpoints, weight)
         self._rows, self._n_rows = Rows(Block(X, weight, codes, viewpoint).split()), len(y)
+
+    def _store_partitions(
+        self, X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table
+    ) -> None:
+        from neutralcvx.problems._partitions import read_partitions  # Dask is optional
+
+        (viewpoint, *others) = viewpoints or [DeferredGroups.given(features, proba)]
+        if others or not isinstance(viewpoint, DeferredGroups):
+            raise ValueError("With a Dask array, pass sensitive_features or sensitive_proba.")
+        self._rows, self.classes, totals, self._columns = read_partitions(X, y, viewpoint, weight)
+        check_classes(self.classes)
+        self._n_rows, self._total_weight = len(X), totals.sum()
+        self.class_shares = totals / self._total_weight
 
     def _point(self, theta: Array) -> LogisticPoint:
         return LogisticPoint(self, theta)

@@ -11,10 +11,12 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_finite, check_number
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
+    DeferredGroups,
     DiscreteViewpoint,
     Viewpoint,
     as_frame,
@@ -127,7 +129,7 @@ def fit_viewpoints(
     sensitive_proba: Table = None,
     sample_weight: Array | None = None,
     noise: float | dict[str, float] | None = None,
-) -> tuple[list[FittedViewpoint], list[Viewpoint]]:
+) -> tuple[list[FittedViewpoint], list[Any]]:
     """Fit whatever an estimator's `viewpoint` parameter declares.
 
     Returns
@@ -142,6 +144,9 @@ def fit_viewpoints(
             "sensitive_proba already is g(v | x), so it cannot be combined with `viewpoint`. "
             "Pass only one."
         )
+    if is_dask(X):
+        deferred = _defer(viewpoint, X, sensitive_features, sensitive_proba)
+        return [FittedViewpoint("viewpoint", viewpoint)], [deferred]
     is_several = isinstance(viewpoint, Viewpoints)
     entries = viewpoint._entries() if is_several else [("viewpoint", viewpoint, None)]
     noises = _noise_by_name(noise, [name for name, model, _ in entries if _is_continuous(model)])
@@ -159,6 +164,18 @@ def fit_viewpoints(
         if isinstance(one.model, FrozenEstimator) and isinstance(value, DiscreteViewpoint):
             _warn_if_collapsed(value)
     return fitted, values
+
+
+def _defer(model: Any, X: Any, sensitive_features: Table, sensitive_proba: Table) -> DeferredGroups:
+    if model is None:
+        return DeferredGroups.given(sensitive_features, sensitive_proba)
+    if not isinstance(model, FrozenEstimator) or _is_continuous(model):
+        raise ValueError(
+            "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
+            "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator."
+        )
+    groups = np.asarray(getattr(model, "classes_", [])).tolist()
+    return DeferredGroups(map_rows(model.predict_proba, X), is_proba=True, groups=groups)
 
 
 def _is_continuous(model: Any) -> bool:

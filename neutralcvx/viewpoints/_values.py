@@ -1,6 +1,7 @@
 """A viewpoint's distribution g(v | x) on a set of rows, read from labels or probabilities."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -40,7 +41,7 @@ class DiscreteViewpoint:
     def from_proba(cls, proba: Table, name: str = "viewpoint") -> "DiscreteViewpoint":
         """Rows of probabilities. A DataFrame's columns name the groups."""
         values = check_probabilities("sensitive_proba", proba)
-        _check_group_count("sensitive_proba", values.shape[1])
+        check_groups(range(values.shape[1]), "sensitive_proba")
         return cls(values, list(getattr(proba, "columns", range(values.shape[1]))), name)
 
     def __len__(self) -> int:
@@ -74,6 +75,23 @@ class ContinuousViewpoint:
 Viewpoint: TypeAlias = DiscreteViewpoint | ContinuousViewpoint
 
 
+@dataclass(frozen=True)
+class DeferredGroups:
+    """Labels or probabilities for the rows of a Dask array, which its workers will read."""
+
+    table: Table
+    is_proba: bool
+    groups: list[Any] | None = None
+
+    @classmethod
+    def given(cls, sensitive_features: Table, sensitive_proba: Table) -> "DeferredGroups":
+        """From exactly one of labels and probabilities."""
+        _check_exactly_one(sensitive_features, sensitive_proba)
+        if sensitive_proba is None:
+            return cls(sensitive_features, is_proba=False)
+        return cls(sensitive_proba, True, list(getattr(sensitive_proba, "columns", [])))
+
+
 def encode_labels(name: str, column: Table) -> tuple[Array, list[Any]]:
     """Number the labels of one column in sorted order, and refuse missing ones."""
     codes, found = pd.factorize(pd.Series(column), sort=True)
@@ -94,13 +112,7 @@ def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
     frame = as_frame(sensitive_features)
     columns = [encode_labels("sensitive_features", column) for _, column in frame.items()]
     for _, labels in columns:
-        if len(labels) > MAX_NUMERIC_GROUPS and all(isinstance(x, int | float) for x in labels):
-            raise ValueError(
-                f"sensitive_features has {len(labels)} distinct numbers, which would each be a "
-                f"group (the limit is {MAX_NUMERIC_GROUPS}). For a continuous viewpoint pass a "
-                "regressor as `viewpoint` (in a metric, viewpoint_noise); for probabilities use "
-                "sensitive_proba."
-            )
+        check_groups(labels, "sensitive_features")
     if len(columns) == 1:
         codes, groups = columns[0]
     else:
@@ -109,7 +121,7 @@ def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
             tuple(labels[i] for (_, labels), i in zip(columns, cell, strict=True))
             for cell in cells.T
         ]
-    _check_group_count("sensitive_features", len(groups))
+    check_groups(groups, "sensitive_features")
     return codes.ravel(), groups
 
 
@@ -123,26 +135,38 @@ def as_frame(sensitive_features: Table) -> pd.DataFrame:
     return frame
 
 
-def _check_group_count(name: str, n_groups: int) -> None:
-    if n_groups > MAX_GROUPS:
+def check_groups(groups: Sequence[Any], name: str) -> None:
+    """Refuse too many groups, and numbers that are more likely measurements than groups."""
+    are_numbers = name == "sensitive_features" and all(isinstance(x, int | float) for x in groups)
+    if are_numbers and len(groups) > MAX_NUMERIC_GROUPS:
         raise ValueError(
-            f"{name} has {n_groups} groups; the limit is {MAX_GROUPS}. Merge the rare ones."
+            f"sensitive_features has {len(groups)} distinct numbers, which would each be a group "
+            f"(the limit is {MAX_NUMERIC_GROUPS}). For a continuous viewpoint pass a regressor as "
+            "`viewpoint` (in a metric, viewpoint_noise); for probabilities use sensitive_proba."
+        )
+    if len(groups) > MAX_GROUPS:
+        raise ValueError(
+            f"{name} has {len(groups)} groups; the limit is {MAX_GROUPS}. Merge the rare ones."
         )
 
 
 def given_groups(sensitive_features: Table, sensitive_proba: Table) -> DiscreteViewpoint:
     """The viewpoint from exactly one of labels and probabilities."""
+    _check_exactly_one(sensitive_features, sensitive_proba)
+    if sensitive_proba is None:
+        return DiscreteViewpoint.from_labels(sensitive_features)
+    return DiscreteViewpoint.from_proba(sensitive_proba)
+
+
+def _check_exactly_one(sensitive_features: Table, sensitive_proba: Table) -> None:
     if sensitive_features is None and sensitive_proba is None:
         raise ValueError(
             "No viewpoint was given. Pass sensitive_features (group labels) or sensitive_proba "
             "(group probabilities). To route them through a Pipeline or a search, call "
             "sklearn.set_config(enable_metadata_routing=True)."
         )
-    if sensitive_proba is None:
-        return DiscreteViewpoint.from_labels(sensitive_features)
-    if sensitive_features is not None:
+    if sensitive_features is not None and sensitive_proba is not None:
         raise ValueError("Both sensitive_features and sensitive_proba were given. Pass only one.")
-    return DiscreteViewpoint.from_proba(sensitive_proba)
 
 
 def screen_groups(viewpoint: DiscreteViewpoint, weight: Array) -> DiscreteViewpoint:

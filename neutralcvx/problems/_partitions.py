@@ -1,0 +1,197 @@
+"""Rows that stay on Dask's workers. Only sums over them come back."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+from dask.base import get_scheduler
+from sklearn.utils import column_or_1d
+
+from neutralcvx._dask import is_dask
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_aligned, check_probabilities, check_weight_values
+from neutralcvx.problems._columns import Columns
+from neutralcvx.problems._rows import Block, Rows, add_up, heaviest_row
+from neutralcvx.viewpoints._values import (
+    DeferredGroups,
+    check_groups,
+    encode_groups,
+    encode_labels,
+    screen_columns,
+)
+
+
+class _Call:
+    """A function with its later arguments. Dask would take a tuple or a dataclass apart."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self._function, self._args = function, args
+
+    def __call__(self, *first: Any) -> Any:
+        return self._function(*first, *self._args)
+
+
+def _on_each(parts: list[Any], function: Callable[..., Any], *args: Any) -> list[Any]:
+    call = dask.delayed(_Call(function, *args), pure=False)
+    return [call(part) for part in parts]
+
+
+def _keep(parts: list[Any]) -> list[Any]:
+    """Hold the parts on a cluster, which can spill them to disk. A local scheduler rereads them."""
+    is_cluster = hasattr(getattr(get_scheduler(), "__self__", None), "scheduler_info")
+    return list(dask.persist(*parts)) if is_cluster else parts
+
+
+class DaskRows(Rows):
+    """`Rows` in partitions, each a delayed `Rows`."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self._parts = _keep(parts)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name != "blocks":
+            raise AttributeError(name)
+        raise ValueError("This needs every row in one process. Pass NumPy arrays, not Dask arrays.")
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        """Add up `function(block, *args)` over the blocks."""
+        return add_up(dask.compute(*_on_each(self._parts, Rows.sum, function, *args)))
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "DaskRows":
+        """The blocks `function(block, *args)`, kept on the workers."""
+        return DaskRows(_on_each(self._parts, Rows.map, function, *args))
+
+    def first_row(self) -> Array | None:
+        """A row of inputs that has weight."""
+        rows = (task.compute() for task in _on_each(self._parts, _weighted_row))
+        return next(row for row in rows if row is not None)
+
+    def sketch(self, *_: Any) -> None:
+        """There is none: its rows would have to travel."""
+
+
+def _weighted_row(rows: Rows) -> Array | None:
+    return next((heaviest_row(block) for block in rows.blocks if block.weight.any()), None)
+
+
+@dataclass
+class _Checked:
+    """One partition, with its labels and groups numbered locally."""
+
+    inputs: Array
+    weight: Array
+    codes: Array
+    labels: list[Any]
+    proba: Array
+    groups: list[Any]
+
+
+class _Summary(NamedTuple):
+    """A partition's weight by class, and by group its weight, members, least and largest g."""
+
+    classes: dict[Any, float]
+    groups: pd.DataFrame
+
+
+def read_partitions(
+    X: Any, y: Table, viewpoint: DeferredGroups, sample_weight: Table
+) -> tuple[DaskRows, Array, Array, Columns]:
+    """Check the rows on the workers. Returns them, the classes, their weights, and the columns."""
+    if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
+        raise ValueError(f"X must be a matrix of numbers; got shape {X.shape} and dtype {X.dtype}.")
+    weight = da.ones(len(X), chunks=(X.chunks[0],)) if sample_weight is None else sample_weight
+    name = "sensitive_proba" if viewpoint.is_proba else "sensitive_features"
+    check_aligned("X", X, y=y, sample_weight=weight, **{name: viewpoint.table})
+    starts = np.cumsum([0, *X.chunks[0]])
+    tables = [_split(table, X.chunks[0]) for table in (X, y, weight, viewpoint.table)]
+    check = dask.delayed(_check_partition, pure=False)
+    parts = [
+        check(*pieces, viewpoint.is_proba, int(start))
+        for start, size, *pieces in zip(starts, X.chunks[0], *tables, strict=False)
+        if size
+    ]
+    parts = _keep(parts)
+    summaries = dask.compute(*_on_each(parts, _summarise))
+
+    weights: Counter[Any] = Counter()
+    for summary in summaries:
+        weights.update(summary.classes)
+    classes = sorted(label for label, total in weights.items() if total > 0)
+    if not classes:
+        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    class_weights = np.array([weights[label] for label in classes])
+    groups, names, shares = _merge_groups([summary.groups for summary in summaries], viewpoint)
+    rows = DaskRows(_on_each(parts, _to_rows, classes, groups, class_weights.sum()))
+    columns = Columns([("viewpoint", name) for name in names], shares)
+    return rows, np.array(classes), class_weights, columns
+
+
+def _split(table: Table, sizes: tuple[int, ...]) -> list[Any]:
+    """A table in the partitions of X."""
+    if not is_dask(table):
+        table = np.asarray(table, dtype=object if isinstance(table, list) else None)
+        table = da.from_array(table, chunks=(sizes, *table.shape[1:]), name=False)
+    return list(table.rechunk((sizes, *table.shape[1:])).to_delayed().ravel())
+
+
+def _check_partition(
+    X: Array, y: Array, weight: Array, viewpoint: Array, is_proba: bool, start: int
+) -> _Checked:
+    try:
+        codes, labels = encode_labels("y", column_or_1d(y))
+        if any(isinstance(label, float) and label % 1 for label in labels):
+            raise ValueError("y is continuous. For a numeric target use NeutralLinearRegression.")
+        if is_proba:
+            proba = check_probabilities("sensitive_proba", viewpoint)
+            groups = list(range(proba.shape[1]))
+        else:
+            members, groups = encode_groups(viewpoint)
+            proba = np.eye(len(groups))[members]
+        return _Checked(X, check_weight_values(weight), codes, labels, proba, groups)
+    except ValueError as error:
+        raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
+
+
+def _summarise(part: _Checked) -> _Summary:
+    present = part.proba[part.weight > 0]
+    groups = {
+        "group": part.groups,
+        "weight": part.weight @ part.proba,
+        "members": np.count_nonzero(present, axis=0),
+        "least": present.min(axis=0, initial=1),
+        "largest": present.max(axis=0, initial=0),
+    }
+    classes = dict(zip(part.labels, np.bincount(part.codes, part.weight), strict=True))
+    return _Summary(classes, pd.DataFrame(groups))
+
+
+def _merge_groups(
+    tables: list[pd.DataFrame], viewpoint: DeferredGroups
+) -> tuple[list[Any], list[Any], Array]:
+    """The groups that have weight: their keys in the partitions, their names, and their shares."""
+    how = {"weight": "sum", "members": "sum", "least": "min", "largest": "max"}
+    merged = pd.concat(tables).groupby("group").agg(how)
+    keys = merged.index.tolist()
+    check_groups(keys, "sensitive_proba" if viewpoint.is_proba else "sensitive_features")
+    names = viewpoint.groups or keys
+    shares = (merged["weight"] / merged["weight"].sum()).to_numpy()
+    # A partition that lacks an observed group does not report its zeros.
+    least = np.minimum(merged["least"].to_numpy(), shares)
+    spread = np.maximum(merged["largest"].to_numpy() - least, 0)
+    kept = np.flatnonzero(screen_columns("viewpoint", names, merged["members"].to_numpy(), spread))
+    return [keys[i] for i in kept], [names[i] for i in kept], shares[kept]
+
+
+def _to_rows(part: _Checked, classes: list[Any], groups: list[Any], total_weight: float) -> Rows:
+    renumbered = [classes.index(label) if label in classes else 0 for label in part.labels]
+    viewpoint = np.zeros((len(groups), len(part.weight)))
+    for group, column in zip(part.groups, part.proba.T, strict=True):
+        if group in groups:
+            viewpoint[groups.index(group)] = column
+    target = np.array(renumbered, dtype=np.int8)[part.codes]
+    return Rows(Block(part.inputs, part.weight / total_weight, target, viewpoint).split())
