@@ -90,6 +90,19 @@ def by_shor(data: str, case: int, method: str, etas: list[float], quick: bool) -
     return compare_classifiers(folds_of(data, quick), methods, case=case)
 
 
+def sweep_shor(run: Run) -> None:
+    """Write Shor's part of the table classification: both cases, and Case 1 on the labels."""
+    # Short bands of η keep down what an interruption loses.
+    bands = [ETAS[:1], *(ETAS[start : start + 5] for start in range(1, len(ETAS), 5))]
+    grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}
+    grid["etas"] = [[0.2]] if run.quick else bands
+    tables = [
+        run.sweep(by_shor, grid | {"method": ["VN"], "case": [1, 2]}),
+        run.sweep(by_shor, grid | {"method": ["VN on labels"], "case": [1]}),
+    ]
+    run.write("classification.shor", pd.concat(tables).drop(columns="etas"), by="data")
+
+
 def study(run: Run) -> None:
     """Write the tables datasets and classification."""
     grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}
@@ -97,11 +110,4 @@ def study(run: Run) -> None:
     table = run.sweep(cross_validate, grid | {"case": [1, 2], "method": list(METHODS)})
     run.write("classification", table, by="data")
     if run.includes("shor"):
-        # Short bands of η keep down what an interruption loses.
-        bands = [ETAS[:1], *(ETAS[start : start + 5] for start in range(1, len(ETAS), 5))]
-        grid["etas"] = [[0.2]] if run.quick else bands
-        tables = [
-            run.sweep(by_shor, grid | {"method": ["VN"], "case": [1, 2]}),
-            run.sweep(by_shor, grid | {"method": ["VN on labels"], "case": [1]}),
-        ]
-        run.write("classification.shor", pd.concat(tables).drop(columns="etas"), by="data")
+        sweep_shor(run)
