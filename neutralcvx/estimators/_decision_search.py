@@ -15,7 +15,7 @@ from neutralcvx.problems._base import ACCEPTED_VIOLATION
 
 _ROUNDING = 1e-13  # what a running sum may leave in a class that has been emptied
 _TIED = 1e-7  # rows whose changes lie closer than this, in units of the scores, are not parted
-_MAX_ENTRIES = 2**21  # of one line's running sums
+_MAX_ENTRIES = 2**17  # of one line's running sums
 _MAX_LINES = 1500
 _NEAR_MISS = 1e-3
 _DRIFT_COST = 0.003  # in accuracy, of changing the scores by their own typical size
@@ -221,7 +221,7 @@ class _Search:
         """The rows that change within `reach`, in order; after which to stop; and how far to go."""
         rows = np.flatnonzero((distance > 0) & (distance < reach))
         rows = rows[np.argsort(distance[rows])]
-        limit = max(_MAX_ENTRIES // self.totals.size, 16)
+        limit = max(_MAX_ENTRIES // self.totals.size, 32)
         rows, edges = rows[:limit], np.append(distance[rows], reach)[: limit + 1]
         # Halfway between two changes, rounding in `predict` cannot undo either.
         stops = np.flatnonzero(np.diff(edges) > _TIED * self.unit)

@@ -16,6 +16,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from neutralcvx._typing import Array
@@ -59,51 +60,83 @@ class DecisionResult(Result):
 
 def solve_decisions(problem: DecisionProblem, solver: Any) -> DecisionResult:
     """Find a θ whose decisions meet the bounds and lose the least expected accuracy."""
-    began = perf_counter()
-    history: list[Iteration] = []
-    solves: list[Result] = []
-
-    def record(theta: Array) -> None:
-        point, seconds = problem.at(theta), perf_counter() - began
-        history.append(Iteration(len(history), seconds, point.objective, point.violation))
-
+    log = _Log(problem)
     theta = problem.unconstrained_fit()
-    record(theta)
-    status, caveat = Status.CONVERGED, None
-    if not _is_met(problem, theta):
-        rows, found = _Rows(problem, theta), []
-        was_chosen = problem.at(theta).is_chosen
-        for turn in range(_MAX_ROUNDS):
-            if turn:
-                solves.append(solver.solve(problem.stand_in(theta), theta))
-                theta = solves[-1].theta
-            theta = rows.search(theta)
-            record(theta)
-            if _is_met(problem, theta) and rows.advantage(theta) > 1e-12:
-                found.append((rows.advantage(theta) - _LOSS_COST * history[-1].objective, theta))
-            if found and turn + 1 >= _ROUNDS:
-                break
-        theta = max(found, key=itemgetter(0))[1] if found else problem.constant()
-        status = Status.CONVERGED if found else Status.CONSTANT
-        lost = problem.classes[was_chosen & ~problem.at(theta).is_chosen]
-        caveat = describe_coarseness(rows.advantage(theta), rows.near_advantage, lost)
+    log.record(theta)
+    if _is_met(problem, theta):
+        return log.conclude(theta, Status.CONVERGED)
 
-    details: dict[str, Any] = {"solves": solves, "caveat": caveat}
-    if solves and all(solve.status in _FAILURES for solve in solves):
-        status, details["cause"] = solves[-1].status, solves[-1].details.get("cause")
-    point = problem.at(theta)
-    return DecisionResult(
-        theta=theta,
-        status=status,
-        objective=point.objective,
-        eta=point.achieved_eta,
-        violation=point.violation,
-        multipliers={},
-        history=history,
-        seconds=perf_counter() - began,
-        original_theta=None,
-        details=details,
+    rows, was_chosen, found = _Rows(problem, theta), problem.at(theta).is_chosen, []
+    for turn in range(_MAX_ROUNDS):
+        if turn:
+            log.solves.append(solver.solve(problem.stand_in(theta), theta))
+            theta = log.solves[-1].theta
+        theta = _temper(problem, rows.search(theta))
+        loss = log.record(theta)
+        if _is_met(problem, theta) and (advantage := rows.advantage(theta)) > 1e-12:
+            found.append((advantage - _LOSS_COST * loss, theta))
+        if log.has_failed or (turn + 1 >= _ROUNDS and (found or not log.is_closing_in)):
+            break
+
+    theta, status = problem.constant(), Status.CONSTANT
+    if found:
+        theta = max(found, key=itemgetter(0))[1]
+        status = log.solves[-1].status if log.has_failed else Status.CONVERGED
+    lost = problem.classes[was_chosen & ~problem.at(theta).is_chosen]
+    caveat = describe_coarseness(rows.advantage(theta), rows.near_advantage, lost)
+    return log.conclude(theta, status, caveat)
+
+
+def _temper(problem: DecisionProblem, theta: Array) -> Array:
+    """Scale the scores around the cut-off to the lowest log-loss. No decision changes."""
+    coef, intercept = problem.coefficients(theta)
+    pivot = problem.parameters(np.zeros_like(coef), np.full_like(intercept, problem._cutoff))
+    best = minimize_scalar(
+        lambda scale: problem.at(pivot + scale * (theta - pivot)).objective,
+        bounds=(0.02, 1.98),
+        options={"xatol": 0.02},
     )
+    return pivot + best.x * (theta - pivot)
+
+
+class _Log:
+    """The rounds so far."""
+
+    def __init__(self, problem: DecisionProblem) -> None:
+        self.problem, self.began = problem, perf_counter()
+        self.history: list[Iteration] = []
+        self.solves: list[Result] = []
+
+    def record(self, theta: Array) -> float:
+        point, seconds = self.problem.at(theta), perf_counter() - self.began
+        self.history.append(Iteration(len(self.history), seconds, point.objective, point.violation))
+        return point.objective
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.solves) and self.solves[-1].status in _FAILURES
+
+    @property
+    def is_closing_in(self) -> bool:
+        """Whether the last two rounds have halved the violation."""
+        violations = [line.violation for line in self.history]
+        return min(violations[-2:]) < min(violations[:-2]) / 2
+
+    def conclude(self, theta: Array, status: Status, caveat: str | None = None) -> DecisionResult:
+        point = self.problem.at(theta)
+        cause = self.solves[-1].details.get("cause") if self.has_failed else None
+        return DecisionResult(
+            theta=theta,
+            status=status,
+            objective=point.objective,
+            eta=point.achieved_eta,
+            violation=point.violation,
+            multipliers={},
+            history=self.history,
+            seconds=perf_counter() - self.began,
+            original_theta=None,
+            details={"solves": self.solves, "caveat": caveat, "cause": cause},
+        )
 
 
 def _is_met(problem: DecisionProblem, theta: Array) -> bool:

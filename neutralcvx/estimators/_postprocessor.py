@@ -217,6 +217,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         y = column_or_1d(y, warn=True)
         check_aligned("X", X, y=y)
+        if len(y) == 0:
+            raise ValueError("X and y have no rows.")
         if y.dtype.kind in "fc":
             check_finite("y", y)
         encode_labels("y", y)

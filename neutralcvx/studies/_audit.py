@@ -20,7 +20,7 @@ from neutralcvx.studies._audit_intervals import (
     rates_and_ratios,
 )
 from neutralcvx.studies._audit_report import Audit, list_some, tidy
-from neutralcvx.viewpoints._values import DiscreteViewpoint, given_groups, screen_groups
+from neutralcvx.viewpoints._values import DiscreteViewpoint, given_groups, screen_columns
 
 _SMALL_GROUP = 30
 _UNDEFINED = Interval(np.nan, np.nan, np.nan)
@@ -102,8 +102,9 @@ def audit(
         raise ValueError('pos_label does not apply to kind="continuous".')
     n_rows = len(_row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
+    counts = weight if weights_are_counts else np.sign(weight)  # of observations
     viewpoint, truth, against = _read_viewpoint(
-        sensitive_features, sensitive_proba, viewpoint_noise, weight
+        sensitive_features, sensitive_proba, viewpoint_noise, weight, counts
     )
     if kind == "continuous":
         outcome, classes = check_finite("y_pred", y_pred)[:, None], None
@@ -144,7 +145,7 @@ def _noting(report: Audit, *caveats: str) -> Audit:
 
 
 def _read_viewpoint(
-    features: Table, proba: Table, noise: float | None, weight: Array
+    features: Table, proba: Table, noise: float | None, weight: Array, counts: Array
 ) -> tuple[DiscreteViewpoint, Array | None, str]:
     """The groups, the one-hot true labels that check them if there are any, and a description."""
     if noise is not None:
@@ -155,13 +156,18 @@ def _read_viewpoint(
             )
         values = check_finite("sensitive_features", features)
         return _quartiles(values, weight), None, "a continuous viewpoint"
-    against = "group labels" if proba is None else "group probabilities"
     if features is None or proba is None:
-        return screen_groups(given_groups(features, proba), weight), None, against
-    named, columns = match_labels(features, DiscreteViewpoint.from_proba(proba))
-    viewpoint = screen_groups(named, weight)
-    kept = [named.groups.index(group) for group in viewpoint.groups]
-    if impossible := [named.groups[c] for c in np.setdiff1d(columns[weight > 0], [-1, *kept])]:
+        viewpoint, columns = given_groups(features, proba), None
+    else:
+        viewpoint, columns = match_labels(features, DiscreteViewpoint.from_proba(proba))
+    groups, present = viewpoint.groups, counts > 0
+    n_members, spread = counts @ (viewpoint.proba > 0), np.ptp(viewpoint.proba[present], axis=0)
+    kept = np.flatnonzero(screen_columns(viewpoint.name, groups, n_members, spread))
+    viewpoint = DiscreteViewpoint(viewpoint.proba[:, kept], [groups[column] for column in kept])
+    against = "group labels" if proba is None else "group probabilities"
+    if columns is None:
+        return viewpoint, None, against
+    if impossible := [groups[column] for column in np.setdiff1d(columns[present], [-1, *kept])]:
         raise ValueError(
             f"Some rows are labelled {list_some(impossible)}, but sensitive_proba is 0 for that "
             "group in every row. Check that its columns are named after the right groups."

@@ -1,0 +1,182 @@
+"""Neutral decisions beside fairlearn's, from the same logistic regression on the same folds.
+
+With "true" groups a method learns from the true sex. With "imputed" groups it has only a model of
+sex: ours take its probabilities, and fairlearn, which needs labels, its likeliest group. All are
+scored on held-out rows against the true sex.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import metadata, util
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from experiments import SEED, Run
+from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
+from neutralcvx.metrics import calders_verwer_score, eta_hat
+from neutralcvx.studies import make_folds
+from neutralcvx.studies._folds import Rows
+from neutralcvx.studies._paper_problems import LOADERS
+
+QUICK_ROWS = 1000
+ETAS = [0.002, 0.02, 0.05, 0.1, 0.17]
+DIFFERENCE_BOUNDS = [0.005, 0.015, 0.03, 0.06]
+N_DRAWS = 20
+
+# Each method is fitted, and returns a function that gives each row's chance of being selected.
+Selector = Callable[[Rows], np.ndarray]
+
+
+def base_model() -> LogisticRegression:
+    """The fastest of scikit-learn's solvers on the Dutch Census, for every method alike."""
+    return LogisticRegression(solver="newton-cholesky")
+
+
+def labels(rows: Rows, groups: str) -> np.ndarray:
+    """The group labels that a method may see."""
+    return rows.groups if groups == "true" else rows.imputed
+
+
+def viewpoint(rows: Rows, groups: str) -> dict[str, np.ndarray]:
+    """The viewpoint that a method of ours may see."""
+    if groups == "true":
+        return {"sensitive_features": rows.groups}
+    return {"sensitive_proba": rows.group_proba}
+
+
+def unconstrained(train: Rows, groups: str, value: float) -> Selector:
+    """The base model."""
+    model = base_model().fit(train.X, train.y)
+    return lambda rows: model.predict(rows.X)
+
+
+def linear_model(train: Rows, groups: str, eta: float) -> Selector:
+    """One linear model, which predicts from X alone."""
+    model = NeutralLogisticRegression(eta=eta, constrain="decisions")
+    model.fit(train.X, train.y, **viewpoint(train, groups))
+    return lambda rows: model.predict(rows.X)
+
+
+def post_processor(train: Rows, groups: str, eta: float) -> Selector:
+    """The rule on a model of sex, which it learns itself if it has the true groups."""
+    if groups == "imputed":
+        return post_processor_on_groups(train, groups, eta)
+    model = NeutralPostProcessor(base_model(), viewpoint=base_model(), eta=eta)
+    model.fit(train.X, train.y, sensitive_features=train.groups)
+    return lambda rows: model.predict(rows.X)
+
+
+def post_processor_on_groups(train: Rows, groups: str, eta: float) -> Selector:
+    """The rule on the viewpoint as it is given, which it needs again to predict."""
+    model = NeutralPostProcessor(base_model(), eta=eta)
+    model.fit(train.X, train.y, **viewpoint(train, groups))
+    return lambda rows: model.predict(rows.X, **viewpoint(rows, groups))
+
+
+def exponentiated_gradient(train: Rows, groups: str, bound: float) -> Selector:
+    """A lottery over classifiers, scored by its expectation so that no draw adds noise."""
+    from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+
+    model = ExponentiatedGradient(base_model(), DemographicParity(difference_bound=bound))
+    model.fit(train.X, train.y, sensitive_features=labels(train, groups))
+    chances = model.weights_[model.weights_ > 0]
+    return lambda rows: sum(p * model.predictors_[i].predict(rows.X) for i, p in chances.items())
+
+
+def threshold_optimizer(train: Rows, groups: str, value: float) -> Selector:
+    """Randomised thresholds for exact parity, averaged over draws. It needs a group to predict."""
+    from fairlearn.postprocessing import ThresholdOptimizer
+
+    model = ThresholdOptimizer(estimator=base_model(), predict_method="predict_proba")
+    model.fit(train.X, train.y, sensitive_features=labels(train, groups))
+
+    def select(rows: Rows) -> np.ndarray:
+        given = labels(rows, groups)
+        draws = [
+            model.predict(rows.X, sensitive_features=given, random_state=SEED + draw)
+            for draw in range(N_DRAWS)
+        ]
+        return np.mean(draws, axis=0)
+
+    return select
+
+
+METHODS: dict[str, tuple[Callable[[Rows, str, float], Selector], list[float]]] = {
+    "NeutralPostProcessor": (post_processor, ETAS),
+    "one linear model": (linear_model, ETAS),
+    "ExponentiatedGradient": (exponentiated_gradient, DIFFERENCE_BOUNDS),
+    "NeutralPostProcessor (needs the group)": (post_processor_on_groups, ETAS),
+    "ThresholdOptimizer (needs the group)": (threshold_optimizer, [0.0]),
+    "unconstrained": (unconstrained, [np.inf]),
+}
+
+
+@lru_cache(maxsize=1)
+def folds_of(data: str, quick: bool) -> list[tuple[Rows, Rows]]:
+    """Five folds of a data set, or two of its sample."""
+    bunch = LOADERS[data]()
+    rows = bunch.data.sample(QUICK_ROWS, random_state=SEED).index if quick else bunch.data.index
+    return make_folds(
+        bunch.data.loc[rows],
+        bunch.target.loc[rows],
+        sensitive_features=bunch.sensitive_features.loc[rows],
+        n_splits=2 if quick else 5,
+        random_state=SEED,
+    )
+
+
+def scores(selected: np.ndarray, y: np.ndarray, sex: np.ndarray) -> dict[str, float]:
+    """The expected accuracy, η̂ and signed difference in selection rates of the decisions."""
+    chances = np.clip(selected, 0, 1).astype(float)
+    against = {"sensitive_features": sex, "kind": "probabilities"}
+    return {
+        "accuracy": np.mean(np.where(y == 1, chances, 1 - chances)),
+        "eta_hat": eta_hat(y, chances, **against),
+        "rate_difference": calders_verwer_score(y, chances, **against),
+    }
+
+
+def cross_validate(data: str, setting: tuple[str, str, float], quick: bool) -> pd.DataFrame:
+    """One method at one setting: a row for each fold, and one for all held-out rows pooled."""
+    method, groups, value = setting
+    held_out = {
+        fold: (METHODS[method][0](train, groups, value)(test), test.y, test.groups)
+        for fold, (train, test) in enumerate(folds_of(data, quick))
+    }
+    pooled = tuple(map(np.concatenate, zip(*held_out.values(), strict=True)))
+    rows = [{"fold": key} | scores(*part) for key, part in {**held_out, "pooled": pooled}.items()]
+    return pd.DataFrame(rows).assign(method=method, groups=groups, value=value)
+
+
+def time_fits(data: str, method: str, quick: bool) -> list[dict[str, Any]]:
+    """Seconds to fit with true groups on the first three folds, at the second tightest setting."""
+    fit, values = METHODS[method]
+    value, rows = values[:2][-1], []
+    for fold, (train, _) in enumerate(folds_of(data, quick)[: 1 if quick else 3]):
+        began = perf_counter()
+        fit(train, "true", value)
+        rows.append({"value": value, "fold": fold, "seconds": perf_counter() - began})
+    return rows
+
+
+def study(run: Run) -> None:
+    """Write the tables decisions and decision_times."""
+    if util.find_spec("fairlearn") is None:
+        run.left_out["fairlearn"] = "the decisions study. Install neutralcvx[fairlearn] for it."
+        return
+    version = metadata.version("fairlearn")
+    settings = [
+        (method, groups, value)
+        for method, (fit, values) in METHODS.items()
+        for groups in (["true"] if fit is post_processor_on_groups else ["true", "imputed"])
+        for value in (values[:2][-1:] if run.quick else values)
+    ]
+    grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}
+    table = run.sweep(cross_validate, grid | {"setting": settings}).drop(columns="setting")
+    run.write("decisions", table.assign(version_fairlearn=version), by="data")
+    times = run.sweep(time_fits, grid | {"method": list(METHODS)}, timed=True)
+    run.write("decision_times", times.assign(version_fairlearn=version), by="data")
