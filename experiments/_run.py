@@ -130,13 +130,9 @@ class Run:
 
     @cached_property
     def _code(self) -> str:
-        """A hash of the package, the study and the files that studies share."""
-        here = Path(__file__).parent
-        sources = [
-            *sorted(Path(neutralcvx.__file__).parent.rglob("*.py")),
-            *sorted(here.glob("_*.py")),
-            *here.glob(f"{self.name}.py"),
-        ]
+        """A hash of the package and of all the studies, since one may import another."""
+        folders = (Path(neutralcvx.__file__).parent, Path(__file__).parent)
+        sources = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
         return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
     @cached_property

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from experiments import Run
+from experiments import SEED, Run
 from neutralcvx import NeutralLinearRegression
 from neutralcvx.datasets import load_housing
+from neutralcvx.solvers import SCP, MultiStart, Shor
 
 ETAS = [1.0, 3.0, 10.0, np.inf]
 # The paper leaves both noise levels open: each model's own residual, or β = β_v = 1.
 NOISES = {"residual": None, "unit": 1.0}
+SOLVERS = {"SCP": SCP(), "SCP, 10 starts": MultiStart(random_state=SEED), "Shor": Shor()}
 
 
 def fit(noise: str, eta: float, solver: str) -> tuple[Any, pd.DataFrame]:
@@ -23,7 +25,7 @@ def fit(noise: str, eta: float, solver: str) -> tuple[Any, pd.DataFrame]:
         viewpoint=LinearRegression(),
         target_noise=NOISES[noise],
         viewpoint_noise=NOISES[noise],
-        solver=solver,
+        solver=SOLVERS[solver],
     ).fit(housing.data, housing.target, sensitive_features=housing.sensitive_features)
     rows = {
         "target": housing.target,
@@ -56,7 +58,8 @@ def predict(noise: str, eta: float) -> pd.DataFrame:
 def study(run: Run) -> None:
     """Write the tables housing and housing_points."""
     grid = {"noise": list(NOISES), "eta": [10.0, np.inf] if run.quick else ETAS}
-    run.write("housing", run.sweep(summarise, grid | {"solver": ["SCP"]}))
+    solvers = ["SCP"] if run.quick else ["SCP", "SCP, 10 starts"]
+    run.write("housing", run.sweep(summarise, grid | {"solver": solvers}))
     run.write("housing_points", run.sweep(predict, grid))
     if run.includes("shor"):
         grid["noise"] = ["residual"] if run.quick else list(NOISES)

@@ -18,7 +18,8 @@ _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": "$<$", ">": "$>$", "η": r"$\eta$", "λ": r"$\lambda$", "β": r"$\beta$"},
+        **{"<": "$<$", ">": "$>$", "|": "$|$"},
+        **{"η": r"$\eta$", "λ": r"$\lambda$", "β": r"$\beta$"},
         **{"±": r"$\pm$", "−": "$-$", "≤": r"$\le$", "–": "--"},
     }
 )

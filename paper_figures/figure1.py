@@ -25,6 +25,9 @@ def draw(folders: Folders) -> None:
         if name.endswith("(Shor)"):
             # These lie on SCP's curves, which should show through.
             style |= {"linestyle": "none", "fillstyle": "none", "markersize": 7.5}
+        elif name in ("LR", "Lipschitz"):
+            # These often share a spot with LRns.
+            style |= {"fillstyle": "none", "markersize": 12}
     folders.save(tradeoffs(table, ["npi", "eta_hat"], styles), "figure1")
     hidden = table[table["case"] == 2]
     folders.save(tradeoffs(hidden, ["npi_imputed", "eta_hat_imputed"], styles), "figure1_imputed")

@@ -52,7 +52,7 @@ def plot_tradeoff(
         )
         look = {"markersize": 4.5, "linewidth": 1.3}
         if len(mean) == 1:
-            style = {**style, "markersize": 7, "linestyle": "none", "zorder": 3}
+            style = {"markersize": 7, **style, "linestyle": "none", "zorder": 3}
         ax.plot(mean[x], mean[y], label=literal(name), markevery=marked, **{**look, **style})
         repaired = mean[settings["repaired"].agg(lambda flags: flags.eq(True).any()).astype(bool)]
         if len(repaired):

@@ -24,9 +24,9 @@ _DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 # Variants of one method share a colour.
 _LOOKS = {
     **dict.fromkeys(["SCP", "SCP, ECOS", "VN", "modelled"], (0, 0, 0)),
-    **dict.fromkeys(["Shor", "VN (Shor)"], (1, 1, 1)),
-    **dict.fromkeys(["VN on labels", "observed"], (5, 4, 2)),
-    "SLSQP": (2, 2, 2),
+    **dict.fromkeys(["Shor", "VN (Shor)", "imputed"], (1, 1, 1)),
+    **dict.fromkeys(["SLSQP", "observed"], (2, 2, 2)),
+    "VN on labels": (5, 4, 2),
     "SCP, Clarabel": (5, 4, 1),
     "SCP exact, ECOS": (3, 3, 3),
     "SCP exact, Clarabel": (7, 5, 4),
@@ -35,10 +35,10 @@ _LOOKS = {
     "CV2NB": (7, 7, 0),
     "Lipschitz": (4, 8, 3),
     "Lipschitz + parity": (4, 9, 3),
-    "LR": (6, 6, 0),
+    "LR": (6, 10, 0),
     "LRns": (6, 5, 0),
     "NB": (3, 3, 0),
-    "NBns": (3, 10, 0),
+    "NBns": (3, 6, 0),
 }
 
 _AXIS_LABELS = {
