@@ -153,7 +153,7 @@ class NeutralModel(LinearModel, ABC):
     ) -> Result:
         solver = as_solver(self.solver)
         if isinstance(solver, SCP) and start is not None and previous is not None:
-            return solver.resume(problem, start, previous)
+            return solver._resume(problem, start, previous)
         return solver.solve(problem, start)
 
     def _store(self, problem: Any, result: Result) -> None:

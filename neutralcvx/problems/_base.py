@@ -142,6 +142,10 @@ class Problem(ABC):
         """A neutral θ from which to start."""
         return self.constant()
 
+    def coarse(self) -> "Problem | None":
+        """A far cheaper problem with nearly the same optimum, if there is one, to start from."""
+        return None
+
     def random_start(self, generator: np.random.Generator) -> Array:
         """A θ in a random direction from the constant model, at a `step_length` of 0.5 to 4."""
         direction = generator.normal(size=self.n_params)
@@ -170,7 +174,8 @@ class Problem(ABC):
 
     def unconstrained_fit(self) -> Array:
         """The θ that minimises the objective alone, by Newton's method with backtracking."""
-        point, radius = self.at(self.constant()), 2.0
+        coarse, radius = self.coarse(), 2.0
+        point = self.at(self.constant() if coarse is None else coarse.unconstrained_fit())
         for iteration in range(100):
             curvature = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=iteration < 10)
             step = -curvature.solve(point.gradient[:, None])[:, 0]

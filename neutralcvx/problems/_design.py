@@ -68,11 +68,13 @@ class Design:
         if not sparse.issparse(self._X):
             return StandardisedDesign(self.to_array()).grams(row_weights)
         grams = np.empty((len(row_weights), len(self._scale) + 1, len(self._scale) + 1))
-        centre = self._centre / self._scale
+        centre, by_column = self._centre / self._scale, self._X.T.tocsr()
+        structure = by_column.indices, by_column.indptr
         for gram, weight, sums in zip(
             grams, row_weights, self.weighted_sums(row_weights), strict=True
         ):
-            raw = (self._X.T @ self._X.multiply(weight[:, None]).tocsr()).toarray()
+            weighted = (by_column.data * weight[by_column.indices], *structure)
+            raw = (sparse.csr_array(weighted, shape=by_column.shape) @ self._X).toarray()
             cross = np.outer(sums[:-1] + sums[-1] * centre / 2, centre)
             gram[:-1, :-1] = raw / np.outer(self._scale, self._scale) - cross - cross.T
             gram[-1] = gram[:, -1] = sums

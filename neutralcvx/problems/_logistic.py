@@ -15,16 +15,15 @@ from neutralcvx._validation import check_number
 from neutralcvx.problems import _softmax
 from neutralcvx.problems._columns import Columns, build_columns
 from neutralcvx.problems._curvature import MAX_DENSE_PARAMS
-from neutralcvx.problems._design import Scaling
 from neutralcvx.problems._linear import LinearProblem, Links, read_arguments
 from neutralcvx.problems._logistic_point import LogisticPoint
-from neutralcvx.problems._rows import Block, Rows, measure_columns
+from neutralcvx.problems._rows import Block, Rows
+from neutralcvx.problems._samples import ENOUGH_ROWS, survey
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
 from neutralcvx.viewpoints._values import DeferredGroups, Viewpoint, encode_labels
 
 MAX_CLASSES = 100
 _SMALL_HESSIAN = 2e7  # multiplications below which an exact Hessian costs next to nothing
-_SKETCH_ROWS_PER_COLUMN = 200
 
 
 class LogisticProblem(LinearProblem):
@@ -84,9 +83,16 @@ class LogisticProblem(LinearProblem):
         self._columns: Columns
         store = self._store_partitions if is_dask(X) else self._store
         store(X, y, sensitive_features, sensitive_proba, viewpoints, sample_weight)
-        self._scaling, variance = measure_columns(self._rows, 4 / (self.C * self._total_weight))
+        n_classes, n_features = len(self.classes), self._n_features
+        size = (n_classes - 1) * (n_features + 1)
+        self._scaling, sketch, self._pilot = survey(
+            self._rows,
+            4 / (self.C * self._total_weight),
+            with_samples=size <= MAX_DENSE_PARAMS and self._n_rows * size**2 > _SMALL_HESSIAN,
+        )
+        # The rows that rough Hessians use, and their scaling unless they are standardised.
+        self._rough_rows = (self._rows, self._scaling) if sketch is None else (sketch, None)
 
-        n_classes, n_features = len(self.classes), len(variance)
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         # The rows of coef_ as combinations of the rows of θ. The penalty makes them sum to 0, and
         # saying so keeps the Hessian regular. The user's terms may want them otherwise.
@@ -99,7 +105,6 @@ class LogisticProblem(LinearProblem):
         self.n_params = self._shape[0] * self._shape[1]
         ridge = np.append(1 / (self.C * self._total_weight * self._scaling.scale**2), 0)
         self._ridge = np.tile(ridge, self._shape[0])
-        self._rough_rows = self._choose_rough_rows()
         if has_user_terms:
             self.user_terms = UserTerms(
                 coef_constraints, coef_penalty, self.cvxpy_coef, self.n_params
@@ -122,7 +127,8 @@ class LogisticProblem(LinearProblem):
         check_classes(self.classes)
         codes = np.maximum(np.cumsum(shares > 0) - 1, 0).astype(np.int8)[codes]
         self._columns, viewpoint = build_columns(viewpoints, weight)
-        self._rows, self._n_rows = Rows(Block(X, weight, codes, viewpoint).split()), len(y)
+        self._rows = Rows(Block(X, weight, codes, viewpoint).split())
+        self._n_rows, self._n_features = X.shape
 
     def _store_partitions(
         self, X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table
@@ -134,7 +140,7 @@ class LogisticProblem(LinearProblem):
             raise ValueError("With a Dask array, pass sensitive_features or sensitive_proba.")
         self._rows, self.classes, totals, self._columns = read_partitions(X, y, viewpoint, weight)
         check_classes(self.classes)
-        self._n_rows, self._total_weight = len(X), totals.sum()
+        (self._n_rows, self._n_features), self._total_weight = X.shape, totals.sum()
         self.class_shares = totals / self._total_weight
 
     def _point(self, theta: Array) -> LogisticPoint:
@@ -145,6 +151,18 @@ class LogisticProblem(LinearProblem):
         log_shares = np.log(self.class_shares)
         intercept = log_shares - log_shares.mean() if len(log_shares) > 2 else np.diff(log_shares)
         return self.parameters(np.zeros((len(intercept), self._shape[1] - 1)), intercept)
+
+    def coarse(self) -> "LogisticProblem | None":
+        """The problem on the pilot sample, if that has enough of every class and group."""
+        if self._pilot is None or self._columns.continuous or self.user_terms is not None:
+            return None
+        class_shares, shares, n_rows = self._pilot.sum(_shares, len(self.classes))
+        if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:
+            return None
+        other = self.with_eta(self.eta)
+        other._rows, other._n_rows, other._pilot = self._pilot, n_rows, None
+        other.class_shares, other._columns = class_shares, Columns(self._columns.groups, shares)
+        return other
 
     def _constant_loss(self) -> float:
         return float(entr(self.class_shares).sum())
@@ -222,15 +240,6 @@ class LogisticProblem(LinearProblem):
         """The ceiling on the ratios, then the floor if there is one."""
         return np.array([1 + self.eta] + ([self.min_ratio] if self.min_ratio else []))
 
-    def _choose_rough_rows(self) -> tuple[Rows, Scaling | None]:
-        """The rows that rough Hessians use and their scaling, None if they are standardised."""
-        is_small = self._n_rows * self.n_params**2 < _SMALL_HESSIAN
-        if not is_small and self.n_params <= MAX_DENSE_PARAMS:
-            n_wanted = max(_SKETCH_ROWS_PER_COLUMN * self._shape[1], 10_000)
-            if (sketch := self._rows.sketch(self._scaling, n_wanted)) is not None:
-                return sketch, None
-        return self._rows, self._scaling
-
 
 def check_classes(classes: Array) -> None:
     """Refuse a target with one class, or with too many."""
@@ -245,6 +254,11 @@ def check_classes(classes: Array) -> None:
 
 def _check_floor(min_ratio: float | None) -> float | None:
     return None if min_ratio is None else check_number("min_ratio", min_ratio, high=1, ends="[]")
+
+
+def _shares(block: Block, n_classes: int) -> tuple[Array, Array, int]:
+    by_class = np.bincount(block.target, block.weight, n_classes)
+    return by_class, block.viewpoint @ block.weight, len(block.weight)
 
 
 def _lightest_row(block: Block) -> tuple[list[float]]:

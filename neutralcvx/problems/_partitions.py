@@ -71,8 +71,10 @@ class DaskRows(Rows):
         rows = (task.compute() for task in _on_each(self._parts, _weighted_row))
         return next(row for row in rows if row is not None)
 
-    def sketch(self, *_: Any) -> None:
-        """There is none: its rows would have to travel."""
+    @property
+    def are_dense_and_local(self) -> bool:
+        """They are not: a sample would have to travel."""
+        return False
 
 
 def _weighted_row(rows: Rows) -> Array | None:

@@ -97,19 +97,10 @@ class Rows:
         stack = partial(sparse.vstack, format="csr") if sparse.issparse(inputs[0]) else np.vstack
         return Block(stack(inputs), np.hstack(weight), np.hstack(target), np.hstack(viewpoint))
 
-    def sketch(self, scaling: Scaling, n_wanted: int) -> "Rows | None":
-        """About `n_wanted` standardised float32 rows whose weighted sums estimate those of all.
-
-        A row is kept with a probability that grows with its squared length, and is reweighted.
-        So the few rows of a rare category, which alone give it curvature, are all kept.
-        """
-        if sparse.issparse(self.blocks[0].inputs):
-            return None
-        n_rows = sum(len(block.weight) for block in self.blocks)
-        if n_rows <= 1.5 * n_wanted:
-            return self.map(_standardise, scaling)
-        kept = [_standardise(_thin(block, scaling, n_wanted), scaling) for block in self.blocks]
-        return Rows(Rows(kept).gather().split())
+    @property
+    def are_dense_and_local(self) -> bool:
+        """Whether rows can be sampled cheaply."""
+        return not sparse.issparse(self.blocks[0].inputs)
 
 
 def heaviest_row(block: Block) -> Array | None:
@@ -117,19 +108,6 @@ def heaviest_row(block: Block) -> Array | None:
     if sparse.issparse(block.inputs):
         return None
     return np.array(block.inputs[block.weight.argmax()], dtype=np.float64)
-
-
-def _standardise(block: Block, scaling: Scaling) -> Block:
-    return block._replace(inputs=block.design(scaling).to_array(np.float32))
-
-
-def _thin(block: Block, scaling: Scaling, n_wanted: int) -> Block:
-    deviations = block.inputs - scaling.centre
-    lengths = np.square(deviations, out=deviations) @ scaling.scale**-2
-    chance = np.minimum(n_wanted * block.weight * (0.25 + 0.75 * lengths / len(scaling.scale)), 1)
-    # A fixed seed: the sketch shapes only the path to the optimum, which should be repeatable.
-    kept = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-    return block.select(kept)._replace(weight=block.weight[kept] / chance[kept])
 
 
 def measure_columns(rows: Rows, ridge: float) -> tuple[Scaling, Array]:
@@ -141,18 +119,23 @@ def measure_columns(rows: Rows, ridge: float) -> tuple[Scaling, Array]:
     # Moments around an actual row lose no precision to an offset, and are 0 for a constant column.
     anchor = rows.first_row()
     mean, mean_square = rows.sum(_moments, anchor)
-    if not np.isfinite(mean_square).all():
-        columns = np.flatnonzero(~np.isfinite(mean_square))
-        raise ValueError(
-            f"Input X contains NaN, infinity or a value too large to square, in {len(columns)} "
-            f"column(s) (the first at position {columns[0]}). Fill or drop those values."
-        )
+    refuse_nonfinite(mean_square)
     variance = mean_square - mean**2
     varies = variance > 1e-14 * mean_square
     centre = mean if anchor is None else mean + anchor
     scale = np.where(varies, np.sqrt(np.abs(variance) + ridge), np.maximum(np.abs(centre), 1))
     has_offsets = bool((np.abs(centre) > 1e3 * scale).any())
     return Scaling(centre, scale, has_offsets), np.where(varies, variance, 0.0)
+
+
+def refuse_nonfinite(column_sums: Array) -> None:
+    """Raise if a sum over each column shows that X has a missing or infinite value."""
+    columns = np.flatnonzero(~np.isfinite(column_sums))
+    if len(columns):
+        raise ValueError(
+            f"Input X contains NaN, infinity or a value too large to square, in {len(columns)} "
+            f"column(s) (the first at position {columns[0]}). Fill or drop those values."
+        )
 
 
 def _moments(block: Block, anchor: Array | None) -> tuple[Array, Array]:

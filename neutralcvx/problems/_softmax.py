@@ -59,11 +59,15 @@ class Constraints(NamedTuple):
 
 def softmax(scores: Array) -> tuple[Array, Array]:
     """Probabilities (n_classes, n) and log Σ exp (n,), from scores (n_classes − 1, n)."""
-    top = np.maximum(scores.max(axis=0), 0)
     proba = np.empty((len(scores) + 1, scores.shape[1]))
-    np.negative(top, out=proba[0])
-    np.subtract(scores, top, out=proba[1:])
-    np.exp(np.maximum(proba, _LOWEST_EXPONENT, out=proba), out=proba)
+    if np.abs(scores).max(initial=0) < -_LOWEST_EXPONENT / 2:
+        # Nothing can overflow, so no shift is needed, and class 0 needs no exponential.
+        top, proba[0] = 0.0, 1.0
+        np.exp(scores, out=proba[1:])
+    else:
+        top = np.maximum(scores.max(axis=0), 0)
+        proba[0], proba[1:] = -top, scores - top
+        np.exp(np.maximum(proba, _LOWEST_EXPONENT, out=proba), out=proba)
     total = proba.sum(axis=0)
     proba /= total
     return proba, top + np.log(total)

@@ -62,9 +62,10 @@ class Solver(BaseEstimator, ABC):
         start: Array | None,
         callback: Callback | None,
         minimize: Callable[[Problem, Array, Record], Stop],
+        seconds_spent: float = 0.0,
     ) -> Result:
         self.check(problem)
-        log, ceiling = _Log(callback), problem.constant_objective
+        log, ceiling = _Log(callback, seconds_spent), problem.constant_objective
         if problem.needs_constant:
             start = problem.constant()
         start = self.default_start(problem) if start is None else _check_start(problem, start)
@@ -95,11 +96,11 @@ class _Interrupted(Exception):
 class _Log:
     """The history, the clock, and the best neutral point so far."""
 
-    def __init__(self, callback: Callback | None) -> None:
+    def __init__(self, callback: Callback | None, seconds_spent: float) -> None:
         self.history: list[Iteration] = []
         self.best: Array | None = None
         self._best_objective = np.inf
-        self._callback, self._began = callback, perf_counter()
+        self._callback, self._began = callback, perf_counter() - seconds_spent
 
     @property
     def seconds(self) -> float:

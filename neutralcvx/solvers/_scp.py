@@ -6,13 +6,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from sklearn.base import clone
 
 from neutralcvx._cones import ConeSolverError, solver_order
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, check_count, check_number
 from neutralcvx.problems import Point, Problem
 from neutralcvx.problems._base import ACCEPTED_VIOLATION, NO_IDS, NO_MULTIPLIERS
-from neutralcvx.solvers._base import Record, Solver, positive_multipliers
+from neutralcvx.solvers._base import Callback, Record, Solver, positive_multipliers
 from neutralcvx.solvers._full_step import (
     LOSS_MODELS,
     WORKING_SET,
@@ -44,7 +45,8 @@ class SCP(Solver):
         The cone solver; by default ECOS where it is installed. Clarabel takes over if it is
         absent or fails. `Result.details["cone_solvers"]` counts the steps that each one solved.
     tol : float
-        Converged once a step changes the objective by less than this, and ends neutral.
+        Converged once a step d has ½ dᵀH d below this, and ends neutral. That is about the
+        distance from the optimum, in the objective, before the step.
     max_iter : int
     """
 
@@ -71,7 +73,19 @@ class SCP(Solver):
         if problem.user_terms is not None:
             check_width(problem, self.loss)
 
-    def resume(self, problem: Problem, start: Array, previous: Result) -> Result:
+    def solve(
+        self, problem: Problem, start: Array | None = None, callback: Callback | None = None
+    ) -> Result:
+        """Solve the problem; see `Solver.solve`. Very many rows are started on a sample of them."""
+        coarse = problem.coarse() if start is None and self.loss == "quadratic" else None
+        if coarse is None:
+            return super().solve(problem, start, callback)
+        # A sample's optimum is about 1e-3 from the true one, so it needs no finer tolerance.
+        first = clone(self).set_params(tol=1e-4).solve(coarse)
+        search = partial(self._search, first.multipliers)
+        return self._run(problem, first.theta, callback, search, first.seconds)
+
+    def _resume(self, problem: Problem, start: Array, previous: Result) -> Result:
         """Solve from `start`, with the multipliers of a nearby problem's result."""
         return self._run(problem, start, None, partial(self._search, previous.multipliers))
 
@@ -139,7 +153,8 @@ class _Search:
         self.penalty = total if is_elastic else max(2 * total, total + self.penalty / 2)
         self.recent.append((point.total_objective, _excess(point)))
         decrease = self.penalty * (_excess(point) - step.slack) - step.model_change
-        is_last = max(step.energy, abs(decrease)) <= tol
+        # With the exact loss a step can be short only because the trust region is.
+        is_last = step.energy <= tol and (self.curvature is not None or abs(decrease) <= tol)
 
         length = self.problem.step_length(step.direction) if step.energy > 1e-7 else 0.0
         fraction = self.radius / max(length, self.radius)
