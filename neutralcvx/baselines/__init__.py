@@ -4,11 +4,14 @@ from neutralcvx.baselines._lipschitz import LipschitzClassifier
 from neutralcvx.baselines._logistic import LogisticBaseline
 from neutralcvx.baselines._naive_bayes import NaiveBayesBaseline, TwoNaiveBayes
 from neutralcvx.baselines._prejudice_remover import PrejudiceRemover
+from neutralcvx.baselines._surrogates import SurrogateLinearRegression, SurrogateLogisticRegression
 
 __all__ = [
     "LipschitzClassifier",
     "LogisticBaseline",
     "NaiveBayesBaseline",
     "PrejudiceRemover",
+    "SurrogateLinearRegression",
+    "SurrogateLogisticRegression",
     "TwoNaiveBayes",
 ]
