@@ -5,7 +5,8 @@ probability of one class and g that of one group. So a row's influence on it is 
 c₀₀ + c₁₀ f + c₀₁ g + c₁₁ f g, and its variance follows from the sums Σ w² fᵃ gᵇ.
 
 That variance is 0 for a group in which nobody is selected. As in Agresti and Coull's interval for
-a proportion, z² / 2 imaginary rows are therefore first put in each corner of (f, g).
+a proportion, it is therefore computed again with z² / 2 imaginary rows in each corner of (f, g).
+Those rows pull a very large ratio towards 1, so the interval spans both results.
 """
 
 from dataclasses import dataclass
@@ -18,8 +19,6 @@ from scipy.special import entr, kl_div
 
 from neutralcvx._ratios import ratios_from_joint
 from neutralcvx._typing import Array
-
-_POWERS = np.arange(3)
 
 
 class Interval(NamedTuple):
@@ -72,46 +71,59 @@ def tail_probability(confidence: float, n_intervals: int) -> float:
 
 def rates_and_ratios(sample: Sample, confidence: float) -> tuple[Interval, Interval]:
     """Pr(y | v) and Pr(y, v) / (Pr(y) Pr(v)), each of shape (n_classes, n_groups)."""
-    observed = sample.joint
-    z = stats.norm.isf(tail_probability(confidence, observed.size))
-    sums, squares = _padded_moments(sample, n_imaginary=z**2 / 2)
-    (_, group), (target, joint) = sums[:2, :2] / sums[0, 0]
-
-    def interval(estimate: Array, centre: Array, influence: Array, ceiling: float) -> Interval:
-        corners = list(product((0, 1), repeat=2))
-        variance = sum(
-            influence[a, b] * influence[c, d] * squares[a + c, b + d]
-            for (a, b), (c, d) in product(corners, repeat=2)
-        )
-        margin = z * np.sqrt(np.maximum(variance, 0)) / sums[0, 0]
-        low, high = np.maximum(centre - margin, 0), np.minimum(centre + margin, ceiling)
-        return Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
-
-    rate, ratio, zero = joint / group, joint / (group * target), np.zeros_like(joint)
-    on_rate = np.array([[zero, -rate / group], [zero, 1 / group]])
-    on_ratio = np.array([[ratio, -ratio / group], [-ratio / target, 1 / (group * target)]])
+    joint = sample.joint
+    z = stats.norm.isf(tail_probability(confidence, joint.size))
+    moments = _moments(sample)
+    padded = moments + z**2 / 2 * _imaginary_moments(sample)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a class may never be predicted
+        limits = np.concatenate([_limits(moments, z), _limits(padded, z)])
+    low, high = np.maximum(limits.min(axis=0), 0), limits.max(axis=0)
     return (
-        interval(observed / observed.sum(axis=0), rate, on_rate, 1.0),
-        interval(ratios_from_joint(observed), ratio, on_ratio, np.inf),
+        Interval(joint / joint.sum(axis=0), low[0], np.minimum(high[0], 1)),
+        Interval(ratios_from_joint(joint), low[1], high[1]),
     )
 
 
-def _padded_moments(sample: Sample, n_imaginary: float) -> tuple[Array, Array]:
-    """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ with the imaginary rows, of shape (3, 3, n_classes, n_groups)."""
+def _limits(moments: Array, z: float) -> Array:
+    """Estimate ∓ z standard errors, by (low or high, rate or ratio, class, group)."""
+    sums, squares = moments
+    (_, group), (target, joint) = sums[:2, :2] / sums[0, 0]
+    rate, ratio, zero = joint / group, joint / (group * target), np.zeros_like(joint)
+    influence = {
+        (0, 0): np.array([zero, ratio]),
+        (0, 1): np.array([-rate / group, -ratio / group]),
+        (1, 0): np.array([zero, -ratio / target]),
+        (1, 1): np.array([1 / group, 1 / (group * target)]),
+    }
+    variance = sum(
+        influence[a, b] * influence[c, d] * squares[a + c, b + d]
+        for (a, b), (c, d) in product(influence, repeat=2)
+    )
+    margin = z * np.sqrt(np.maximum(variance, 0)) / sums[0, 0]
+    return np.array([rate, ratio]) + np.array([-margin, margin])
+
+
+def _moments(sample: Sample) -> Array:
+    """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ, of shape (2, 3, 3, n_classes, n_groups)."""
     f, g = sample.outcome, sample.membership
-    sums, squares = (
-        np.array([[(f.T**a * weight) @ g**b for b in _POWERS] for a in _POWERS])
-        for weight in (sample.weight, sample.weight_squared)
+    return np.array(
+        [
+            [[(f.T**a * weight) @ g**b for b in range(3)] for a in range(3)]
+            for weight in (sample.weight, sample.weight_squared)
+        ]
     )
-    for extreme, side in ((g.max(axis=0), g), (g.min(axis=0), 1 - g)):
+
+
+def _imaginary_moments(sample: Sample) -> Array:
+    """`_moments` of four rows: f is 0 or 1, and g is the largest or the smallest that occurs."""
+    g, parts = sample.membership, []
+    for extreme, side in ((g.max(axis=0), g + 1e-12), (g.min(axis=0), 1 - g + 1e-12)):
         # An imaginary row weighs what a typical row on its side does.
-        side = side + 1e-12
         typical = (sample.weight_squared @ side) / (sample.weight @ side)
         # Σ fᵃ over f = 0 and f = 1 is 2, 1, 1.
-        corner = np.multiply.outer([2, 1, 1], extreme ** _POWERS[:, None])[:, :, None]
-        sums += n_imaginary * typical * corner
-        squares += n_imaginary * typical**2 * corner
-    return sums, squares
+        corner = np.multiply.outer([2, 1, 1], extreme ** np.arange(3)[:, None])[:, :, None]
+        parts.append([typical * corner, typical**2 * corner])
+    return np.sum(parts, axis=0)
 
 
 def group_means(sample: Sample, confidence: float) -> Interval:

@@ -1,0 +1,209 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, sparse
+from scipy.special import expit
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from neutralcvx import NeutralPostProcessor, Viewpoints
+from neutralcvx.datasets import load_adult, make_encoder
+from neutralcvx.estimators._decision_program import solve_program
+from neutralcvx.estimators._decision_search import DecisionTask
+from tests import definitions
+from tests.synthetic import make_data
+
+
+def frozen(X, y):
+    return FrozenEstimator(LogisticRegression().fit(X, y))
+
+
+def ratios(decisions, g, weight=None):
+    return definitions.ratios(definitions.one_hot(decisions), g, weight)
+
+
+def whole_program(f, g, weight, eta, floor):
+    """The optimum with one variable for each row and class."""
+    (n_rows, n_classes), weight = f.shape, weight / weight.sum()
+    relative = (g / (weight @ g)).T
+    loads = np.vstack([relative - 1 - eta, floor - relative]) * weight
+    return -optimize.linprog(
+        -(f.T * weight).ravel(),
+        A_ub=sparse.block_diag([loads] * n_classes),
+        b_ub=np.zeros(n_classes * len(loads)),
+        A_eq=sparse.hstack([sparse.eye_array(n_rows)] * n_classes),
+        b_eq=np.ones(n_rows),
+    ).fun
+
+
+@pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (2, 5), (4, 3)])
+@pytest.mark.parametrize("is_observed", [False, True])
+@pytest.mark.parametrize("floor", [0.0, 0.97])
+def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, floor):
+    data = make_data(n_rows=1500, n_features=8, n_classes=n_classes, n_groups=n_groups)
+    g = definitions.one_hot(data.groups) if is_observed else data.G
+    weight, base = np.random.default_rng(0).uniform(0.5, 2, 1500), frozen(data.X, data.y)
+    model = NeutralPostProcessor(base, eta=0.1, min_ratio=floor)
+    decisions = model.fit(data.X, data.y, weight, sensitive_proba=g).predict(
+        data.X, sensitive_proba=g
+    )
+    table, f = ratios(decisions, g, weight), base.predict_proba(data.X)
+    assert floor - 1e-6 <= table.min() <= table.max() <= 1.1 + 1e-6
+    assert model.eta_ == pytest.approx(table.max() - 1)
+
+    optimum, share = whole_program(f, g, weight, 0.1, floor), weight / weight.sum()
+    assert share @ f[np.arange(1500), decisions] >= optimum - 0.003
+    task = DecisionTask.build(f.T, (g / (share @ g)).T, share, 0.1, floor)
+    assert solve_program(task)[1] == pytest.approx(optimum, abs=2e-6)
+
+
+def test_rule_is_set_out_of_fold():
+    data, folds = make_data(n_rows=600), KFold(3)
+    model = NeutralPostProcessor(LogisticRegression(), viewpoint=LogisticRegression(), cv=folds)
+    model.fit(data.X, data.y, sensitive_features=data.groups)
+    f, g = (
+        cross_val_predict(LogisticRegression(), data.X, target, cv=folds, method="predict_proba")
+        for target in (data.y, data.groups)
+    )
+    decisions = (f - g @ model.costs_.to_numpy().T).argmax(axis=1)
+    assert model.eta_ == pytest.approx(ratios(decisions, g).max() - 1)
+    assert 0.045 <= model.eta_ <= 0.05 + 1e-6
+
+
+@pytest.mark.parametrize("overfitted", ["estimator", "viewpoint"])
+def test_an_overfitted_model_does_not_fool_it(overfitted):
+    data, forest = make_data(n_rows=12_000), ExtraTreesClassifier(30, random_state=0)
+    models = {"estimator": LogisticRegression(), "viewpoint": LogisticRegression()}
+    model = NeutralPostProcessor(**models | {overfitted: forest}, cv=3)
+    model.fit(data.X[:2000], data.y[:2000], sensitive_features=data.groups[:2000])
+    unseen = data.X[2000:]
+    g = model.viewpoint_.predict_proba(unseen)
+    assert ratios(model.estimator_.predict(unseen), g).max() > 1.2
+    assert ratios(model.predict(unseen), g).max() == pytest.approx(1.05, abs=0.025)
+
+
+def test_boosting_on_a_raw_table():
+    adult = load_adult()
+    X, y, sex = adult.data, adult.target.map({0: "low", 1: "high"}), adult.sensitive_features
+    base = HistGradientBoostingClassifier(max_iter=30).fit(X[:8000], y[:8000])
+    g = make_pipeline(make_encoder(), LogisticRegression(solver="newton-cholesky"))
+    model = NeutralPostProcessor(FrozenEstimator(base), viewpoint=g, eta=0.02, cv=2)
+    model.fit(X[8000:], y[8000:], sensitive_features=sex[8000:])
+    decisions = pickle.loads(pickle.dumps(model)).predict(X[8000:])
+    assert ratios(decisions, definitions.one_hot(sex[8000:])).max() < 1.06
+    assert np.mean(decisions == y[8000:]) > 0.83
+    assert model.costs_.columns.tolist() == [("viewpoint", "Female"), ("viewpoint", "Male")]
+    assert model.feature_names_in_.tolist() == X.columns.tolist()
+
+
+def test_several_viewpoints_and_intersections():
+    data = make_data(n_rows=2000)
+    table = pd.DataFrame({"group": data.groups, "old": data.age > 40, "side": data.X[:, 1] > 0})
+    g = frozen(data.X, data.groups)
+    both = Viewpoints([("modelled", g, None), ("cell", None, ["old", "side"])])
+    model = NeutralPostProcessor(frozen(data.X, data.y), viewpoint=both)
+    model.fit(data.X, data.y, sensitive_features=table)
+    decisions = model.predict(data.X, sensitive_features=table)
+    cells = definitions.one_hot(2 * table["old"] + table["side"])
+    assert 1.045 <= ratios(decisions, np.c_[g.predict_proba(data.X), cells]).max() <= 1.05 + 1e-6
+    one_by_one = [model.predict(data.X[[i]], sensitive_features=table.iloc[[i]]) for i in range(20)]
+    assert np.array_equal(np.concatenate(one_by_one), decisions[:20])
+
+
+def test_groups_are_matched_by_name():
+    data = make_data()
+    G = pd.DataFrame(data.G, columns=["f", "m"])
+    model = NeutralPostProcessor(LogisticRegression()).fit(data.X, data.y, sensitive_proba=G)
+    expected = model.predict(data.X, sensitive_proba=G)
+    assert np.array_equal(model.predict(data.X, sensitive_proba=G[["m", "f"]]), expected)
+    assert np.array_equal(model.predict(data.X, sensitive_proba=data.G), expected)
+    with pytest.raises(ValueError, match="set for the groups"):
+        model.predict(data.X, sensitive_features=["x"] * 400)
+    with pytest.raises(ValueError, match="needs g"):
+        model.predict(data.X)
+
+
+def test_an_empty_group_is_left_out_of_predicting_too():
+    data = make_data()
+    G = np.c_[np.zeros(400), data.G]
+    with pytest.warns(UserWarning, match="left out"):
+        model = NeutralPostProcessor(frozen(data.X, data.y)).fit(data.X, data.y, sensitive_proba=G)
+    assert 1.045 <= ratios(model.predict(data.X, sensitive_proba=G), data.G).max() <= 1.05 + 1e-6
+
+
+def test_loose_bound_changes_nothing():
+    data = make_data(n_classes=3)
+    model = NeutralPostProcessor(LogisticRegression(), viewpoint=LogisticRegression(), eta=10)
+    model.fit(data.X, data.y, sensitive_features=data.groups)
+    assert np.array_equal(model.predict(data.X), model.estimator_.predict(data.X))
+
+
+def test_tied_rows_are_never_split():
+    data = make_data()
+    stump = FrozenEstimator(DecisionTreeClassifier(max_depth=1).fit(data.X, data.y))
+    with pytest.warns(UserWarning, match="same class"):
+        model = NeutralPostProcessor(stump).fit(data.X, data.y, sensitive_features=data.groups)
+    assert len(set(model.predict(data.X, sensitive_features=data.groups))) == 1
+
+
+def test_routing_equals_a_loop_over_folds():
+    data, model = make_data(n_rows=900), NeutralPostProcessor(LogisticRegression(), cv=2)
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            model, data.X, data.y, cv=KFold(2), params={"sensitive_proba": data.G}
+        )
+    for score, (train, test) in zip(scores, KFold(2).split(data.X), strict=True):
+        model.fit(data.X[train], data.y[train], sensitive_proba=data.G[train])
+        decisions = model.predict(data.X[test], sensitive_proba=data.G[test])
+        assert score == np.mean(decisions == data.y[test])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": LinearSVC()}, "predict_proba"),
+        ({"estimator": frozen([[0] * 4, [1] * 4], ["no", "yes"])}, "frozen estimator's classes"),
+        ({"viewpoint": LinearRegression()}, "needs groups"),
+        ({"cv": ShuffleSplit(2)}, "exactly once"),
+        ({"eta": -1}, "eta must be"),
+        ({"min_ratio": 80}, "min_ratio must be"),
+    ],
+)
+def test_bad_options(options, message):
+    data, model = make_data(), NeutralPostProcessor(**{"estimator": LogisticRegression()} | options)
+    with pytest.raises(ValueError, match=message):
+        model.fit(data.X, data.y, sensitive_features=data.groups)
+
+
+class AnyWidth(ClassifierMixin, BaseEstimator):
+    """A viewpoint model that reads the first column of anything."""
+
+    def fit(self, X=None, y=None):
+        self.classes_ = np.array([0, 1])
+        return self
+
+    def predict_proba(self, X):
+        dense = X.toarray() if sparse.issparse(X) else np.asarray(X, dtype=float)
+        return expit(dense[:, :1] * [-1, 1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the checks' data sets are tiny
+@parametrize_with_checks(
+    [
+        NeutralPostProcessor(
+            LogisticRegression(), viewpoint=FrozenEstimator(AnyWidth().fit()), eta=0.5
+        )
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
