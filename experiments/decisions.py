@@ -6,7 +6,6 @@ scored on held-out rows against the true sex.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from importlib import metadata, util
 from time import perf_counter
 from typing import Any
@@ -16,13 +15,11 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from experiments import SEED, Run
+from experiments.classification import folds_of
 from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.metrics import calders_verwer_score, eta_hat
-from neutralcvx.studies import make_folds
 from neutralcvx.studies._folds import Rows
-from neutralcvx.studies._paper_problems import LOADERS
 
-QUICK_ROWS = 1000
 ETAS = [0.002, 0.02, 0.05, 0.1, 0.17]
 DIFFERENCE_BOUNDS = [0.005, 0.015, 0.03, 0.06]
 N_DRAWS = 20
@@ -113,20 +110,6 @@ METHODS: dict[str, tuple[Callable[[Rows, str, float], Selector], list[float]]] =
     "ThresholdOptimizer (needs the group)": (threshold_optimizer, [0.0]),
     "unconstrained": (unconstrained, [np.inf]),
 }
-
-
-@lru_cache(maxsize=1)
-def folds_of(data: str, quick: bool) -> list[tuple[Rows, Rows]]:
-    """Five folds of a data set, or two of its sample."""
-    bunch = LOADERS[data]()
-    rows = bunch.data.sample(QUICK_ROWS, random_state=SEED).index if quick else bunch.data.index
-    return make_folds(
-        bunch.data.loc[rows],
-        bunch.target.loc[rows],
-        sensitive_features=bunch.sensitive_features.loc[rows],
-        n_splits=2 if quick else 5,
-        random_state=SEED,
-    )
 
 
 def scores(selected: np.ndarray, y: np.ndarray, sex: np.ndarray) -> dict[str, float]:

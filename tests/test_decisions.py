@@ -187,6 +187,15 @@ def test_bad_options(options, message):
         NeutralLogisticRegression(**options).fit(data.X, data.y, sensitive_proba=data.G)
 
 
+def test_dask_rows_take_a_threshold_but_not_decisions():
+    data = make_data()
+    X = pytest.importorskip("dask.array").from_array(data.X, chunks=(100, 4))
+    model = NeutralLogisticRegression(threshold=0.4).fit(data.X, data.y, sensitive_proba=data.G)
+    assert np.array_equal(model.predict(X).compute(), model.predict_proba(data.X)[:, 1] > 0.4)
+    with pytest.raises(ValueError, match="not Dask arrays"):
+        on_decisions().fit(X, data.y, sensitive_proba=data.G)
+
+
 def test_a_solver_refuses_the_step_functions():
     data = make_data()
     problem = on_decisions().make_problem(data.X, data.y, sensitive_proba=data.G)

@@ -185,6 +185,14 @@ def test_bad_options(options, message):
         model.fit(data.X, data.y, sensitive_features=data.groups)
 
 
+def test_too_many_ratios_are_refused():
+    data = make_data()
+    with pytest.raises(ValueError, match="the limit is 300"):
+        NeutralPostProcessor(LogisticRegression()).fit(
+            data.X, data.y, sensitive_features=[f"g{row % 200}" for row in range(400)]
+        )
+
+
 class AnyWidth(ClassifierMixin, BaseEstimator):
     """A viewpoint model that reads the first column of anything."""
 

@@ -13,7 +13,7 @@ from neutralcvx._validation import check_choice, check_finite
 from neutralcvx.convexification import certify
 from neutralcvx.estimators._base import NeutralModel
 from neutralcvx.estimators._decisions import solve_decisions
-from neutralcvx.estimators._predict import LinearClassifier
+from neutralcvx.estimators._predict import LinearClassifier, lazy_on_dask
 from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.problems._decisions import DecisionProblem, check_threshold
@@ -104,6 +104,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         self.coef_penalty = coef_penalty
         self.certify = certify
 
+    @lazy_on_dask
     def predict(self, X: Table) -> Array:
         """The class of each row, of shape (n_rows,)."""
         if self.threshold == 0.5:

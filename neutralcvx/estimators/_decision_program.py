@@ -6,12 +6,13 @@
 With its multipliers λ, row i prefers the class with the largest gain_ki − Σ_c λ_kc loads_ci. The
 program is solved with one p for each cluster of rows, and each cluster whose rows disagree is
 split. Once none does, the dual value of λ on all rows equals the clusters' optimum, so both are
-optimal. Only clusters on the boundary split, and identical rows never do.
+optimal. Only clusters on the boundary split, and identical rows never do. With many
+bounds that alone would take many rounds, so the first clusters come from a smoothed dual.
 """
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import Bounds, linprog, minimize
 
 from neutralcvx._typing import Array
 from neutralcvx.estimators._decision_search import DecisionTask
@@ -22,7 +23,7 @@ _GAP = 1e-6
 def solve_program(task: DecisionTask) -> tuple[Array, float]:
     """The multipliers, of shape (n_classes, n_bounds), and the optimal value."""
     n_classes = len(task.gain)
-    cluster = _renumber(task.loads.argmax(axis=0) * n_classes + task.gain.argmax(axis=0))
+    cluster = _first_clusters(task)
     while True:
         multipliers, value = _solve_clusters(task, cluster)
         preference = task.gain - multipliers @ task.loads
@@ -30,6 +31,38 @@ def solve_program(task: DecisionTask) -> tuple[Array, float]:
         if finer.max() == cluster.max() or preference.max(axis=0).sum() - value <= _GAP:
             return multipliers, value
         cluster = finer
+
+
+def _first_clusters(task: DecisionTask) -> Array:
+    """Rows near a rough boundary one by one, and the others by their preference and distance."""
+    preference = (task.gain - _rough_multipliers(task) @ task.loads) / task.weight
+    runner_up, best = np.partition(preference, -2, axis=0)[-2:]
+    rank = np.argsort(np.argsort(best - runner_up))
+    n_single = 4 * len(task.gain) * len(task.loads)
+    band = np.log2(np.maximum(rank / n_single, 1)).astype(int)
+    coarse = n_single + band * len(task.gain) + preference.argmax(axis=0)
+    return _renumber(np.where(rank < n_single, rank, coarse))
+
+
+def _rough_multipliers(task: DecisionTask) -> Array:
+    """Minimise the dual, Σ_i max_k preference_ki, with a soft maximum that is made ever harder."""
+    gain, loads = task.gain / task.weight, task.loads / task.weight
+    scale = np.sqrt(loads**2 @ task.weight) + 1e-6
+    loads = loads / scale[:, None]
+
+    def dual(flat: Array, softness: float) -> tuple[float, Array]:
+        preference = gain - flat.reshape(len(gain), -1) @ loads
+        best = preference.max(axis=0)
+        odds = np.exp(np.maximum((preference - best) / softness, -50))
+        total = odds.sum(axis=0)
+        slope = -(odds * (task.weight / total)) @ loads.T
+        return (best + softness * np.log(total)) @ task.weight, slope.ravel()
+
+    flat = np.zeros(len(gain) * len(loads))
+    for softness in (0.03, 0.005, 0.001):
+        options = {"maxiter": 300, "ftol": 1e-10, "gtol": 1e-6}
+        flat = minimize(dual, flat, (softness,), jac=True, bounds=Bounds(0), options=options).x
+    return flat.reshape(len(gain), -1) / scale
 
 
 def _renumber(codes: Array) -> Array:

@@ -32,7 +32,7 @@ from neutralcvx.problems._logistic import _check_floor
 from neutralcvx.viewpoints import Viewpoints
 from neutralcvx.viewpoints._values import encode_labels, screen_groups
 
-MAX_BOUNDS = 1000
+MAX_BOUNDS = 300
 
 
 class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):

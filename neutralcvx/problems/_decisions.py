@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logit
 
-from neutralcvx._typing import Array
+from neutralcvx._dask import is_dask
+from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_number
 from neutralcvx.problems import _softmax
 from neutralcvx.problems._logistic import LogisticProblem
@@ -25,15 +26,20 @@ class DecisionProblem(LogisticProblem):
     ----------
     threshold : float
         With two classes, the second is chosen where its probability exceeds this.
-    *args, **options
+    X, y, **options
         As in `LogisticProblem`.
     """
 
     _temperature = 0.0
     _offset: Array | None = None
 
-    def __init__(self, *args: Any, threshold: float = 0.5, **options: Any) -> None:
-        super().__init__(*args, **options)
+    def __init__(self, X: Table, y: Table, *, threshold: float = 0.5, **options: Any) -> None:
+        if is_dask(X):
+            raise ValueError(
+                'constrain="decisions" sorts the rows, so it needs them in one process. Pass NumPy '
+                "arrays, not Dask arrays."
+            )
+        super().__init__(X, y, **options)
         if self.user_terms is not None:
             raise ValueError(
                 'coef_constraints and coef_penalty cannot be combined with constrain="decisions". '
