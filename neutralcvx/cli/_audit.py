@@ -21,7 +21,7 @@ class Measuring:
         str | None, option("KIND", "decisions, probabilities or continuous, where it is unclear.")
     ] = None
     target: Annotated[
-        str | None, option("COL", "A regression's true values, which give its noise.")
+        str | None, option("COL", "The true outcomes, which give a regression's noise.")
     ] = None
     target_noise: options.TargetNoise = None
     viewpoint_noise: options.ViewpointNoise = None

@@ -142,24 +142,9 @@ def _present(
 
 def _audit_line(study: "TableStudy", model: Path, file: Path, reading: options.Reading) -> str:
     """The commands that give the training η̂ from the saved model."""
-    data = study.data
-    flags = {"groups": "sensitive", "probabilities": "sensitive-proba"}
-    pairs = [("prediction", "prediction")]
-    for one in data.viewpoints:
-        pairs.append((flags.get(one.kind, "sensitive-continuous"), ",".join(one.columns)))
-    pairs += [("viewpoint-noise", repr(noise)) for noise in study.viewpoint_noise.values()]
-    pairs += [("weight", data.weight_column)] if data.weight_column else []
-    pairs += [("missing", value) for value in reading.missing or []]
-    pairs += [("decimal", reading.decimal)] if reading.decimal else []
-    audit = [word for name, value in pairs for word in (f"--{name}", value)]
-    audit += ["--drop-incomplete"] * (len(data.y) < data.n_rows_read)
-    predict = [
-        word
-        for name, value in given(reading).items()
-        if name != "missing"
-        for word in (f"--{name.replace('_', '-')}", str(value))
-    ]
-    return (
-        f"neutralcvx predict {shlex.join([str(model), str(file), *predict])} | "
-        f"neutralcvx audit - {shlex.join(audit)}"
-    )
+    predict = ["neutralcvx", "predict", str(model), str(file)]
+    audit = ["neutralcvx", "audit", "-", "--prediction", "prediction", *study.audit_options()]
+    for name, value in given(reading).items():
+        if name != "missing":  # the model file has those
+            predict += [f"--{name.replace('_', '-')}", str(value)]
+    return f"{shlex.join(predict)} | {shlex.join(audit)}"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
     """Read the user's table."""
-    messages.progress(f"Reading {file}")
+    messages.progress(f"Reading {'standard input' if str(file) == '-' else file}")
     from neutralcvx.io import read_table
 
     return read_table(file, **given(reading))

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from neutralcvx._typing import Array
 
@@ -21,6 +23,9 @@ NO_NUMBER = frozenset(
 FORMULA = r"\s*(?:[=@]|[+-].*[^\d.,%$€£¥eE\s+-]|[+-].*\d\s*[+-])"
 """The start of a cell that a spreadsheet would calculate."""
 
+THOUSANDS_POINT = r"^[+-]?[1-9][0-9]{0,2}[.][0-9]{3}(?:[.]|$)"
+"""The start of a number whose point may separate thousands."""
+
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
 _ESCAPED = re.compile(f"'(?={FORMULA})")
@@ -28,16 +33,15 @@ _GROUPING = {".": "[,' ]", ",": "[.' ]"}
 
 
 def tidy(cell: Any) -> str:
-    """A cell as a label: as typed, but for stray spaces, invisible characters and the .0 of 3.0."""
+    """A cell as a label: as typed, but for stray spaces and invisible characters."""
     text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(cell))).split())
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
     return text[1:] if _ESCAPED.match(text) else text
 
 
 def key(cell: Any) -> str:
-    """What two spellings of one label or column name have in common."""
-    return tidy(unicodedata.normalize("NFKC", str(cell))).casefold()
+    """What two spellings of one label or column name have in common. 3.0 is a spelling of 3."""
+    text = tidy(unicodedata.normalize("NFKC", str(cell))).casefold()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def quote(cells: Iterable[Any], limit: int = 5) -> str:
@@ -53,13 +57,29 @@ def count(number: int, noun: str) -> str:
 
 
 def plain_digits(texts: pd.Series) -> pd.Series:
-    """Cells in lower case, with ASCII digits, signs and spaces, and no currency symbol."""
+    """Cells in lower case, with ASCII digits, a leading minus, and no currency symbol."""
     is_odd = texts.str.contains(r"[^ -~]").to_numpy(dtype=bool)
     if is_odd.any():
         texts = texts.mask(is_odd, texts[is_odd].map(key).str.replace("−", "-"))
-    return (
-        texts.str.lower().str.replace(r"[$€£¥] ?(\d)|(\d) ?[$€£¥]", r"\1\2", regex=True).str.strip()
+    texts = texts.str.lower().str.strip()
+    if not texts.str.contains("[$€£¥(]|-$").any():
+        return texts
+    texts = texts.str.replace(r"[$€£¥] ?(\d)|(\d) ?[$€£¥]", r"\1\2", regex=True)
+    return texts.str.replace(r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*[.,]\d+)-$", r"-\1\2", regex=True)
+
+
+def parse_plain_numbers(texts: pd.Series) -> Array | None:
+    """The numbers, if all cells are empty or written as programs write them, beyond doubt."""
+    cells = pa.array(texts)
+    try:
+        numbers = pc.cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    has_point = pc.match_substring(cells, ".")
+    in_doubt = pc.all(
+        pc.match_substring_regex(cells.filter(has_point), THOUSANDS_POINT), min_count=1
     )
+    return None if in_doubt.as_py() else numbers.to_numpy(zero_copy_only=False)
 
 
 def parse_numbers(texts: pd.Series, decimal: str) -> Array:

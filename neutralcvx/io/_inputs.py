@@ -40,12 +40,12 @@ class Inputs:
     @property
     def numeric(self) -> list[str]:
         """The columns of numbers."""
-        return list(self.frame.select_dtypes("number"))
+        return list(self.frame.select_dtypes("number").columns)
 
     @property
     def categorical(self) -> list[str]:
         """The columns of categories."""
-        return list(self.frame.select_dtypes("category"))
+        return list(self.frame.select_dtypes("category").columns)
 
     @property
     def filled(self) -> dict[str, int]:
@@ -76,8 +76,8 @@ def read_inputs(
             values = _infer(table, name)
         if isinstance(values, str):
             reasons[name] = values
-        elif (n_values := pd.Series(values).nunique()) < 2:
-            reasons[name] = "one value only" if n_values else "empty"
+        elif pd.Series(values).nunique() < 2:
+            reasons[name] = "the same in every row"
         else:
             columns[name] = values
     if not columns:
@@ -96,8 +96,8 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
     if len(present) and is_whole and _looks_like_codes(table, name):
         return _categories(table, name)
     if not is_text.any():
-        if not len(present) and len(labels := table.labels(name)) and _has_words(labels):
-            return labels
+        if len(np.unique(present)) < 2:
+            return table.labels(name)  # such as 1 or nothing, or the labels NA and None
         return "a running number" if is_whole and _is_running(present) else numbers
 
     strays = table.cells[name][is_text].astype(str)
@@ -117,11 +117,6 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
         f"{outcome}. If that text stands for an empty cell, name it with --missing."
     )
     return "numbers mixed with text" if has_many_numbers else table.labels(name)
-
-
-def _has_words(labels: pd.Categorical) -> bool:
-    """Whether a column of nothing but marks such as NA and None has several, so they are labels."""
-    return sum(bool(label) for label in labels.categories) > 1
 
 
 def _looks_like_codes(table: UserTable, name: str) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from neutralcvx._validation import check_choice
 from neutralcvx.io._cells import TEXT, count, key, quote, tidy
@@ -23,6 +24,7 @@ MAX_BYTES = 2 * 10**9
 MAX_COLUMNS = 10_000
 
 _PREVIEW_ROWS = 50
+_PREVIEW_CHARACTERS = 10**7
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
@@ -94,8 +96,8 @@ def _content(path: Path) -> bytes:
 def _check_size(n_bytes: int) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(
-            f"The file is larger than the limit of {MAX_BYTES / 1e9:g} GB. Fit on a sample of its "
-            "rows and predict in parts, or use the Python interface."
+            f"The table is larger than the limit of {MAX_BYTES / 1e9:g} GB, unpacked. Fit on a "
+            "sample of its rows and predict in parts, or use the Python interface."
         )
 
 
@@ -125,14 +127,26 @@ def _read_text(text: str, separator: str | None, skip_rows: int | None) -> pd.Da
     if separator is not None and len(separator) != 1:
         raise ValueError(f"--separator must be one character, or 'tab'; got {separator!r}.")
     first = skip_rows or 0
-    lines = list(islice(io.StringIO(text[: 10**7], newline=None), first, first + _PREVIEW_ROWS))
+    lines = list(
+        islice(io.StringIO(text[:_PREVIEW_CHARACTERS], None), first, first + _PREVIEW_ROWS)
+    )
     previews = {mark: list(csv.reader(lines, delimiter=mark)) for mark in separator or ",;\t|"}
     separator = max(previews, key=lambda mark: _regularity(previews[mark]))
     above = _find_header(previews[separator], is_given=skip_rows is not None)
     header, *body = previews[separator][above:]
     width = max(len(header), _regularity(body)[2])
     _check_width(width)
+    cells = _rows_below_header(text, separator, first + above, width)
+    if (cells.iloc[:, len(header) :] != "").any(axis=None):
+        raise ValueError(
+            f"its header has {count(len(header), 'name')} for rows of {width} fields. Name every "
+            "column, or set --separator or --skip-rows."
+        )
+    return cells.iloc[:, : len(header)].set_axis(header, axis=1)
 
+
+def _rows_below_header(text: str, separator: str, n_above: int, width: int) -> pd.DataFrame:
+    """The rows as text, indexed by their numbers. One of another length must be blank."""
     skipped: list[int] = []
     ragged: list[Any] = []
 
@@ -148,7 +162,7 @@ def _read_text(text: str, separator: str | None, skip_rows: int | None) -> pd.Da
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # or the rows would not know their numbers
                 block_size=2**24,
-                skip_rows=first + above,
+                skip_rows=n_above,
                 skip_rows_after_names=1,
                 column_names=names,
             ),
@@ -168,14 +182,8 @@ def _read_text(text: str, separator: str | None, skip_rows: int | None) -> pd.Da
             f"table has {width}: {quote([ragged[0].text])}. Correct or delete that row, or set "
             "--separator or --skip-rows."
         ) from error
-    if (cells.iloc[:, len(header) :] != "").any(axis=None):
-        raise ValueError(
-            f"its header has {count(len(header), 'name')} for rows of {width} fields. Name every "
-            "column, or set --separator or --skip-rows."
-        )
-    numbers = first + above + 2 + np.arange(len(cells) + len(skipped))
-    cells.index = pd.Index(np.setdiff1d(numbers, skipped)[: len(cells)])
-    return cells.iloc[:, : len(header)].set_axis(header, axis=1)
+    numbers = n_above + 2 + np.arange(len(cells) + len(skipped))
+    return cells.set_axis(np.setdiff1d(numbers, skipped)[: len(cells)])
 
 
 def _regularity(rows: list[list[str]]) -> tuple[bool, int, int]:
@@ -200,10 +208,12 @@ def _read_workbook(content: bytes, sheet: str | None, skip_rows: int | None) -> 
 
 
 def _read_parquet(content: bytes) -> pd.DataFrame:
+    shape = pyarrow.parquet.read_metadata(io.BytesIO(content))
+    _check_width(shape.num_columns)
+    _check_size(8 * shape.num_rows * shape.num_columns)
     cells = pd.read_parquet(io.BytesIO(content))
-    _check_width(cells.shape[1])
     cells = cells.reset_index(drop=not any(cells.index.names))
-    texts = cells.select_dtypes(exclude=["integer", "floating"]).columns
+    texts = cells.columns[[dtype.kind not in "iuf" for dtype in cells.dtypes]]
     cells[texts] = cells[texts].astype(TEXT).fillna("")
     return cells.set_axis(cells.index + 1)
 
@@ -232,7 +242,7 @@ def _without_padding(cells: pd.DataFrame) -> pd.DataFrame:
     names = [tidy(name) for name in cells.columns]
     is_kept = is_filled.any(axis=0) | np.array(names, dtype=object).astype(bool)
     cells = cells.set_axis([name or f"column {i + 1}" for i, name in enumerate(names)], axis=1)
-    cells = cells.loc[is_filled.any(axis=1), is_kept]
+    cells = cells.iloc[np.flatnonzero(is_filled.any(axis=1)), np.flatnonzero(is_kept)]
     if cells.empty:
         raise ValueError("it has no rows below its header.")
     if cells.columns.has_duplicates:

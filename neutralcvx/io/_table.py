@@ -14,9 +14,11 @@ from neutralcvx._typing import Array
 from neutralcvx.io._cells import (
     NO_NUMBER,
     TEXT,
+    THOUSANDS_POINT,
     count,
     key,
     parse_numbers,
+    parse_plain_numbers,
     plain_digits,
     quote,
     tidy,
@@ -133,40 +135,54 @@ class UserTable:
 
     def reading(self, column: str) -> Reading:
         """Whatever numbers a column holds."""
-        absent = plain_digits(pd.Series(self.missing, dtype=TEXT))
         cells = self.cells[column]
+        plain: Array | None
         if cells.dtype.kind in "iuf":
-            numbers = cells.to_numpy(dtype=float, na_value=np.nan)
-            is_text = np.isinf(numbers) & ("inf" not in absent.tolist())
+            plain = cells.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            plain = parse_plain_numbers(cells) if cells.dtype == TEXT else None
+        absent, absent_numbers = self._absent
+        if plain is not None and not np.isinf(plain).any():
+            numbers, is_text = plain, np.zeros(len(plain), dtype=bool)
         else:
             codes, texts = self.distinct(column)
             texts = plain_digits(texts)
-            is_absent = texts.isin([*NO_NUMBER, *absent]).to_numpy(dtype=bool)
+            is_absent = texts.isin(absent).to_numpy(dtype=bool)
             numbers = self._parse(column, texts.mask(is_absent, ""))
             numbers, is_text = numbers[codes], (np.isnan(numbers) & ~is_absent)[codes]
-        is_unusable = np.isinf(numbers) | np.isin(numbers, parse_numbers(absent, "."))
-        return Reading(np.where(is_unusable, np.nan, numbers), is_text)
+        return Reading(np.where(np.isin(numbers, absent_numbers), np.nan, numbers), is_text)
+
+    @cached_property
+    def _absent(self) -> tuple[list[str], Array]:
+        """The texts and the numbers that stand for a missing number."""
+        given = plain_digits(pd.Series(self.missing, dtype=TEXT))
+        return [*NO_NUMBER, *given], parse_numbers(given, ".")
 
     def _parse(self, column: str, texts: pd.Series) -> Array:
         """Read a column with the decimal mark under which more of it is numbers."""
         with_point = parse_numbers(texts, ".")
-        if not texts.str.contains(",|^[+-]?[1-9][0-9]{0,2}[.][0-9]{3}(?:[.]|$)").any():
+        if not texts.str.contains(f",|{THOUSANDS_POINT}").any():
             return with_point
         with_comma = parse_numbers(texts, ",")
         lead = np.isnan(with_comma).sum() - np.isnan(with_point).sum()
         differs = np.abs(with_point - with_comma) > 0
-        if lead != 0 or not differs.any():
+        is_mostly_text = 2 * np.isfinite(with_point).sum() < (texts != "").sum()
+        if lead != 0 or is_mostly_text or not differs.any():
             return with_point if lead >= 0 else with_comma
         example = texts[differs].iloc[0]
         marks = {self.decimal} if self.decimal else self._decimal_marks
         if marks == {","}:
             return with_comma
-        if marks == {"."} or ("," not in example and not marks):
+        if marks == {"."}:
             return with_point
-        raise ValueError(
+        doubt = (
             f"In column {column!r}, {example!r} could be {with_point[differs][0]:g} or "
             f"{with_comma[differs][0]:g}. Name the decimal mark: --decimal . or --decimal ,"
         )
+        if marks or "," in example:
+            raise ValueError(doubt)
+        warn(f"{doubt} (the point was assumed).")
+        return with_point
 
     @cached_property
     def _decimal_marks(self) -> set[str]:

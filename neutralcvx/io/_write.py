@@ -44,4 +44,5 @@ def as_json(table: pd.DataFrame) -> str:
 
 def _escaped(column: pd.Series) -> pd.Series:
     texts = column.astype(TEXT).fillna("")
-    return texts.mask(texts.str.match(FORMULA), "'" + texts)
+    is_formula = texts.str.match(FORMULA)
+    return texts.mask(is_formula, "'" + texts) if is_formula.any() else texts

@@ -1,6 +1,7 @@
 """Each group's rate or mean, with its interval."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def plot_group_intervals(
     for shift, (name, table) in zip(shifts, tables.items(), strict=True):
         lines = groups.get_indexer(pd.Index(table["group"])) + shift
         ax.hlines(lines, table["low"], table["high"], color=styles[name]["color"], linewidth=1.6)
-        style = styles[name] | {"linestyle": "none"}
+        style: dict[str, Any] = styles[name] | {"linestyle": "none"}
         ax.plot(table[quantity], lines, label=literal(name), markersize=5, **style)
     labels = [literal(name if len(name) <= 36 else name[:35] + "…") for name in map(str, groups)]
     ax.set_yticks(range(len(groups)), labels)

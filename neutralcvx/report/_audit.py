@@ -69,6 +69,6 @@ def _ratios(audit: Audit, ratios: pd.DataFrame) -> Section:
 
 
 def _check(title: str, found: pd.DataFrame) -> Section:
-    table = found.map(lambda x: number(x, ".4g") if isinstance(x, float) else str(x))
+    table = found.map(lambda x: number(x) if isinstance(x, float) else str(x))
     table.columns = table.columns.str.replace("n_labelled", "rows").str.replace("_", "\n")
     return Section(title, table=table, n_label_columns=1 + ("prediction" in found))

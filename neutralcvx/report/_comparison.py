@@ -37,10 +37,10 @@ def comparison_section(case: Case, runs: pd.DataFrame) -> Section:
         if case.score_name == "accuracy"
         else "A regression has no certified gap.",
     ]
-    for run in runs[~runs["status"].isin(["converged", "constant"])].itertuples():
-        is_late = run.status == "time_limit"
-        cause = "It was stopped at --time-limit, and its best neutral point is shown."
-        remarks.append(f"{run.solver}: {cause if is_late else run.message}")
+    late = "It was stopped at --time-limit, and its best neutral point is shown."
+    for solver, status, message in runs[["solver", "status", "message"]].to_numpy():
+        if status not in ("converged", "constant"):
+            remarks.append(f"{solver}: {late if status == 'time_limit' else message}")
     return Section(_title(case), table=table, remarks=remarks)
 
 

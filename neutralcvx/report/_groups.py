@@ -28,7 +28,7 @@ def groups_section(
     label = "mean prediction"
     if quantity == "rate":
         is_decided = first.subject.startswith("decisions")
-        which = "each class" if has_classes else repr(positive)
+        which = "the given class" if has_classes else repr(positive)
         label = f"share predicted to be {which}" if is_decided else f"mean probability of {which}"
     figure = None
     if is_drawn:

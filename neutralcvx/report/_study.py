@@ -1,5 +1,7 @@
 """What `fit` and `path` say."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -30,7 +32,8 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
 def study_caveats(study: TableStudy) -> list[str]:
     """What the numbers do not show."""
     caveats = [
-        f"η bounds the {study.constrained} on the training rows, and no other η in this report."
+        f"The bound holds for the {study.constrained}, on the training rows. Any other η here is "
+        "measured, not bounded."
     ]
     if study.data.classes and study.settings.constrain != "decisions":
         caveats.append(
@@ -205,9 +208,9 @@ def _groups(study: TableStudy, is_page: bool) -> list[Section]:
 
 def _coefficients(study: TableStudy) -> Section:
     models = {name: one.model for name, one in _landmarks(study).items()}
-    table = pd.concat({name: _terms(model) for name, model in models.items()}, axis=1)
+    table: Any = pd.concat({name: _terms(model) for name, model in models.items()}, axis=1)
     n_scores = len(study.unconstrained.model.intercept)
-    table.columns = [f"{name}\n{score}" if n_scores > 1 else name for name, score in table.columns]
+    table.columns = [f"{name}\n{score}" if n_scores > 1 else name for name, score in list(table)]
     unit = f"the predicted {study.data.target}"
     if study.data.classes:
         unit = "each class's score" if n_scores > 1 else f"the log-odds of {study.data.positive!r}"

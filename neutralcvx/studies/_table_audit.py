@@ -9,7 +9,7 @@ import pandas as pd
 
 from neutralcvx import __version__
 from neutralcvx._validation import check_choice
-from neutralcvx.io._cells import quote
+from neutralcvx.io._cells import key, quote
 from neutralcvx.io._table import UserTable, warn
 from neutralcvx.metrics import _KINDS
 from neutralcvx.problems._logistic import MAX_CLASSES
@@ -80,7 +80,7 @@ def audit_table(
     viewpoints = declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous)
     # Beside probabilities, labels are the truth that checks them, and may have gaps.
     truth = viewpoints.pop(0) if sensitive and sensitive_proba else None
-    if target_noise is None and target is None:
+    if target_noise is None and kind in (None, "continuous"):
         target_noise = _written_noise(table, columns[0])
     kind = kind or _only_possible_kind(table, columns, target, target_noise)
     check_choice("--kind", kind, _KINDS)
@@ -90,12 +90,13 @@ def audit_table(
     labels = [name for one in viewpoints if one.kind == "groups" for name in one.columns]
     numbers = [name for one in viewpoints if one.kind != "groups" for name in one.columns]
     (labels if kind == "decisions" else numbers).extend(columns)
-    numbers += filter(None, [weight, target if kind == "continuous" else None])
+    (numbers if kind == "continuous" else labels).extend(filter(None, [target]))
+    numbers.extend(filter(None, [weight]))
     table = complete_rows(table, labels=labels, numbers=numbers, drop=drop_incomplete)
     table, weights = read_weights(table, weight)
 
-    options = {"kind": kind, "confidence": confidence, "weights_are_counts": weights_are_counts}
-    options["target_noise"] = target_noise
+    options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
+    options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
     predicted = _read_predictions(table, columns, kind, positive, target)
     noises = Settings(viewpoint_noise=viewpoint_noise).noise_by_name(viewpoints)
     audits = {}
@@ -130,7 +131,9 @@ def _only_possible_kind(
         return "continuous"
     numbers, is_text = table.reading(columns[0])
     found = numbers[~np.isnan(numbers)]
-    if is_text.mean() > 0.5 or not (found % 1).any():
+    is_from_predict = f"probability_{table.cells[columns[0]].iloc[0]}" in table.columns
+    is_whole = not (found % 1).any() and len(np.unique(found)) <= MAX_CLASSES
+    if is_text.mean() > 0.5 or is_whole or is_from_predict:
         return "decisions"
     has_many_targets = target is not None and table.cells[target].nunique() > MAX_CLASSES
     if found.min() < 0 or found.max() > 1 or has_many_targets:
@@ -158,7 +161,7 @@ def _read_predictions(
         check_size(f"Column {columns[0]!r}", len(classes), "classes", MAX_CLASSES, len(table))
     if positive is not None and len(classes) == 1:
         # Everybody got one decision, which need not be the positive one.
-        positive = classes[0] if words(positive) == words(classes[0]) else positive
+        positive = classes[0] if key(positive) == key(classes[0]) else positive
     elif positive is not None:
         positive = find_label(positive, classes)
     elif len(classes) == 2:

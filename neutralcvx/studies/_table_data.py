@@ -26,7 +26,7 @@ from neutralcvx.studies._table_roles import (
 _MAX_GUESSED_CLASSES = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TableData:
     """What a fit needs, row by row.
 
@@ -42,6 +42,8 @@ class TableData:
         The class that means selected.
     values : dict of name to Series or DataFrame
         Each viewpoint's labels, numbers or probabilities.
+    coded_groups : list of str
+        The columns of groups that were declared categorical.
     """
 
     table: UserTable
@@ -54,6 +56,7 @@ class TableData:
     values: dict[str, Any]
     weight_column: str | None
     weight: Array | None
+    coded_groups: list[str]
     n_rows_read: int
 
     @property
@@ -98,9 +101,8 @@ def prepare_table(
     labels = [name for one in viewpoints if one.kind == "groups" for name in one.columns]
     numbers = [name for one in viewpoints if one.kind != "groups" for name in one.columns]
     (numbers if task == "regression" else labels).append(target)
-    used = complete_rows(
-        table, labels=labels, numbers=numbers + [weight] * bool(weight), drop=drop_incomplete
-    )
+    numbers.extend(filter(None, [weight]))
+    used = complete_rows(table, labels=labels, numbers=numbers, drop=drop_incomplete)
     used, weights = read_weights(used, weight)
 
     if task == "classification":
@@ -117,9 +119,19 @@ def prepare_table(
             raise ValueError(
                 f"The viewpoint {name!r} is the same in every row, so every model is neutral to it."
             )
-    columns = read_inputs(used, left_out=left_out, numeric=numeric, categorical=categorical)
     return TableData(
-        used, columns, target, y, classes, positive, viewpoints, values, weight, weights, len(table)
+        table=used,
+        inputs=read_inputs(used, left_out=left_out, numeric=numeric, categorical=categorical),
+        target=target,
+        y=y,
+        classes=classes,
+        positive=positive,
+        viewpoints=viewpoints,
+        values=values,
+        weight_column=weight,
+        weight=weights,
+        coded_groups=[name for name in categorical if name in labels and name != target],
+        n_rows_read=len(table),
     )
 
 

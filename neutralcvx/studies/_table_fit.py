@@ -28,7 +28,7 @@ Progress: TypeAlias = Callable[[str, str], None]
 ENOUGH_HELD_OUT = 20_000
 
 _NO_BOUND = 1e12
-_GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1, 0.0)
+_GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
 
 def study_table(
@@ -68,29 +68,14 @@ def study_table(
         raise ValueError(f"--folds must be 0, or at least 2; got {folds}.")
     if certify and not data.classes:
         raise ValueError("--certify applies to classification; a regression has no certificate.")
-    for value in [*(etas or ()), *([] if eta is None else [eta])]:
-        check_number("--eta" if value is eta else "Each of --etas", value)
+    for value in etas or ():
+        check_number("Each of --etas", value)
     template = settings.estimator(data, eta=eta, solver=solver)
     rows = np.arange(len(data.y))
     design = settings.design(data, rows)
-    stage = f"Fitting {count(len(rows), 'row')} of {count(design.encoding.width, 'encoded column')}"
-    chosen = []
-    if choose:
-        progress(stage, f"η = {template.eta:g}")
-        chosen = [_fit(template, design, **({"certify": True} if certify else {}))]
-    progress(stage, "unconstrained")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
-        free = _fit_unconstrained(template, design)
-    if not free.result_.converged:
-        warn(f"The unconstrained fit did not converge. {free.result_.message}")
-    grid = _default_grid(free.eta_) if etas is None else etas
-    grid = sorted({*grid} - {one.eta for one in chosen}, reverse=True)
-    progress(stage, f"{len(grid)} values of η")
-    estimators = [free, *chosen, *_fit_path(template, design, grid, is_quiet=choose)]
-
+    estimators, grid = _fit_all_rows(template, design, choose, certify, etas, progress)
     models = [_as_table_model(one, design, data) for one in estimators]
-    noise = fitted_noise(free, data)
+    noise = fitted_noise(estimators[0], data)
     candidates = [
         Candidate.of(one, model, _measure(data, rows, model._outputs(data.inputs.frame), noise))
         for one, model in zip(estimators, models, strict=True)
@@ -109,13 +94,48 @@ def study_table(
     return TableStudy(
         data=data,
         settings=settings,
-        options={"solver": solver, "folds": folds, "seed": seed},
+        options=_parameters(template, choose) | {"folds": folds, "seed": seed},
         n_folds_used=n_folds,
         viewpoint_noise=noise,
         unconstrained=replace(candidates[0], eta=None),
         chosen=candidates[1] if choose else None,
         path=sorted(candidates[1:], key=lambda one: -(one.eta or 0)),
     )
+
+
+def _fit_all_rows(
+    template: Any,
+    design: Bunch,
+    choose: bool,
+    certify: bool,
+    etas: Sequence[float] | None,
+    progress: Progress,
+) -> tuple[list[Any], list[float]]:
+    """The unconstrained estimator, the chosen one and those of the grid; and that grid."""
+    stage = (
+        f"Fitting {count(len(design.y), 'row')} of {count(design.encoding.width, 'encoded column')}"
+    )
+    chosen = []
+    if choose:
+        progress(stage, f"η = {template.eta:g}")
+        chosen = [_fit(template, design, **({"certify": True} if certify else {}))]
+    progress(stage, "unconstrained")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
+        free = _fit_unconstrained(template, design)
+    if not free.result_.converged:
+        warn(f"The unconstrained fit did not converge. {free.result_.message}")
+    grid = _default_grid(free) if etas is None else etas
+    grid = sorted({*grid} - {one.eta for one in chosen}, reverse=True)
+    if grid:
+        progress(stage, f"{count(len(grid), 'value')} of η")
+    return [free, *chosen, *_fit_path(template, design, grid, is_quiet=choose)], grid
+
+
+def _parameters(template: Any, has_eta: bool) -> dict[str, Any]:
+    """The estimator's plain parameters, those left at their defaults too."""
+    names = ["eta"] * has_eta + ["constrain", "threshold", "C", "alpha", "solver"]
+    return {name: getattr(template, name) for name in names if hasattr(template, name)}
 
 
 def _fit(template: Any, design: Bunch, **options: Any) -> Any:
@@ -136,9 +156,12 @@ def _fit_path(template: Any, design: Bunch, grid: list[float], is_quiet: bool = 
         return eta_path(template, design.X, design.y, etas=grid, **design.keywords)
 
 
-def _default_grid(unconstrained_eta: float) -> list[float]:
+def _default_grid(unconstrained: Any) -> list[float]:
     """Round values below the unconstrained model's η, about evenly spaced in log(1 + η)."""
-    return [float(f"{(1 + max(unconstrained_eta, 0)) ** power - 1:.2g}") for power in _GRID_POWERS]
+    # Whole rows can hardly be shared out exactly, so at 0 everybody would get the same decision.
+    has_decisions = getattr(unconstrained, "constrain", None) == "decisions"
+    powers = (*_GRID_POWERS, 0.05 if has_decisions else 0.0)
+    return [float(f"{(1 + max(unconstrained.eta_, 0)) ** power - 1:.2g}") for power in powers]
 
 
 def _as_table_model(estimator: Any, design: Bunch, data: TableData) -> TableModel:
@@ -147,9 +170,7 @@ def _as_table_model(estimator: Any, design: Bunch, data: TableData) -> TableMode
         task=data.task,
         target=data.target,
         classes=data.classes,
-        threshold=(getattr(estimator, "threshold", None) or 0.5)
-        if len(data.classes) == 2
-        else None,
+        threshold=estimator.threshold if len(data.classes) == 2 else None,
         noise=None if data.classes else float(estimator.target_noise_),
         missing=list(data.table.missing),
         intercept=intercept,
@@ -183,7 +204,7 @@ def _held_out(
     n_folds = min(len(sizes), int(np.searchsorted(sizes.cumsum(), ENOUGH_HELD_OUT)) + 1)
     outputs, n_unconverged = [], 0
     for number in range(n_folds):
-        progress("Fitting again without held-out rows", f"fold {number + 1} of {n_folds}")
+        progress("Fitting again without held-out rows", f"{number + 1} of {n_folds}")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # the fit on all rows said the same
@@ -206,6 +227,7 @@ def _measure(
     """Score and audit what `predict` would write for these rows."""
     weight, y = data.weight_of(rows), data.y[rows]
     prediction: Any = outputs["prediction"]
+    kind: dict[str, Any]
     if data.classes:
         prediction = pd.Categorical(prediction, categories=data.classes)
         score = np.average(prediction.codes == y, weights=weight)

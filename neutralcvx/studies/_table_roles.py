@@ -17,6 +17,13 @@ from neutralcvx.viewpoints._values import MAX_GROUPS
 MAX_ENTRIES = 10**8
 """The limit on rows × groups and on rows × classes, which are held as dense tables."""
 
+FLAGS = {
+    "groups": "--sensitive",
+    "probabilities": "--sensitive-proba",
+    "continuous": "--sensitive-continuous",
+}
+"""The option that declares each kind of viewpoint."""
+
 _MAX_NUMERIC_GROUPS = 20
 
 
@@ -156,7 +163,19 @@ def read_probabilities(table: UserTable, columns: list[str], option: str) -> pd.
                 "If these are percentages, divide them by 100."
             )
         proba.insert(0, f"not {columns[0]}", 1 - proba[columns[0]])
-    return pd.DataFrame(check_probabilities(option, proba), columns=proba.columns)
+    try:
+        return pd.DataFrame(check_probabilities(option, proba), columns=proba.columns)
+    except ValueError as error:
+        raise ValueError(_with_row_numbers(str(error), table)) from None
+
+
+def _with_row_numbers(message: str, table: UserTable) -> str:
+    """A message of `name_rows`, with the file's row numbers in the place of positions."""
+
+    def renumber(found: re.Match[str]) -> str:
+        return re.sub(r"\d+", lambda position: str(table.cells.index[int(position[0])]), found[1])
+
+    return re.sub(r"position ([\d, .]+), counting from 0", renumber, message)
 
 
 def read_weights(table: UserTable, name: str | None) -> tuple[UserTable, Array | None]:

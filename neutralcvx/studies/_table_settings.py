@@ -56,22 +56,19 @@ class Settings:
                 )
             options = given | options
         options = {name: value for name, value in options.items() if value is not None}
-        if data.viewpoints[0].kind == "probabilities" and self.viewpoint_model is not None:
-            raise ValueError(
-                "--sensitive-proba already is a model's output: drop --viewpoint-model."
-            )
+        kind = NeutralLogisticRegression if data.classes else NeutralLinearRegression
+        return kind(**options, **self._viewpoint_options(data))
+
+    def _viewpoint_options(self, data: TableData) -> dict[str, Any]:
         noise = self.noise_by_name(data.viewpoints)
-        if data.viewpoints[0].kind != "probabilities":
-            options["viewpoint"] = Viewpoints(
-                [
-                    (_alias(one, data), self._model_of(one, data), [one.name])
-                    for one in data.viewpoints
-                ]
-            )
-        if noise:
-            given = [one for one in data.viewpoints if one.name in noise]
-            options["viewpoint_noise"] = {_alias(one, data): noise[one.name] for one in given}
-        return (NeutralLogisticRegression if data.classes else NeutralLinearRegression)(**options)
+        if data.viewpoints[0].kind == "probabilities":
+            if self.viewpoint_model is not None:
+                raise ValueError("--sensitive-proba is a model's output: drop --viewpoint-model.")
+            return {}
+        named = {_alias(one, data): one for one in data.viewpoints}
+        entries = [(alias, self._model_of(one, data), [one.name]) for alias, one in named.items()]
+        by_alias = {alias: noise[one.name] for alias, one in named.items() if one.name in noise}
+        return {"viewpoint": Viewpoints(entries), "viewpoint_noise": by_alias or None}
 
     def noise_by_name(self, viewpoints: list[Declared]) -> dict[str, float]:
         """The noise of each continuous viewpoint, if it was given."""
@@ -99,8 +96,8 @@ class Settings:
             return make_pipeline(FunctionTransformer(_dense), trees(random_state=0))
         if is_continuous:
             return Ridge(tol=1e-8)
-        n_rows = max(data.values[viewpoint.name].nunique() - 1, 1)
-        if n_rows * self.encoding(data).width <= _NEWTON_COEFFICIENTS:
+        n_scores = max(data.values[viewpoint.name].nunique() - 1, 1)
+        if n_scores * self.encoding(data).width <= _NEWTON_COEFFICIENTS:
             return viewpoint_classifier()
         return viewpoint_classifier().set_params(solver="newton-cg", tol=1e-6)
 
@@ -125,7 +122,7 @@ class Settings:
                 f"Only the {self.max_levels} commonest categories of {quote(pooled)} have a "
                 "coefficient; the others count as one. See --max-levels."
             )
-        keywords = {"sample_weight": data.weight_of(rows)}
+        keywords: dict[str, Any] = {"sample_weight": data.weight_of(rows)}
         first = data.viewpoints[0]
         if first.kind == "probabilities":
             keywords["sensitive_proba"] = data.values[first.name].iloc[rows]

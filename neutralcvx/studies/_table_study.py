@@ -1,6 +1,7 @@
 """What `study_table` finds."""
 
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from neutralcvx import __version__
 from neutralcvx.io import TableModel
 from neutralcvx.studies._audit_report import Audit
 from neutralcvx.studies._table_data import TableData
+from neutralcvx.studies._table_roles import FLAGS, Declared
 from neutralcvx.studies._table_settings import Settings
 
 
@@ -107,7 +109,7 @@ class TableStudy:
     Attributes
     ----------
     options : dict
-        The solver, the folds and their seed.
+        The estimator's plain parameters, the folds and their seed.
     viewpoint_noise : dict of viewpoint to float
         Of the continuous viewpoints.
     chosen : Candidate or None
@@ -143,9 +145,22 @@ class TableStudy:
 
     def given_settings(self) -> dict[str, Any]:
         """The options that have a value, as plain values."""
-        values = asdict(self.settings) | {"viewpoint_noise": self.viewpoint_noise or None}
-        values |= {"weight": self.data.weight_column} | self.options
+        given = {name: value for name, value in asdict(self.settings).items() if value is not None}
+        values = self.options | given | {"weight": self.data.weight_column}
+        values["viewpoint_noise"] = self.viewpoint_noise or None
         return {name: plain(value) for name, value in values.items() if value is not None}
+
+    def audit_options(self) -> list[str]:
+        """The options with which `neutralcvx audit` measures the same rows in the same way."""
+        data = self.data
+        pairs = [(FLAGS[one.kind], ",".join(one.columns)) for one in data.viewpoints]
+        pairs += [("--viewpoint-noise", repr(noise)) for noise in self.viewpoint_noise.values()]
+        pairs += [("--categorical", name) for name in data.coded_groups]
+        pairs += [("--missing", value) for value in data.table.missing]
+        optional = {"--weight": data.weight_column, "--decimal": data.table.decimal}
+        pairs += [(flag, value) for flag, value in optional.items() if value]
+        dropping = ["--target", data.target, "--drop-incomplete"]
+        return [*chain(*pairs), *(dropping if len(data.y) < data.n_rows_read else [])]
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -209,7 +224,7 @@ def describe_constraint(data: TableData, settings: Settings) -> str:
     return f"{outputs} against {' and '.join(against)}"
 
 
-def against_columns(viewpoint: Any) -> str:
+def against_columns(viewpoint: Declared) -> str:
     """What to call a viewpoint's own columns."""
     is_given = viewpoint.kind == "probabilities"
     return "the given group probabilities" if is_given else f"observed {viewpoint.name}"

@@ -1,0 +1,359 @@
+"""The commands against the library, and against each other."""
+
+import hashlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+from base64 import b64decode
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
+from neutralcvx.datasets import make_encoder
+from neutralcvx.solvers import Shor
+from neutralcvx.studies import _table_fit
+from tests.cli import INPUTS, applicants, fit_words, predictions, refused, run, run_json
+from tests.reference import HOUSING_RMSE, OPTIMA, data_file
+
+PEOPLE = applicants()
+X = make_encoder().fit_transform(PEOPLE[INPUTS])
+BY_SEX = {"sensitive_features": PEOPLE["sex"]}
+EXACT_G = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_people(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    PEOPLE.to_csv("people.csv", index=False)
+
+
+CASES = {
+    "groups": ("hired", "--sensitive sex", {}, BY_SEX),
+    "three classes": ("grade", "--sensitive sex --C 0.1", {"C": 0.1}, BY_SEX),
+    "probabilities": (
+        "hired",
+        "--sensitive-proba p_female,p_male",
+        {},
+        {"sensitive_proba": PEOPLE[["p_female", "p_male"]]},
+    ),
+    "one probability": (
+        "hired",
+        "--sensitive-proba p_male",
+        {},
+        {"sensitive_proba": PEOPLE[["p_female", "p_male"]]},
+    ),
+    "modelled": (
+        "hired",
+        "--sensitive sex --viewpoint-model linear --eta 0.01",
+        {"viewpoint": EXACT_G, "eta": 0.01},
+        BY_SEX,
+    ),
+    "intersection": (
+        "hired",
+        "--sensitive sex,grade --eta 0.2",
+        {"eta": 0.2},
+        {"sensitive_features": PEOPLE[["sex", "grade"]]},
+    ),
+    "several": (
+        "hired",
+        "--sensitive sex --sensitive-continuous age",
+        {"viewpoint": Viewpoints([("sex", None, "sex"), ("age", Ridge(), "age")])},
+        {"sensitive_features": PEOPLE[["sex", "age"]]},
+    ),
+    "floor and solver": (
+        "hired",
+        "--sensitive sex --eta 1 --min-ratio 0.95 --solver slsqp",
+        {"eta": 1, "min_ratio": 0.95, "solver": "slsqp"},
+        BY_SEX,
+    ),
+    "threshold": ("hired", "--sensitive sex --threshold 0.6", {"threshold": 0.6}, BY_SEX),
+    "regression": ("salary", "--sensitive sex --eta 0.1", {"eta": 0.1}, BY_SEX),
+    "continuous": (
+        "salary",
+        "--sensitive-continuous age --eta 0.3 --target-noise 9000 --alpha 2",
+        {"eta": 0.3, "viewpoint": Ridge(), "target_noise": 9000, "alpha": 2},
+        {"sensitive_features": PEOPLE["age"]},
+    ),
+}
+
+
+def audit_again(fit_result):
+    """Run the two commands that `fit` prints, and return the audit."""
+    line = fit_result.stderr.splitlines()[-1]
+    predict, audit = (shlex.split(part)[1:] for part in line.split(" | "))
+    return run_json(*audit, stdin=run(*predict).stdout)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fit_predict_and_audit_agree_with_the_library(case):
+    target, words, options, viewpoint = CASES[case]
+    result = run(
+        *fit_words("people.csv", *words.split(), "--out", "m.json", "--json", target=target)
+    )
+    found, scored = json.loads(result.stdout), predictions("m.json", "people.csv")
+    estimator = NeutralLinearRegression if target == "salary" else NeutralLogisticRegression
+    model = estimator(**options).fit(X, PEOPLE[target], **viewpoint)
+
+    if target == "salary":
+        np.testing.assert_allclose(scored["prediction"], model.predict(X), rtol=1e-5)
+    else:
+        proba = scored[[f"probability_{label}" for label in model.classes_]]
+        np.testing.assert_allclose(proba, model.predict_proba(X), atol=1e-4)
+        assert scored["prediction"].tolist() == model.predict(X).tolist()
+    assert found["achieved_eta"] == pytest.approx(model.eta_, abs=1e-5)
+    assert found["achieved_eta"] < found["unconstrained"]["achieved_eta"]
+    assert audit_again(result)["eta_hat"] == pytest.approx(found["eta_hat"], abs=1e-12)
+
+
+def test_decisions_meet_the_bound_when_counted_from_the_output():
+    words = "--sensitive sex --constrain decisions --threshold 0.6 --eta 0.03 --out m.json"
+    found = run_json(*fit_words("people.csv", *words.split()))
+    scored = predictions("m.json", "people.csv")
+    rates = pd.crosstab(scored["sex"], scored["prediction"], normalize="index")
+    counted = (rates / scored["prediction"].value_counts(normalize=True)).max(axis=None) - 1
+    assert found["constrained"] == "decisions against observed sex"
+    assert found["achieved_eta"] == pytest.approx(counted) == found["eta_hat"]
+    assert counted <= 0.03 + 1e-6
+    assert rates.shape == (2, 2)
+
+
+def test_weights_are_repeated_rows():
+    PEOPLE.loc[PEOPLE.index.repeat(PEOPLE["weight"])].to_csv("repeated.csv", index=False)
+    weighted = run(*fit_words("people.csv", "--sensitive=sex", "--weight=weight", "--out=w.json"))
+    repeated = run_json(*fit_words("repeated.csv", "--sensitive=sex", "--out=r.json"))
+    one, other = (predictions(m, "people.csv")["probability_yes"] for m in ("w.json", "r.json"))
+    np.testing.assert_allclose(one, other, atol=1e-6)
+    assert audit_again(weighted)["eta_hat"] == pytest.approx(repeated["eta_hat"])
+
+
+def test_rows_without_a_target_or_group_are_refused_or_left_out_aloud():
+    people = PEOPLE.copy()
+    people.loc[:29, "hired"], people.loc[40, "sex"] = "", "nan"
+    people.to_csv("gaps.csv", index=False)
+    words = fit_words("gaps.csv", "--sensitive=sex", "--out=m.json")
+    assert "'sex' in row 42; 'hired' in 30 rows (2, 3," in refused(*words)
+    result = run(*words, "--drop-incomplete", "--json")
+    found = json.loads(result.stdout)
+    assert (found["n_rows"], found["n_rows_read"]) == (209, 240)
+    assert "Left out 31 rows" in found["warnings"][0]
+    assert audit_again(result)["eta_hat"] == found["eta_hat"]
+
+
+def test_positive_class_is_the_one_that_the_threshold_cuts():
+    words = ["--sensitive", "sex", "--positive", "NO", "--threshold", "0.55", "--out", "m.json"]
+    assert run_json(*fit_words("people.csv", *words))["positive"] == "no"
+    scored = predictions("m.json", "people.csv")
+    assert ((scored["probability_no"] > 0.55) == (scored["prediction"] == "no")).all()
+
+
+def test_viewpoint_is_no_input_unless_asked_for():
+    words = ("fit", "people.csv", "--target=hired", "--sensitive=sex", "--folds=0")
+    assert run_json(*words)["left_out"] == {"sex": "viewpoint", "hired": "target"}
+    assert "sex" in run_json(*words, "--sensitive-as-input")["categorical"]
+    assert run_json(*words, "--inputs", "sex,years")["categorical"] == ["sex"]
+
+
+def test_held_out_figures_are_a_loop_over_folds(monkeypatch):
+    fold = np.arange(len(PEOPLE)) % 3
+    monkeypatch.setattr(_table_fit, "_assign_folds", lambda *_: fold)
+    found = run_json(*fit_words("people.csv", "--sensitive=sex"), "--folds=3")
+    for measured, eta in ((found, 0.05), (found["unconstrained"], 100)):
+        decided = np.empty(len(PEOPLE), dtype=object)
+        for number in range(3):
+            train, encoder = PEOPLE[fold != number], make_encoder()
+            model = NeutralLogisticRegression(eta=eta).fit(
+                encoder.fit_transform(train[INPUTS]),
+                train["hired"],
+                sensitive_features=train["sex"],
+            )
+            decided[fold == number] = model.predict(
+                encoder.transform(PEOPLE[fold == number][INPUTS])
+            )
+        assert measured["held_out"]["accuracy"] == pytest.approx(
+            np.mean(decided == PEOPLE["hired"])
+        )
+        rates = pd.DataFrame(measured["held_out"]["audits"]["sex"]["rates"])
+        counted = pd.Series(decided == "yes").groupby(PEOPLE["sex"]).mean()
+        np.testing.assert_allclose(rates.query("prediction == 'yes'")["rate"], counted)
+
+
+def test_a_class_of_one_row_is_named_and_never_held_out():
+    PEOPLE.assign(hired=["yes.", *PEOPLE["hired"][1:]]).to_csv("typo.csv", index=False)
+    found = run_json(*fit_words("typo.csv", "--sensitive=sex"), "--folds=2")
+    assert "'yes.' occurs only once, in row 2" in found["warnings"][0]
+    assert found["held_out"]["n_rows"] == len(PEOPLE) - 1
+
+
+def test_path_is_a_fit_at_each_eta():
+    words = fit_words("people.csv", "--sensitive=sex")[1:]
+    found = run_json("path", *words, "--etas", "0,0.1", "--out", "path.csv")
+    assert [one["eta"] for one in found["path"]] == [0.1, 0]
+    for one in found["path"]:
+        alone = run_json("fit", *words, "--eta", one["eta"])
+        assert one["training"]["accuracy"] == alone["training"]["accuracy"]
+        assert one["achieved_eta"] == pytest.approx(one["eta"], abs=1e-6)
+    assert pd.read_csv("path.csv")["training_eta_hat"][1:].tolist() == pytest.approx(
+        [one["eta_hat"] for one in found["path"]]
+    )
+    grid = [one["eta"] for one in run_json("path", *words)["path"]]
+    assert found["unconstrained"]["achieved_eta"] > grid[0] > grid[-1] == 0
+
+
+def test_certificate_is_the_librarys():
+    found = run_json(*fit_words("people.csv", "--sensitive=sex", "--certify"))["certificate"]
+    model = NeutralLogisticRegression(certify=True).fit(X, PEOPLE["hired"], **BY_SEX)
+    assert found["lower_bound"] == pytest.approx(model.certificate_.lower_bound, abs=1e-6)
+
+
+def test_audit_of_counts_and_of_probabilities_beside_some_labels():
+    Path("counts.csv").write_text("d,g,n\nyes,a,90\nno,a,810\nyes,b,5\nno,b,95\n")
+    found = run_json("audit", "counts.csv", "--prediction=d", "--sensitive=g", "--weight=n")
+    assert found["eta_hat"] == pytest.approx(1 / 19)
+    assert found["audits"]["g"]["summary"][2]["estimate"] == pytest.approx(0.5)
+
+    PEOPLE.assign(sex=PEOPLE["sex"].mask(PEOPLE.index >= 100)).to_csv("some.csv", index=False)
+    words = ("--prediction=hired", "--sensitive-proba=p_male,p_female", "--sensitive=sex")
+    (audit,) = run_json("audit", "some.csv", *words)["audits"].values()
+    counts = {row["group"]: row["n_labelled"] for row in audit["viewpoint_check"]}
+    assert counts["p_male"] == (PEOPLE["sex"][:100] == "Male").sum() == 100 - counts["p_female"]
+
+
+@pytest.mark.parametrize("command", ["fit", "path", "audit"])
+def test_report_is_self_contained_and_keeps_text_as_text(command):
+    names = {"Female": "<b>$a_1$", "Male": "[red]=1+1 :smile: 男"}
+    people = PEOPLE.replace({"sex": names, "job": {"office": "<script>"}})
+    people.to_csv("odd.csv", index=False)
+    words = fit_words("odd.csv", "--sensitive=sex")[1:]
+    if command == "audit":
+        words = ("odd.csv", "--prediction=hired", "--sensitive=sex")
+    printed = run(command, *words, "--report=r.html").stdout
+    page = Path("r.html").read_text(encoding="utf-8")
+
+    assert hashlib.sha256(Path("odd.csv").read_bytes()).hexdigest() in page
+    assert "&lt;b&gt;$a_1$" in page
+    assert not re.search(r"<b>|<script|href=|src=\"(?!data:)", page)
+    assert ("&lt;script&gt;" in page) == ("Trade-off" in page) == (command != "audit")
+    figures = [b64decode(found) for found in re.findall(r'base64,([^"]+)', page)]
+    assert len(figures) == (1 if command == "audit" else 2)
+    assert set(names.values()) <= set(ElementTree.fromstring(figures[-1]).itertext())
+    assert command == "path" or all(name in printed for name in names.values())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--sensitive sx", "The closest names are 'sex'"),
+        ("", "No viewpoint was given"),
+        ("--sensitive sex --sensitive-proba p_male", "--sensitive-proba alone"),
+        ("--sensitive age", "use --sensitive-continuous"),
+        ("--sensitive hired", "cannot be a viewpoint"),
+        ("--sensitive-proba p_male,age", "does not sum to 1 in 240 rows (2, 3, 4"),
+        ("--sensitive sex --eta -1", "--eta must be"),
+        ("--sensitive sex --min-ratio 2", "--min-ratio must be"),
+        ("--sensitive sex --alpha 1", "--alpha applies to regression"),
+        ("--sensitive sex --positive maybe", "none of the classes, 'no', 'yes'"),
+        ("--sensitive sex --folds 1", "--folds must be"),
+        ("--sensitive sex --out people.csv", "would overwrite"),
+        ("--sensitive sex --report .", "is a folder"),
+        ("--sensitive sex --task classification --target salary", "the limit is 100"),
+    ],
+)
+def test_bad_options_are_refused_by_name(words, message):
+    assert message in refused(*fit_words("people.csv", *words.split()))
+
+
+def test_compare_with_no_arguments():
+    result = run("compare")
+    runs = pd.read_csv("neutralcvx-results/adult-solvers.csv")
+    assert runs["solver"].tolist() == ["SCP", "Shor", "SLSQP"]
+    np.testing.assert_allclose(runs["objective"], OPTIMA["adult", "modelled"][0.05], atol=1e-6)
+    assert runs["relative_gap"].between(0, 0.01).all()
+    assert max(map(len, result.stdout.splitlines())) <= 80
+    assert re.search(r"SCP +0\.3529\d+ +0\.05000\d +0\.83\d\d .*% +converged", result.stdout)
+    assert "probabilities against a model of sex" in result.stdout
+    assert "Running Shor" in result.stderr
+    assert Path("neutralcvx-results/adult-convergence.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_keeps_a_failed_run(monkeypatch):
+    monkeypatch.setattr(Shor, "minimize", lambda *_: 1 / 0)
+    printed = run("compare", "housing", "--eta", 3, "--out", "out").stdout
+    assert re.search(r"Shor[ –]+error", printed)
+    assert "ZeroDivisionError" in printed
+    assert pd.read_csv("out/housing-solvers.csv")["rmse"][0] == pytest.approx(HOUSING_RMSE[3], 1e-5)
+
+
+def test_compare_takes_a_file():
+    words = ("people.csv", "--target=grade", "--sensitive=sex", "--inputs", ",".join(INPUTS))
+    model = NeutralLogisticRegression().fit(X, PEOPLE["grade"], **BY_SEX)
+    scp = run_json("compare", *words)[0]
+    assert scp["objective"] == pytest.approx(model.result_.objective, abs=1e-7)
+    assert scp["accuracy"] == pytest.approx(model.score(X, PEOPLE["grade"]))
+    assert "A file needs --target" in refused("compare", "people.csv")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "neutralcvx", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    assert "Examples:" in result.stdout
+    assert not re.search(r"\b(numpy|pandas|sklearn|cvxpy|matplotlib)\b", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("file", "words", "facts"),
+    [
+        ("student-por.csv", "--target G3 --sensitive sex --eta 0.1", {"task": "regression"}),
+        (
+            "communities.csv.gz",
+            "--target ViolentCrimesPerPop --sensitive-continuous racepctblack --eta 3",
+            {"categorical": [], "n_rows": 1994},
+        ),
+        ("bank-additional-full.csv.gz", "--target y --sensitive marital", {"filled": {}}),
+        pytest.param(
+            "diabetic_data.csv.gz",
+            "--target readmitted --sensitive race",
+            {"classes": ["<30", ">30", "NO"], "n_rows": 101_766},
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_real_files_need_no_cleaning(file, words, facts):
+    result = run("fit", data_file(file), *words.split(), "--folds=0", "--out=m.json", "--json")
+    found = json.loads(result.stdout)
+    assert found | facts == found
+    assert found["status"] == "converged"
+    assert found["achieved_eta"] == pytest.approx(found["eta"], abs=1e-5)
+    assert audit_again(result)["eta_hat"] == pytest.approx(found["eta_hat"], abs=1e-12)
+
+
+def test_tutorial_runs_and_shows_what_it_prints():
+    page = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    printed, n_shown = "", 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, flags=re.DOTALL):
+        if language == "python":
+            exec(block, {})
+        elif language == "sh":
+            for line in block.replace("\\\n", "").splitlines():
+                printed = run(*shlex.split(line)[1:]).stdout
+        else:
+            for line in block.splitlines():
+                assert any(is_alike(line, other) for other in printed.splitlines()), line
+                n_shown += 1
+    assert n_shown > 10
+    assert "Coefficients" in Path("report.html").read_text(encoding="utf-8")
+
+
+def is_alike(line, other):
+    """The same words, and numbers that differ by no more than a few decisions would make them."""
+    (words, numbers), (other_words, other_numbers) = (
+        (re.sub(r"\d+\.\d+", "#", text).split(), np.array(re.findall(r"\d+\.\d+", text), float))
+        for text in (line, other)
+    )
+    return words == other_words and np.allclose(numbers, other_numbers, atol=0.003)
