@@ -27,7 +27,7 @@ def draw(folders: Folders) -> None:
     figure, axes = new_figure(1, len(panels), panel=(3.1, 3.9), squeeze=False)
     for (data, rows), ax in zip(panels, axes[0], strict=True):
         plot_solve_times(rows, ax=ax).set_title(NAMES[data], loc="left", fontsize="medium")
-    shared_legend(figure)
+    shared_legend(figure, len(panels))
     folders.save(figure, "solver_times")
 
     figure, ax = new_figure(panel=(6.2, 4.2))
@@ -53,7 +53,7 @@ def convergence(runs: pd.DataFrame, history: pd.DataFrame) -> Figure:
         notes = "\n".join(failed["solver"] + ": " + failed["outcome"])
         top.set_title(f"{NAMES[data]}, η = {eta:g}", loc="left", fontsize="medium")
         bottom.set_title(notes, loc="left", fontsize="small")
-    shared_legend(figure, 6)
+    shared_legend(figure, 3 * len(panels) // 2)
     return figure
 
 

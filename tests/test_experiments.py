@@ -136,6 +136,7 @@ def test_table_2_matches_the_paper(data, counts, accuracies):
     assert found == pytest.approx(accuracies, abs=0.005)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")  # its own use of pandas
 @pytest.mark.usefixtures("no_dutch_census")
 def test_quick_runs_everything_without_the_dutch_census_and_spares_the_full_results(tmp_path):
     def committed():

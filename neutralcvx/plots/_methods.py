@@ -42,7 +42,8 @@ def plot_tradeoff(
         mean, spread = settings[[x, y]].mean(), settings[[x, y]].std().fillna(0)
         marked = _spaced_out(mean[x].to_numpy())
         ax.errorbar(
-            *mean.iloc[marked].T.to_numpy(),
+            mean[x].iloc[marked],
+            mean[y].iloc[marked],
             xerr=spread[x].iloc[marked],
             yerr=spread[y].iloc[marked],
             fmt="none",

@@ -1,5 +1,7 @@
 """How long solvers take, with their failures in view."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -46,7 +48,7 @@ def plot_solve_times(
         if name in failing:
             etas = runs.loc[~runs["solved"], "eta"]
             heights = np.full(len(etas), 0.96 - 0.05 * failing.index(name))
-            look = styles[name] | {"linestyle": "none", "fillstyle": "none"}
+            look: dict[str, Any] = styles[name] | {"linestyle": "none", "fillstyle": "none"}
             ax.plot(etas, heights, transform=ax.get_xaxis_transform(), **look)
     ax.set(xlabel="η", ylabel="seconds")
     if table["solved"].any():
@@ -62,8 +64,9 @@ def _make_room_on_top(ax: Axes, share: float) -> None:
     if ax.get_yscale() == "log":
         low, high = ax.get_ylim()
         ax.set_ylim(low, low * (high / low) ** (1 / (1 - share)))
-    band = {"transform": ax.transAxes, "color": "0.9", "linewidth": 0, "zorder": 0.6}
-    ax.fill_between([0, 1], 1 - share, 1, label="not solved", **band)
+    ax.fill_between(
+        [0, 1], 1 - share, 1, transform=ax.transAxes, facecolor="0.9", label="not solved"
+    )
 
 
 def plot_performance_profile(

@@ -68,7 +68,7 @@ class Given:
             "labels": {"sensitive_features": labels},
             "model": {"sensitive_proba": rows.group_proba},
             "none": {},
-        }[method.viewpoint]  # type: ignore[assignment]
+        }[method.viewpoint]
 
     def ask(self, predict: Any) -> Array:
         """Call a fitted model's `predict` or `predict_proba`."""
