@@ -315,7 +315,12 @@ def test_help_imports_nothing_heavy():
             "--target ViolentCrimesPerPop --sensitive-continuous racepctblack --eta 3",
             {"categorical": [], "n_rows": 1994},
         ),
-        ("bank-additional-full.csv.gz", "--target y --sensitive marital", {"filled": {}}),
+        pytest.param(
+            "bank-additional-full.csv.gz",
+            "--target y --sensitive marital",
+            {"filled": {}},
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             "diabetic_data.csv.gz",
             "--target readmitted --sensitive race",

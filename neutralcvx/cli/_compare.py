@@ -1,12 +1,12 @@
 """`neutralcvx compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import check_outputs
+from neutralcvx.cli._command import FAILURE, check_outputs
 from neutralcvx.cli._options import given, option
 from neutralcvx.cli._steps import read
 from neutralcvx.cli._terminal import Messages, print_sections
@@ -43,31 +43,24 @@ def compare(
       neutralcvx compare housing --eta 3 --out results
       neutralcvx compare people.csv --target hired --sensitive sex
     """  # noqa: D301 (Click needs the character \b)
-    is_bundled = data.lower() in _DATA_SETS and target is None
-    name = data.lower() if is_bundled else Path(data).name.split(".")[0]
+    name = Path(data).name.split(".")[0] if target else data.lower()
     check_outputs([Path(data)], out=out / f"{name}-solvers.csv")
-    if is_bundled:
-        chosen = given(viewpoint) | given(columns) | given(model) | given(reading)
-        if flags := [
-            flag.replace("_", "-") for flag, value in chosen.items() if value is not False
-        ]:
-            raise ValueError(f"--{flags[0]} applies to a file of your own, and not to {name}.")
-        messages.progress(f"Loading {name}, and modelling its viewpoint")
-    elif target is None:
-        raise ValueError(f"{data!r} is none of {', '.join(_DATA_SETS)}. A file needs --target.")
-    else:
+    if target:
         table = read(messages, Path(data), reading)
+    else:
+        _check_data_set(name, given(viewpoint) | given(columns) | given(model) | given(reading))
+        messages.progress(f"Loading {name}, and modelling its viewpoint")
     from neutralcvx.io._write import as_json
     from neutralcvx.report._comparison import comparison_section, save_comparison
     from neutralcvx.studies._one_comparison import compare_on, paper_case, table_case
     from neutralcvx.studies._table_data import prepare_table
     from neutralcvx.studies._table_settings import Settings
 
-    if target is None:
-        case = paper_case(name, eta)
-    else:
+    if target:
         prepared = prepare_table(table, target=target, **given(viewpoint), **given(columns))
         case = table_case(prepared, Settings(**given(model)), eta)
+    else:
+        case = paper_case(name, eta)
     runs, history = compare_on(case, time_limit=time_limit, progress=messages.progress)
     messages.finish()
     if output.json:
@@ -77,4 +70,12 @@ def compare(
     for path in save_comparison(case, runs, history, out / name):
         messages.note(f"Saved {path}")
     if (runs["status"] == "error").all():
-        raise typer.Exit(1)
+        raise typer.Exit(FAILURE)
+
+
+def _check_data_set(name: str, file_options: dict[str, Any]) -> None:
+    if name not in _DATA_SETS:
+        raise ValueError(f"{name!r} is none of {', '.join(_DATA_SETS)}. A file needs --target.")
+    for flag, value in file_options.items():
+        if value is not False:
+            raise ValueError(f"--{flag.replace('_', '-')} applies to a file, and not to {name}.")

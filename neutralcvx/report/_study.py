@@ -208,8 +208,10 @@ def _groups(study: TableStudy, is_page: bool) -> list[Section]:
 
 def _coefficients(study: TableStudy) -> Section:
     models = {name: one.model for name, one in _landmarks(study).items()}
-    table: Any = pd.concat({name: _terms(model) for name, model in models.items()}, axis=1)
     n_scores = len(study.unconstrained.model.intercept)
+    if n_scores > 1:  # one model already has a column for each class
+        models = dict(list(models.items())[-2:-1])
+    table: Any = pd.concat({name: _terms(model) for name, model in models.items()}, axis=1)
     table.columns = [f"{name}\n{score}" if n_scores > 1 else name for name, score in list(table)]
     unit = f"the predicted {study.data.target}"
     if study.data.classes:

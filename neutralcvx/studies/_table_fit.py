@@ -94,7 +94,7 @@ def study_table(
     return TableStudy(
         data=data,
         settings=settings,
-        options=_parameters(template, choose) | {"folds": folds, "seed": seed},
+        options=_parameters(template, data, choose) | {"folds": folds, "seed": seed},
         n_folds_used=n_folds,
         viewpoint_noise=noise,
         unconstrained=replace(candidates[0], eta=None),
@@ -132,9 +132,10 @@ def _fit_all_rows(
     return [free, *chosen, *_fit_path(template, design, grid, is_quiet=choose)], grid
 
 
-def _parameters(template: Any, has_eta: bool) -> dict[str, Any]:
+def _parameters(template: Any, data: TableData, has_eta: bool) -> dict[str, Any]:
     """The estimator's plain parameters, those left at their defaults too."""
-    names = ["eta"] * has_eta + ["constrain", "threshold", "C", "alpha", "solver"]
+    names = ["eta"] * has_eta + ["threshold"] * (len(data.classes) == 2)
+    names += ["constrain", "C", "alpha", "solver"]
     return {name: getattr(template, name) for name in names if hasattr(template, name)}
 
 
@@ -151,6 +152,8 @@ def _fit_path(template: Any, design: Bunch, grid: list[float], is_quiet: bool = 
     if not grid:
         return []
     with warnings.catch_warnings():
+        # At 0 that is no surprise, and the table shows it.
+        warnings.filterwarnings("ignore", "The neutral model is nearly constant: at eta=0,")
         if is_quiet:  # these fits only draw the curve around the chosen one
             warnings.simplefilter("ignore", UserWarning)
         return eta_path(template, design.X, design.y, etas=grid, **design.keywords)
