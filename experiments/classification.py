@@ -83,24 +83,10 @@ def cross_validate(data: str, case: int, method: str, quick: bool) -> pd.DataFra
     return compare_classifiers(folds_of(data, quick), {method: chosen}, case=case)
 
 
-def by_shor(data: str, case: int, method: str, etas: list[float], quick: bool) -> pd.DataFrame:
+def by_shor(data: str, case: int, etas: list[float], quick: bool) -> pd.DataFrame:
     """Our method at a few η, each from the unconstrained fit, as the paper solves it."""
-    chosen = replace(METHODS[method], estimator=NeutralLogisticRegression(C=1.0, solver="shor"))
-    methods = {f"{method} (Shor)": replace(chosen, values=etas)}
-    return compare_classifiers(folds_of(data, quick), methods, case=case)
-
-
-def sweep_shor(run: Run) -> None:
-    """Write Shor's part of the table classification: both cases, and Case 1 on the labels."""
-    # Short bands of η keep down what an interruption loses.
-    bands = [ETAS[:1], *(ETAS[start : start + 5] for start in range(1, len(ETAS), 5))]
-    grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}
-    grid["etas"] = [[0.2]] if run.quick else bands
-    tables = [
-        run.sweep(by_shor, grid | {"method": ["VN"], "case": [1, 2]}),
-        run.sweep(by_shor, grid | {"method": ["VN on labels"], "case": [1]}),
-    ]
-    run.write("classification.shor", pd.concat(tables).drop(columns="etas"), by="data")
+    method = replace(OURS, estimator=NeutralLogisticRegression(C=1.0, solver="shor"), values=etas)
+    return compare_classifiers(folds_of(data, quick), {"VN (Shor)": method}, case=case)
 
 
 def study(run: Run) -> None:
@@ -110,4 +96,7 @@ def study(run: Run) -> None:
     table = run.sweep(cross_validate, grid | {"case": [1, 2], "method": list(METHODS)})
     run.write("classification", table, by="data")
     if run.includes("shor"):
-        sweep_shor(run)
+        # Short bands of η keep down what an interruption loses.
+        bands = [ETAS[:1], *(ETAS[start : start + 5] for start in range(1, len(ETAS), 5))]
+        table = run.sweep(by_shor, grid | {"case": [1, 2], "etas": [[0.2]] if run.quick else bands})
+        run.write("classification.shor", table.drop(columns="etas"), by="data")

@@ -15,7 +15,7 @@ from neutralcvx.studies import paper_problem
 from neutralcvx.studies._paper_problems import viewpoint_classifier
 
 TOL = 1e-9
-TIME_LIMIT = 20.0
+TIME_LIMIT = 15.0
 N_REPEATS = 3
 SAMPLE_ROWS = 2000  # few enough for the exact loss to finish
 ETAS = {
@@ -50,9 +50,10 @@ def problem_of(data: str) -> Any:
 def solve(data: str, eta: float, solver: str, quick: bool) -> pd.DataFrame:
     """The run of median time: a row for its outcome, then rows for its iterations."""
     run_once = run_solver_apart if solver in SLOW["exact"] else run_solver
+    n_repeats = 1 if quick or solver in SLOW["exact"] else N_REPEATS
     runs: list[tuple[dict[str, Any], pd.DataFrame]] = []
     # Only short runs are repeated. Each gets its own copy, so it inherits nothing that is cached.
-    while not runs or (len(runs) < N_REPEATS and runs[0][0]["seconds"] < 1 and not quick):
+    while not runs or (len(runs) < n_repeats and runs[0][0]["seconds"] < 1):
         runs.append(run_once(deepcopy(problem_of(data)).with_eta(eta), SOLVERS[solver], TIME_LIMIT))
     outcome, history = sorted(runs, key=lambda run: run[0]["seconds"])[len(runs) // 2]
     # A logarithmic axis needs about a hundred of a long run's iterations.

@@ -30,7 +30,6 @@ _LOOKS = {
     "SCP, Clarabel": (5, 4, 1),
     "SCP exact, ECOS": (3, 3, 3),
     "SCP exact, Clarabel": (7, 5, 4),
-    "VN on labels (Shor)": (1, 3, 1),
     "PR": (2, 2, 1),
     "CV2NB": (7, 7, 0),
     "Lipschitz": (4, 8, 3),
