@@ -67,10 +67,11 @@ def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, 
     assert solve_program(task)[1] == pytest.approx(optimum, abs=2e-6)
 
 
-def test_rule_is_set_out_of_fold():
+@pytest.mark.parametrize("names", [[0, 1], ["f", "m"], [0.5, 1.5]])
+def test_rule_is_set_out_of_fold(names):
     data, folds = make_data(n_rows=600), KFold(3)
     model = NeutralPostProcessor(LogisticRegression(), viewpoint=LogisticRegression(), cv=folds)
-    model.fit(data.X, data.y, sensitive_features=data.groups)
+    model.fit(data.X, data.y, sensitive_features=np.array(names)[data.groups])
     f, g = (
         cross_val_predict(LogisticRegression(), data.X, target, cv=folds, method="predict_proba")
         for target in (data.y, data.groups)

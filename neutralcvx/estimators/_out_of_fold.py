@@ -97,9 +97,11 @@ def fit_groups(
     )
     values = cast(list[DiscreteViewpoint], found)
     for position, (model, one) in enumerate(zip(declared, fitted, strict=True)):
-        if one.groups is not None:
-            codes = encode_groups(_select(features, one.columns, one.name))[0]
-            unseen = out_of_fold(model, X, codes, folds, weight, one.model.classes_)
+        if model is not None and not isinstance(model, FrozenEstimator):
+            codes, groups = encode_groups(_select(features, one.columns, one.name))
+            # The folds learn from the same labels as the full fit: the groups, or their numbers.
+            labels = np.array(groups)[codes] if one.groups is None else codes
+            unseen = out_of_fold(model, X, labels, folds, weight, np.asarray(one.model.classes_))
             values[position] = replace(values[position], proba=unseen)
     return fitted, values
 
