@@ -24,7 +24,7 @@ def draw(folders: Folders) -> None:
         for groups, ax in zip(["true", "imputed"], pair, strict=True):
             plot_tradeoff(rows[rows["groups"] == groups], styles=styles, ax=ax)
             ax.set_title(f"{DATA_NAMES[data]}, {groups} groups", loc="left", fontsize="medium")
-            ax.set(xlim=(0, None), xlabel=r"held-out $\hat\eta$ against true sex")
+            ax.set(xlim=(-0.007, None), xlabel=r"held-out $\hat\eta$ against true sex")
             ax.set(ylabel="held-out accuracy" if ax is pair[0] else "")
         draw_times(times[times["data"] == data], styles, last)
         last.set_title(f"{DATA_NAMES[data]}, one fit", loc="left", fontsize="medium")
