@@ -62,12 +62,12 @@ def outcomes(runs: pd.DataFrame) -> pd.Series:
     gaps = runs["objective"] - runs.groupby("problem")["objective"].transform("min")
 
     def describe(run: pd.Series) -> str:
-        count = "" if pd.isna(run["iterations"]) else f" ({run['iterations']:.0f})"
+        steps = f"{run['iterations']:.0f} steps"
         if not run["solved"] and run["status"] != "converged":
-            return run["status"].replace("_", " ") + count
+            return run["status"].replace("_", " ") + f", {steps}" * pd.notna(run["iterations"])
         notes = [] if run["solved"] else [f"{run['gap']:.0e} above the best"]
         if "ECOS" in run["solver"] and "CLARABEL" in str(run["cone_solvers"]):
             notes.append("Clarabel took over")
-        return ", ".join([f"{run['seconds']:.2f} s{count}", *notes])
+        return ", ".join([f"{run['seconds']:.2f} s", steps, *notes])
 
     return runs.assign(solved=is_solved(runs), gap=gaps).apply(describe, axis=1)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from neutralcvx.plots._style import check_columns, literal, method_styles, styled
 from neutralcvx.problems._base import TOLERANCE
@@ -53,6 +54,7 @@ def plot_solve_times(
     ax.set(xlabel="η", ylabel="seconds")
     if table["solved"].any():
         ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.yaxis.set_major_formatter("{x:g}")
         ax.tick_params(axis="y", which="minor", labelleft=False)
     if failing:

@@ -1,9 +1,19 @@
 """Studies. Each returns a tidy table."""
 
+from neutralcvx.studies._audit import audit
+from neutralcvx.studies._audit_report import Audit
 from neutralcvx.studies._classifiers import compare_classifiers
 from neutralcvx.studies._folds import make_folds
 from neutralcvx.studies._methods import Method
 from neutralcvx.studies._paper_problems import paper_problem
 from neutralcvx.studies._solvers import compare_solvers
 
-__all__ = ["Method", "compare_classifiers", "compare_solvers", "make_folds", "paper_problem"]
+__all__ = [
+    "Audit",
+    "Method",
+    "audit",
+    "compare_classifiers",
+    "compare_solvers",
+    "make_folds",
+    "paper_problem",
+]
