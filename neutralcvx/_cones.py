@@ -23,9 +23,13 @@ def solver_order(preferred: str | None) -> list[str]:
     return list(dict.fromkeys([preferred.upper(), "CLARABEL"]))
 
 
-def _clarabel_options(data: dict[str, Any]) -> dict[str, Any]:
-    # On thousands of exponential cones, steps to 99% of the boundary end in "no progress".
-    return {"max_step_fraction": 0.9} if data["dims"].exp else {}
+def _attempts(name: str, data: dict[str, Any]) -> list[dict[str, Any]]:
+    """The options to try in turn with one solver."""
+    if name != "CLARABEL":
+        return [{}]
+    # Steps to 99% of the boundary can end in "no progress", as they do on many exponential cones.
+    cautious = {"max_step_fraction": 0.9}
+    return [cautious] if data["dims"].exp else [{}, cautious | {"equilibrate_enable": False}]
 
 
 def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
@@ -34,19 +38,17 @@ def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
     `Problem.solve` would warn of an inaccurate answer, and silencing it is not thread-safe. Such
     an answer is accepted here, because every caller checks it against the true problem.
     """
-    failures = []
+    failures = {}
     for name in solvers:
         try:
             data, chain, inverse = problem.get_problem_data(name, solver_opts={})
-            options = _clarabel_options(data) if name == "CLARABEL" else {}
-            solution = chain.invert(
-                chain.solve_via_data(problem, data, solver_opts=options), inverse
-            )
+            for options in _attempts(name, data):
+                raw = chain.solve_via_data(problem, data, solver_opts=options)
+                solution = chain.invert(raw, inverse)
+                if solution.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+                    problem.unpack(solution)
+                    return name
+                failures[name] = solution.status
         except cp.SolverError as error:
-            failures.append(f"{name}: {str(error).rstrip('.')}")
-            continue
-        if solution.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
-            problem.unpack(solution)
-            return name
-        failures.append(f"{name}: {solution.status}")
-    raise ConeSolverError("; ".join(failures) + ".")
+            failures[name] = str(error).rstrip(".")
+    raise ConeSolverError("; ".join(f"{name}: {why}" for name, why in failures.items()) + ".")

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import brentq
 
 from neutralcvx._cones import solve_convex, solver_order
 from neutralcvx._ratios import GaussianAxis
 from neutralcvx._typing import Array
 from neutralcvx.problems import GaussianProblem, LogisticProblem
-from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
+from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, TOLERANCE
 from neutralcvx.solvers._full_step import OBJECTIVE_SCALE, WORKING_SET, check_width, convex_model
 
 _MAX_ITER = 100
@@ -101,7 +102,10 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
     # max |σ″| = 1 / (6√3). The other classes add at most 1/16, and range(u)² ≤ 2 ‖u − ū‖².
     bend = 1 / (6 * np.sqrt(3))
     bend = bend if len(problem.classes) == 2 else 2 * (bend + 1 / 16)
-    point = problem.at(problem.make_neutral(setting.unconstrained))
+    if setting.level < TOLERANCE:
+        # The quadratics then leave a single point, which no cone solver can find accurately.
+        return [setting.theta == problem.constant()]
+    point = problem.at(_shrunk_to_the_bound(problem, setting.unconstrained))
     ids, step = np.arange(len(point.values)), setting.theta - point.theta
     (grams,) = problem._rows.sum(_absolute_grams, problem._scaling, point._constraints(ids))
     changes = cp.reshape(step, problem._shape, order="C")
@@ -111,6 +115,16 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
         root = vectors * np.sqrt(np.maximum(eigenvalues, 0) * bend / 2)
         constraints.append(min(value, 0) + slope @ step + cp.sum_squares(changes @ root) <= 0)
     return constraints
+
+
+def _shrunk_to_the_bound(problem: LogisticProblem, theta: Array) -> Array:
+    """Like `make_neutral`, but exact, so that the fit is a continuous function of the level."""
+    constant = problem.constant()
+
+    def excess(share: float) -> float:
+        return problem.at(constant + share * (theta - constant)).achieved_eta - problem.eta
+
+    return constant + (brentq(excess, 0, 1) if excess(1) > 0 else 1) * (theta - constant)
 
 
 def _absolute_grams(block: Any, scaling: Any, constraints: Any) -> tuple[Array]:
@@ -136,7 +150,7 @@ def solve_surrogate(surrogate: Surrogate, setting: Setting) -> tuple[Array, bool
     for iteration in range(_MAX_ITER):
         curvature = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=iteration < 10)
         model = cp.Minimize(OBJECTIVE_SCALE * convex_model(point, theta, curvature)[0])
-        solve_convex(cp.Problem(model, list(constraints)), solver_order("CLARABEL"))
+        solve_convex(cp.Problem(model, list(constraints)), solver_order(None)[::-1])
         step, fraction = theta.value - point.theta, 1.0
         # The first step only enters the feasible set. It is convex, so later ones stay inside.
         decrease = -point.gradient @ step if iteration else -np.inf

@@ -91,7 +91,7 @@ def fetch_dutch_census(*, download_if_missing: bool = True) -> Bunch:
     Bunch
         `data` has 60,420 rows of 10 categorical columns. `target` is 1 for occupation "5_4_9",
         which is the paper's positive class (other work takes the opposite one).
-        `sensitive_features` is sex, "1" or "2"; the paper's positive group is "2".
+        `sensitive_features` is sex, 1 or 2; the paper's positive group is 2.
 
     Raises
     ------
@@ -101,7 +101,7 @@ def fetch_dutch_census(*, download_if_missing: bool = True) -> Bunch:
     path = _dutch_census_path(download_if_missing)
     with path.open(encoding="ascii") as lines:
         names = [line.split()[1] for line in lines if line.startswith("@attribute")]
-    frame = pd.read_csv(path, names=names, comment="@", dtype="category")
+    frame = pd.read_csv(path, names=names, comment="@").astype("category")
     frame["occupation"] = (frame["occupation"] == "5_4_9").astype(int)
     return _bunch(frame, "occupation", "sex")
 

@@ -141,7 +141,8 @@ class NeutralModel(LinearModel, ABC):
         return self._problem(inputs, y, viewpoints, weight)
 
     def _check_target(self, y: Table) -> Array:
-        return column_or_1d(y, warn=True)
+        # Left to itself, scikit-learn turns pandas' nullable and categorical labels into floats.
+        return column_or_1d(np.asarray(y), warn=True)
 
     def _by_name(self, viewpoints: list[FittedViewpoint], field: str) -> Any:
         if isinstance(self.viewpoint, Viewpoints):

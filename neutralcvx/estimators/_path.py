@@ -24,10 +24,10 @@ def eta_path(
     sensitive_features: Table = None,
     sensitive_proba: Table = None,
 ) -> list[Any]:
-    """Fit a model at every η of a grid, far faster than one by one.
+    """Fit a model at every η of a grid, with warm starts.
 
     The viewpoint is fitted once. The grid is walked from the largest η down, and each fit starts
-    from an extrapolation of those before it.
+    from an extrapolation of those before it. Fits that constrain decisions start afresh.
 
     Parameters
     ----------

@@ -23,34 +23,29 @@ NO_MULTIPLIERS = np.empty(0)
 
 
 class Point(ABC):
-    """A problem evaluated at one θ. Everything is computed when it is first asked for.
+    """A problem evaluated at one θ.
 
-    A new model supplies `objective`, `gradient`, `achieved_eta`, `values`, `jacobian` and
-    `hessian`. A constraint's id is its position in `values`, and is the same at every θ.
+    A new model supplies `jacobian`, `hessian`, and the attributes below, as values or properties.
+
+    Attributes
+    ----------
+    objective : float
+        The mean loss plus the smooth penalty.
+    gradient : array of shape (n_params,)
+    achieved_eta : float
+        The largest ratio, minus 1.
+    values : array of shape (n_constraints,)
+        Every constraint: at most 0 if it is met, and roughly on a ratio's scale. A constraint's id
+        is its position here, and is the same at every θ.
     """
+
+    objective: Any
+    gradient: Any
+    achieved_eta: Any
+    values: Any
 
     def __init__(self, problem: Any, theta: Array) -> None:
         self.problem, self.theta = problem, theta
-
-    @property
-    @abstractmethod
-    def objective(self) -> float:
-        """The mean loss plus the smooth penalty."""
-
-    @property
-    @abstractmethod
-    def gradient(self) -> Array:
-        """The objective's gradient, of shape (n_params,)."""
-
-    @property
-    @abstractmethod
-    def achieved_eta(self) -> float:
-        """The largest ratio, minus 1."""
-
-    @property
-    @abstractmethod
-    def values(self) -> Array:
-        """Every constraint, of shape (n_constraints,): at most 0 if met, on a ratio's scale."""
 
     @abstractmethod
     def jacobian(self, ids: Array) -> Array:

@@ -114,7 +114,7 @@ class LogisticProblem(LinearProblem):
         self, X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table
     ) -> None:
         X, weight, viewpoints = read_arguments(X, y, features, proba, viewpoints, weight)
-        y = column_or_1d(y)
+        y = column_or_1d(np.asarray(y))
         codes, labels = encode_labels("y", y)
         self._total_weight = weight.sum()
         weight = weight / self._total_weight

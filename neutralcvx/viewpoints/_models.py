@@ -95,7 +95,7 @@ class FittedViewpoint:
     columns : selector or None
         Its columns in `sensitive_features`; None for all.
     groups : list or None
-        The labels that a learnt classifier's classes stand for.
+        The labels that a learnt classifier's classes stand for, if it was given their numbers.
     noise : float or None
         The standard deviation of a continuous viewpoint around its prediction.
     """
@@ -242,6 +242,9 @@ def _fit_one(
         codes, groups = encode_groups(labels)
         if len(groups) == 1:
             raise ValueError(f"{name} has only one group, so every model is neutral to it.")
+        if len({type(group) for group in groups}) == 1 and isinstance(groups[0], str | int):
+            return replace(declared, model=fit_clone(model, X, np.array(groups)[codes], weight))
+        # scikit-learn takes neither tuples nor fractions as labels.
         return replace(declared, model=fit_clone(model, X, codes, weight), groups=groups)
     target = check_finite("sensitive_features", as_frame(labels))
     model = fit_clone(model, X, target, weight)

@@ -1,0 +1,255 @@
+"""Bad input gets an error that names the cause; awkward input gets the right answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
+from neutralcvx.metrics import eta_hat
+from tests import definitions
+from tests.synthetic import make_data
+
+DATA = make_data()
+X, y, G = DATA.X, DATA.y, DATA.G
+SOLVERS = ["scp", "shor", "slsqp"]
+
+
+def fit(X=X, y=y, weight=None, G=G, **options):
+    return NeutralLogisticRegression(**options).fit(X, y, weight, sensitive_proba=G)
+
+
+def regress(X=X, y=DATA.score, weight=None, age=DATA.age, **options):
+    model = NeutralLinearRegression(**{"viewpoint": LinearRegression()} | options)
+    return model.fit(X, y, weight, sensitive_features=age)
+
+
+def with_row(table, row, value):
+    table = table.astype(type(value) if value is not None else object)
+    table[row] = value
+    return table
+
+
+LABELS = ["a", "b"] * 199 + ["a"]
+BAD_VIEWPOINTS = {
+    "none": ({}, "No viewpoint"),
+    "both": ({"sensitive_features": DATA.groups, "sensitive_proba": G}, "Both"),
+    "NaN": ({"sensitive_proba": with_row(G, [3, 9], np.nan)}, r"NaN.* 2 rows \(position 3, 9"),
+    "pandas NA": (
+        {"sensitive_proba": pd.DataFrame(with_row(G, 3, np.nan)).convert_dtypes()},
+        r"NaN.* 1 row \(position 3",
+    ),
+    "negative": ({"sensitive_proba": with_row(G, 5, -0.5)}, r"negative in 1 row \(position 5"),
+    "sum 0.6": ({"sensitive_proba": 0.6 * G}, "400 rows.*sums to 0.6"),
+    "percentages": ({"sensitive_proba": 100 * G}, "percentages"),
+    "one column": ({"sensitive_proba": G[:, 0]}, "one column for each"),
+    "None in a list": ({"sensitive_features": [*LABELS, None]}, "missing label in 1 row"),
+    "NaN in a list": ({"sensitive_features": [*LABELS, np.nan]}, "missing label in 1 row"),
+    "NaN among strings": ({"sensitive_features": np.array([*LABELS, np.nan])}, "missing label"),
+    "NaN in an array": ({"sensitive_features": with_row(DATA.groups, 0, np.nan)}, "missing label"),
+    "NA in a Series": ({"sensitive_features": pd.Series([*LABELS, pd.NA])}, "missing label"),
+    "Categorical": ({"sensitive_features": pd.Categorical([*LABELS, None])}, "missing label"),
+    "measurements": ({"sensitive_features": DATA.age}, "400 distinct.*continuous.*sensitive_proba"),
+    "too short": ({"sensitive_proba": G[1:]}, "399 rows but .* has 400"),
+    "a column's name": ({"sensitive_features": "sex"}, "Pass the column itself"),
+    "shuffled": ({"sensitive_features": pd.Series(DATA.groups)[::-1]}, "different pandas indexes"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_VIEWPOINTS)
+def test_a_bad_viewpoint_gets_the_same_error_from_fit_and_metrics(name):
+    given, message = BAD_VIEWPOINTS[name]
+    for model in (NeutralLogisticRegression(), NeutralLinearRegression()):
+        with pytest.raises(ValueError, match=message):
+            model.fit(pd.DataFrame(X), y, **given)
+    with pytest.raises(ValueError, match=message):
+        eta_hat(y, pd.Series(y), **given)
+
+
+@pytest.mark.parametrize(
+    ("viewpoint", "given", "message"),
+    [
+        (LogisticRegression(), {}, "no labels to learn from"),
+        (LogisticRegression(), {"sensitive_proba": G}, "cannot be combined"),
+        (LinearSVC(), {"sensitive_features": y}, "predict_proba"),
+        ("sex", {"sensitive_features": y}, "viewpoint must be"),
+        (FrozenEstimator(LinearRegression().fit(X, y)), {}, "viewpoint_noise"),
+        (
+            KNeighborsClassifier(),
+            {"sensitive_features": y, "sample_weight": y + 1},
+            "sample_weight",
+        ),
+        (
+            Viewpoints([("a", None, "sex")]),
+            {"sensitive_features": y},
+            r"asks for columns \['sex'\]",
+        ),
+        (Viewpoints([("a", None, 0), ("a", None, 0)]), {"sensitive_features": y}, "distinct"),
+        (LinearRegression(), {"sensitive_features": LABELS + ["b"]}, "must hold numbers"),
+    ],
+)
+def test_a_misdeclared_viewpoint_model_is_named(viewpoint, given, message):
+    with pytest.raises(ValueError, match=message):
+        NeutralLogisticRegression(viewpoint=viewpoint).fit(X, y, **given)
+
+
+def test_rounded_probabilities_are_renormalised():
+    assert fit(G=G * np.linspace(0.98, 1.02, 400)[:, None]).coef_ == pytest.approx(fit().coef_)
+
+
+@pytest.mark.parametrize("G", [np.tile([0.3, 0.7], (400, 1)), np.ones((400, 1))])
+@pytest.mark.parametrize("eta", [0.0, 0.05])
+def test_an_uninformative_viewpoint_warns(G, eta):
+    with pytest.warns(UserWarning, match="every model is neutral"):
+        model = fit(G=G, eta=eta)
+    assert model.coef_ == pytest.approx(fit(eta=10).coef_, abs=1e-6)
+
+
+def test_a_frozen_model_on_transformed_columns_warns():
+    raw = 10 * X + 100
+    g = FrozenEstimator(LogisticRegression().fit(raw, DATA.groups))
+    with pytest.warns(UserWarning, match=r"sensitive_proba=g.predict_proba\(X_raw\)"):
+        make_pipeline(StandardScaler(), NeutralLogisticRegression(viewpoint=g)).fit(raw, y)
+
+
+def test_an_empty_group_is_left_out_and_a_tiny_one_kept():
+    with pytest.warns(UserWarning, match="group 2, so it is left out"):
+        assert fit(G=np.c_[G, np.zeros(400)]).coef_ == pytest.approx(fit().coef_)
+    groups = with_row(DATA.groups, 0, 2)
+    with pytest.warns(UserWarning, match="group 2 has only one row"):
+        model = NeutralLogisticRegression().fit(X, y, sensitive_features=groups)
+    assert (
+        definitions.ratios(model.predict_proba(X), definitions.one_hot(groups)).max() <= 1.05 + 1e-6
+    )
+
+
+@pytest.mark.parametrize("labels", [[0, 2], [-1, 1], [False, True], ["no", "yes"], [0.0, 1.0]])
+@pytest.mark.parametrize("container", [np.array, list, pd.Series, pd.Categorical])
+def test_any_labels_give_the_same_fit(labels, container):
+    model, expected = fit(y=container([labels[i] for i in y])), fit()
+    assert model.coef_ == pytest.approx(expected.coef_)
+    assert model.predict(X).tolist() == [labels[i] for i in expected.predict(X)]
+    assert type(model.predict(X).tolist()[0]) is type(labels[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": np.ones(400)}, "only one class"),
+        ({"y": DATA.score}, "continuous"),
+        ({"y": [*LABELS, None]}, "y has a missing label"),
+        ({"y": np.arange(400) // 3}, "134 classes; the limit is 100"),
+        ({"X": with_row(X, 3, np.nan)}, "NaN"),
+        ({"eta": -0.1}, "eta must be"),
+        ({"eta": np.nan}, "eta must be"),
+        ({"C": 0}, "C must be"),
+        ({"weight": -np.ones(400)}, "sample_weight is negative"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(**options)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("eta", [0, 1e-9, 1e-5])
+def test_tiny_eta(eta, solver):
+    model = fit(eta=eta, solver=solver)
+    assert definitions.ratios(model.predict_proba(X), G).max() - 1 <= eta + 1e-6
+    assert model.result_.objective < definitions.entropy(y) - 0.05
+
+
+@pytest.mark.parametrize("eta", [0.0, 0.05])
+def test_only_the_viewpoint_is_useful(eta):
+    inputs = np.c_[y, np.random.default_rng(0).normal(size=400)]
+    with pytest.warns(UserWarning, match="nearly constant"):
+        model = fit(inputs, G=definitions.one_hot(y), eta=eta)
+    assert model.eta_ <= eta + 1e-6
+
+
+@pytest.mark.parametrize("function", [fit, regress])
+def test_integer_weights_drop_and_repeat_rows(function):
+    weight = np.random.default_rng(0).integers(0, 4, 400)
+    rows = np.arange(400).repeat(weight)
+    given = (
+        {"y": y[rows], "G": G[rows]}
+        if function is fit
+        else {"y": DATA.score[rows], "age": DATA.age[rows]}
+    )
+    weighted, repeated = function(weight=weight), function(X[rows], **given)
+    assert weighted.coef_ == pytest.approx(repeated.coef_, abs=1e-6)
+    assert len(weighted.binding_) > 0
+
+
+def test_a_class_without_weight_is_absent():
+    model = fit(y=with_row(2 * y, 0, 1), weight=np.r_[0, np.ones(399)])
+    assert list(model.classes_) == [0, 2]
+    assert model.coef_ == pytest.approx(fit(X[1:], y[1:], G=G[1:]).coef_)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_units_do_not_matter_without_a_penalty(solver):
+    unscaled = X * [1e6, 1e-4, 1, 1] + [0, 0, 1e9, 0]
+    expected = fit(C=np.inf).predict_proba(X)
+    assert fit(unscaled, C=np.inf, solver=solver).predict_proba(unscaled) == pytest.approx(
+        expected, abs=1e-4
+    )
+    assert fit(unscaled, solver=solver).result_.converged
+    given = {"viewpoint": make_pipeline(StandardScaler(), LinearRegression()), "solver": solver}
+    model = regress(unscaled, 1e5 * DATA.score, **given)
+    assert model.predict(unscaled) / 1e5 == pytest.approx(regress().predict(X), abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_redundant_columns_change_nothing_without_a_penalty(solver):
+    levels = definitions.one_hot(np.arange(400) % 3)
+    redundant, lean = np.c_[X, X[:, 0], np.full(400, 0.1), levels], np.c_[X, levels[:, 1:]]
+    expected = fit(lean, C=np.inf).predict_proba(lean)
+    assert fit(redundant, C=np.inf, solver=solver).predict_proba(redundant) == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("eta", [0.05, 10])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_separable_classes_give_finite_output_and_a_warning(is_wide, eta):
+    data = make_data(30, 60) if is_wide else make_data()
+    labels = data.y if is_wide else data.X[:, 0] + data.X[:, 1] > 0
+    with pytest.warns(UserWarning, match="separable"):
+        model = fit(data.X, labels, G=data.G, C=np.inf, eta=eta)
+    assert np.isfinite(model.coef_).all()
+    assert definitions.ratios(model.predict_proba(data.X), data.G).max() - 1 <= eta + 1e-6
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_regression_at_eta_zero_is_constant(solver):
+    with pytest.warns(UserWarning, match="nearly constant"):
+        model = regress(eta=0, solver=solver)
+    assert model.result_.status == "constant"
+    assert model.predict(X) == pytest.approx(np.full(400, DATA.score.mean()))
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("eta", [1, 1e4])
+def test_a_perfect_fit_is_neutral(eta, solver):
+    target = X @ [1, 2, 0, -1]
+    model = regress(y=target, eta=eta, solver=solver)
+    f = definitions.gaussian(model.predict(X), model.target_noise_)
+    g = definitions.gaussian(model.viewpoint_.predict(X), model.viewpoint_noise_)
+    assert definitions.ratios(f, g).diagonal().max() - 1 <= eta + 1e-6
+    assert model.score(X, target) > (0.999999 if eta > 1 else 0.5)
+
+
+def test_a_constant_target_is_predicted():
+    assert regress(y=np.full(400, 0.1)).predict(X) == pytest.approx(0.1)
+
+
+def test_a_perfectly_predicted_viewpoint_needs_a_noise_level():
+    with pytest.raises(ValueError, match=r"predicted perfectly.*viewpoint_noise"):
+        regress(age=X[:, 0])
+    assert regress(age=X[:, 0], viewpoint_noise=0.5).eta_ == pytest.approx(1)
