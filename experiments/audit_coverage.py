@@ -105,5 +105,5 @@ def measure(population: str, n_samples: int) -> list[dict[str, Any]]:
 
 def study(run: Run) -> None:
     """Write the table audit_coverage."""
-    grid = {"population": list(POPULATIONS), "n_samples": [20 if run.quick else 2000]}
+    grid = {"population": list(POPULATIONS), "n_samples": [20 if run.quick else 1000]}
     run.write("audit_coverage", run.sweep(measure, grid))

@@ -1,0 +1,45 @@
+"""The paper's data sets as arrays with a viewpoint, for the studies of convexification."""
+
+from functools import cache
+
+import numpy as np
+from sklearn.linear_model import LinearRegression
+
+from experiments._run import SEED
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx.datasets import make_encoder
+from neutralcvx.studies._paper_problems import LOADERS, viewpoint_classifier
+from neutralcvx.viewpoints import DiscreteViewpoint
+
+
+@cache
+def arrays(data, viewpoint, n_rows=None):
+    """X, y, the arguments of `fit`, and the estimator's own, on all rows or a seeded sample.
+
+    `viewpoint` is "modelled", "observed", or "many groups": sex by race on Adult, and sex by
+    country of birth on the Dutch Census, both observed.
+    """
+    bunch = LOADERS[data]()
+    frame = bunch.frame
+    if n_rows is not None and n_rows < len(frame):
+        frame = frame.sample(n_rows, random_state=SEED)
+    inputs, y = frame[bunch.data.columns], frame[bunch.target.name].to_numpy()
+    groups = frame[bunch.sensitive_features.name]
+    if viewpoint == "many groups":
+        second = {"adult": "race", "dutch": "country_birth"}[data]
+        inputs, groups = inputs.drop(columns=second), frame[["sex", second]]
+    X = np.ascontiguousarray(make_encoder().fit_transform(inputs))
+    if data == "housing":
+        return X, y, {"sensitive_features": groups.to_numpy()}, {"viewpoint": LinearRegression()}
+    if viewpoint == "modelled":
+        G = viewpoint_classifier().fit(X, groups).predict_proba(X)
+    else:
+        G = DiscreteViewpoint.from_labels(groups).proba
+    return X, y, {"sensitive_proba": G}, {}
+
+
+def build(data, viewpoint, n_rows=None, **options):
+    """The problem, with the estimator's `options`."""
+    X, y, given, own = arrays(data, viewpoint, n_rows)
+    estimator = NeutralLinearRegression if data == "housing" else NeutralLogisticRegression
+    return estimator(**own, **options).make_problem(X, y, **given)

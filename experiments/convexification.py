@@ -1,0 +1,77 @@
+"""The certified gap over η, and the convex surrogates at equal achieved η."""
+
+import warnings
+
+from experiments import Run
+from experiments._neutral_cases import arrays, build
+from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
+from neutralcvx.convexification import certify
+from neutralcvx.solvers import SCP, Shor
+
+PAPER_GRID = [step / 100 for step in range(41)]
+ETAS = {
+    "adult": [0.0, 0.02, 0.05, 0.1, 0.15, 0.2],
+    "dutch": [0.0, 0.02, 0.05, 0.08, 0.11],
+    "housing": [0.3, 1.0, 3.0, 10.0],
+}
+
+
+def certified_gap(data, viewpoint, eta, n_rows):
+    """SCP's optimum, the bound, the bound at SCP's own multipliers, and the relaxation's point."""
+    problem = build(data, viewpoint, n_rows, eta=eta)
+    result = SCP().solve(problem)
+    certificate = certify(problem, result.theta)
+    relaxed = problem.at(certificate.relaxed_theta)
+    return [
+        {
+            "status": result.status,
+            "objective": result.objective,
+            "achieved_eta": result.eta,
+            "lower_bound": certificate.lower_bound,
+            "relative_gap": certificate.relative_gap,
+            "is_global": certificate.is_global,
+            "own_multipliers_gap": certify(problem, result.theta, max_iter=0).relative_gap,
+            "relaxed_objective": relaxed.objective,
+            "relaxed_eta": relaxed.achieved_eta,
+        }
+    ]
+
+
+def frontier(data, method, eta, n_rows):
+    """One method's objective, aimed at η against the modelled viewpoint."""
+    if method in ("SCP", "Shor"):
+        result = (SCP() if method == "SCP" else Shor()).solve(
+            build(data, "modelled", n_rows, eta=eta)
+        )
+        return [
+            {"objective": result.objective, "achieved_eta": result.eta, "status": result.status}
+        ]
+    X, y, given, own = arrays(data, "modelled", n_rows)
+    estimator = SurrogateLinearRegression if data == "housing" else SurrogateLogisticRegression
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This surrogate does not reach")  # achieved_eta shows it
+        model = estimator(surrogate=method, eta=eta, **own).fit(X, y, **given)
+    return [{"objective": model.objective_, "achieved_eta": model.eta_, "level": model.level_}]
+
+
+def study(run: Run) -> None:
+    """Write the tables `gap`, `frontier` and `frontier_shor`."""
+    n_rows, every = ([600], 4) if run.quick else ([None], 1)
+    for viewpoints, etas, name in (
+        (["modelled", "observed"], PAPER_GRID[:: every**2], "gap"),
+        (["many groups"], PAPER_GRID[: 21 : 2 * every**2], "gap_many_groups"),
+    ):
+        data = run.available("adult") if run.quick else run.available("adult", "dutch")
+        grid = {"data": data, "viewpoint": viewpoints, "eta": etas, "n_rows": n_rows}
+        run.write(name, run.sweep(certified_gap, grid), by="data")
+
+    for data in run.available("adult", "housing") if run.quick else run.available(*ETAS):
+        surrogates = ["covariance"] + ["linearization", "upper_bound"] * (data != "housing")
+        surrogates = surrogates[:1] if run.quick else surrogates
+        tables = {"frontier": ["SCP", *surrogates]}
+        if run.includes("shor"):
+            tables["frontier_shor"] = ["Shor"]
+        for name, methods in tables.items():
+            etas = ETAS[data][2:3] if run.quick else ETAS[data]
+            grid = {"data": [data], "method": methods, "eta": etas, "n_rows": n_rows}
+            run.write(name, run.sweep(frontier, grid), by="data")
