@@ -24,8 +24,8 @@ def rosen_suzuki(x):
 
 
 def shor(x):
-    rows = "00000 21113 12112 14122 32101 02101 11111 10121 00210 11200".split()
-    offsets = x - np.array([[int(digit) for digit in row] for row in rows])
+    digits = "00000 21113 12112 14122 32101 02101 11111 10121 00210 11200"
+    offsets = x - np.array([[int(digit) for digit in centre] for centre in digits.split()])
     weights = np.array([1, 5, 10, 2, 4, 3, 1.7, 2.5, 6, 3.5])
     return weights * (offsets**2).sum(axis=1), 2 * weights[:, None] * offsets
 

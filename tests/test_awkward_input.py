@@ -90,7 +90,7 @@ def test_a_bad_viewpoint_gets_the_same_error_from_fit_and_metrics(name):
             r"asks for columns \['sex'\]",
         ),
         (Viewpoints([("a", None, 0), ("a", None, 0)]), {"sensitive_features": y}, "distinct"),
-        (LinearRegression(), {"sensitive_features": LABELS + ["b"]}, "must hold numbers"),
+        (LinearRegression(), {"sensitive_features": [*LABELS, "b"]}, "must hold numbers"),
     ],
 )
 def test_a_misdeclared_viewpoint_model_is_named(viewpoint, given, message):

@@ -77,7 +77,7 @@ def test_no_feasible_point_lies_below_the_bound(seed):
         for theta, n in zip(starts, (200, 1), strict=True)
     ]
     assert max(bounds) <= best.objective + 1e-9
-    assert np.isfinite(bounds[0]) or data.C == np.inf
+    assert np.isfinite(bounds[0]) or np.inf == data.C
 
 
 @pytest.mark.parametrize("C", [1.0, np.inf])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from neutralcvx import metrics
-from neutralcvx.viewpoints import _models
+from neutralcvx.viewpoints import _several
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,7 +31,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", [metrics, _models])
+@pytest.mark.parametrize("module", [metrics, _several])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)

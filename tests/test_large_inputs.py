@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
+from experiments import Run
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
 from neutralcvx.problems import LogisticProblem, _gaussian, _gaussian_point, _row_hessians
 from neutralcvx.solvers import SCP, SLSQP, Shor
-from experiments import Run
 from paper_figures import Folders
 from tests import definitions
 from tests.synthetic import make_data

@@ -77,9 +77,9 @@ def maximise(saddle: Saddle, max_iter: int) -> Saddle:
     """Maximise D over λ ≥ 0, in at most `max_iter` steps, from a point that minimises over θ."""
     problem, start = saddle.problem, saddle
     # Two classes have no kink: their costs tie only where m = 0.
-    softnesses = np.geomspace(0.1, LEAST_SOFTNESS, 9) if len(problem.classes) > 2 else []
+    softnesses = np.geomspace(0.1, LEAST_SOFTNESS, 9)[0 if len(problem.classes) > 2 else -1 :]
     path: list[Prices] = []
-    for softness in softnesses if len(softnesses) else [LEAST_SOFTNESS]:
+    for softness in softnesses:
         if softness != saddle.prices.softness:
             prices = saddle.prices._replace(
                 multipliers=_predict(path, saddle, softness), softness=softness
@@ -135,7 +135,7 @@ def _ascend(saddle: Saddle) -> Saddle | None:
 
 
 def _projected_newton_step(multipliers: Array, gradient: Array, concavity: Array) -> Array:
-    """Maximise gᵀΔ − ½ ΔᵀSΔ subject to λ + Δ ≥ 0. S is singular, since constraints are redundant."""
+    """Maximise gᵀΔ − ½ ΔᵀSΔ subject to λ + Δ ≥ 0. Redundant constraints make S singular."""
     eigenvalues, vectors = np.linalg.eigh((concavity + concavity.T) / 2)
     roots = np.sqrt(np.maximum(eigenvalues, 1e-13 * eigenvalues[-1]) + 1e-9)
     factor = (vectors * roots).T

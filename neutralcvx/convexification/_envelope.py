@@ -80,7 +80,7 @@ def row_hessians(prices: Prices, block: Block, scores: Array) -> Array:
 def price_derivatives(
     block: Block, scaling: Scaling, weights: Array, prices: Prices
 ) -> tuple[Array, Array, Array]:
-    """The gradient in λ (m,), minus the Hessian in λ (m, m), and ∂²/∂λ∂weights (m, K − 1, d + 1)."""
+    """∂/∂λ (m,), −∂²/∂λ² (m, m), and ∂²/∂λ∂weights (m, K − 1, d + 1)."""
     design = block.design(scaling)
     row = Envelope(prices, block, design.dot(weights))
     classes, coefficients = prices.constraints.classes, prices.constraints.on(block)
@@ -133,7 +133,7 @@ def dual_terms(
 
 
 def _shifted_costs(row: Envelope) -> Array:
-    """c + ν, in an order of operations that cannot round below 0."""
+    """The costs c + ν, in an order of operations that cannot round below 0."""
     return (row.costs - row.floor) + np.maximum(1 - row.m, 0)
 
 

@@ -78,7 +78,7 @@ Surrogate: TypeAlias = Callable[[Setting], list[cp.Constraint]]
 
 
 def covariance(setting: Setting) -> list[cp.Constraint]:
-    """|cov(score, viewpoint)| ≤ level: no group's mean score is further than that from everyone's."""
+    """|cov(score, viewpoint)| ≤ level: each group's mean score is that near to everyone's."""
     return [cp.abs(setting.mean_scores(setting.viewpoint)) <= setting.level]
 
 

@@ -18,7 +18,8 @@ from neutralcvx.problems._base import TOLERANCE
 from neutralcvx.problems._linear import INPUT_CHECKS
 from neutralcvx.solvers import SCP, Result, Status
 from neutralcvx.solvers._multistart import as_solver
-from neutralcvx.viewpoints._models import FittedViewpoint, Viewpoints, fit_viewpoints
+from neutralcvx.viewpoints import Viewpoints
+from neutralcvx.viewpoints._models import FittedViewpoint, fit_viewpoints
 from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
 
 # In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.

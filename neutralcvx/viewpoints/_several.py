@@ -1,0 +1,60 @@
+"""Several viewpoints, declared at once."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+
+
+class Viewpoints(BaseEstimator):
+    """Several viewpoints, each bounded by η on its own.
+
+    Parameters
+    ----------
+    viewpoints : list of (name, model, columns)
+        `columns` selects from `sensitive_features`, by name or by position; several columns mean
+        their intersections. `model` is None for observed groups, a classifier for modelled
+        groups, or a regressor for a continuous viewpoint. A frozen model takes None as columns.
+        A model's parameters are reached as `name__parameter`, as in a `ColumnTransformer`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> both = Viewpoints([("group", None, ["sex", "race"]), ("age", Ridge(), "age")])
+    >>> both.set_params(age__alpha=10.0).get_params()["age__alpha"]
+    10.0
+    """
+
+    def __init__(self, viewpoints: list[tuple[str, Any, Any]]) -> None:
+        self.viewpoints = viewpoints
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The list of viewpoints and, if `deep`, each model and its parameters."""
+        params = super().get_params(deep=False)
+        for name, model, _ in self._entries() if deep else []:
+            params[name] = model
+            nested = model.get_params() if hasattr(model, "get_params") else {}
+            params |= {f"{name}__{key}": value for key, value in nested.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Replace the list, one viewpoint's model, or a parameter of one."""
+        self.viewpoints = params.pop("viewpoints", self.viewpoints)
+        self.viewpoints = [
+            (name, params.pop(name, model), columns) for name, model, columns in self._entries()
+        ]
+        return super().set_params(**params)
+
+    def _entries(self) -> list[tuple[str, Any, Any]]:
+        entries = self.viewpoints if isinstance(self.viewpoints, list | tuple) else []
+        if not entries or any(not isinstance(e, list | tuple) or len(e) != 3 for e in entries):
+            raise ValueError(
+                f"Viewpoints takes a list of (name, model, columns); got {self.viewpoints!r}."
+            )
+        names = [entry[0] for entry in entries]
+        is_usable = all(isinstance(n, str) and "__" not in n and n != "viewpoints" for n in names)
+        if not is_usable or len(set(names)) < len(names):
+            raise ValueError(
+                "Viewpoint names must be distinct strings, without '__' and other than "
+                f"'viewpoints'; got {names}."
+            )
+        return list(entries)
