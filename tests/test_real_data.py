@@ -1,0 +1,67 @@
+"""Real data sets with no hand-tuning, checked against the definition."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
+from neutralcvx.datasets import make_encoder
+from tests import definitions
+from tests.reference import data_file
+
+
+def check_active_and_useful(model, ratios, baseline):
+    assert model.result_.status == "converged"
+    assert ratios.max() - 1 == pytest.approx(model.eta, abs=1e-6)
+    assert model.result_.objective < baseline
+
+
+@pytest.mark.parametrize("eta", [3.0, 0.5])
+def test_crime_against_a_continuous_viewpoint(eta):
+    frame = pd.read_csv(data_file("communities.csv.gz"), na_values="?").iloc[:, 5:].dropna(axis=1)
+    y, share = frame.pop("ViolentCrimesPerPop"), frame.pop("racepctblack")
+    model = NeutralLinearRegression(eta=eta, viewpoint=LinearRegression())
+    model.fit(frame, y, sensitive_features=share)
+    prediction, guess = model.predict(frame), model.viewpoint_.predict(frame)
+    f = definitions.gaussian(prediction, definitions.rmse(y, prediction))
+    g = definitions.gaussian(guess, definitions.rmse(share, guess))
+    check_active_and_useful(model, definitions.ratios(f, g).diagonal(), 0.5)
+
+
+@pytest.mark.parametrize("eta", [0.1, 0.02])
+def test_grades_against_sex(eta):
+    frame = pd.read_csv(data_file("student-por.csv"), sep=";")
+    y, sex = frame.pop("G3"), frame.pop("sex")
+    X = make_encoder().fit_transform(frame)
+    model = NeutralLinearRegression(eta=eta).fit(X, y, sensitive_features=sex)
+    f = definitions.gaussian(model.predict(X), definitions.rmse(y, model.predict(X)))
+    check_active_and_useful(model, definitions.ratios(f, definitions.one_hot(sex)), 0.5)
+
+
+@pytest.mark.parametrize("eta", [0.5, pytest.param(0.05, marks=pytest.mark.slow)])
+def test_subscriptions_against_age(eta):
+    frame = pd.read_csv(data_file("bank-additional-full.csv.gz"), sep=";")
+    y, age = frame.pop("y"), frame.pop("age")
+    X = make_encoder().fit_transform(frame)
+    model = NeutralLogisticRegression(eta=eta, viewpoint=LinearRegression())
+    model.fit(X, y, sensitive_features=age)
+    guess = model.viewpoint_.predict(X)
+    # All 41,188 points would be too many for brute force: a spread of them, and those that bind.
+    points = np.r_[np.quantile(guess, np.linspace(0, 1, 200)), model.binding_["value"]]
+    g = definitions.gaussian(guess, definitions.rmse(age, guess), at=points.astype(float))
+    ratios = definitions.ratios(model.predict_proba(X), g)
+    check_active_and_useful(model, ratios, definitions.entropy(y))
+
+
+@pytest.mark.parametrize("eta", [0.05, pytest.param(0.0, marks=pytest.mark.slow)])
+def test_readmission_against_race_and_gender(eta):
+    frame = pd.read_csv(data_file("diabetic_data.csv.gz"), keep_default_na=False)
+    y, people = frame.pop("readmitted"), frame[["race", "gender"]]
+    counts = [name for name in frame if name.startswith(("num", "time"))]
+    X = make_encoder().fit_transform(frame[[*counts, "age", "insulin", "A1Cresult", "payer_code"]])
+    both = Viewpoints([("race", None, "race"), ("gender", None, "gender")])
+    model = NeutralLogisticRegression(eta=eta, viewpoint=both).fit(X, y, sensitive_features=people)
+    groups = np.hstack([definitions.one_hot(people[name]) for name in people])
+    ratios = definitions.ratios(model.predict_proba(X), groups)
+    check_active_and_useful(model, ratios, definitions.entropy(y))
