@@ -60,7 +60,7 @@ def folds_of(data: str, quick: bool) -> list[Any]:
 
 
 def describe(data: str, quick: bool) -> list[dict[str, Any]]:
-    """Table 2. The positive group is the later of the two: "Male", and sex "2"."""
+    """Table 2. The positive group is the later of the two: "Male", and sex 2."""
     bunch, folds = LOADERS[data](), folds_of(data, quick)
     scores = compare_classifiers(folds, {"LR": METHODS["LR"]}, case=1).set_index("fold")
     quantities = {

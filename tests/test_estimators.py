@@ -1,9 +1,10 @@
 """The estimators as scikit-learn users meet them."""
 
+import gc
 import pickle
 import subprocess
 import sys
-import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -216,7 +217,7 @@ def test_refit_pickle_and_threads_equal_a_fresh_fit(model):
         return np.geterr(), sklearn.get_config(), legacy_seed
 
     before, serial = global_state(), [fitted(data) for data in datasets]
-    with warnings.catch_warnings(), ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool:
         for one, other in zip(serial, pool.map(fitted, datasets), strict=True):
             assert other.coef_ == pytest.approx(one.coef_, abs=1e-10)
     assert global_state() == before
@@ -226,6 +227,20 @@ def test_refit_pickle_and_threads_equal_a_fresh_fit(model):
     assert pickle.loads(stored).predict(X) == pytest.approx(serial[1].predict(X), abs=1e-12)
     assert b"cvxpy." not in stored
     assert len(stored) < 5000  # less than a byte for each training row
+
+
+@pytest.mark.parametrize("kind", [NeutralLogisticRegression, NeutralLinearRegression])
+def test_a_fit_lets_go_of_its_rows_at_once(kind):
+    inputs = X.copy()
+    alive = weakref.ref(inputs)
+    gc.disable()
+    try:
+        model = kind(eta=0.1).fit(inputs, y, sensitive_proba=G)
+        del inputs
+        assert alive() is None
+    finally:
+        gc.enable()
+    assert model.result_.converged
 
 
 def test_importing_the_package_loads_nothing_heavy():

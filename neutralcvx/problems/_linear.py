@@ -98,6 +98,8 @@ def spread_out(values: Array, coordinates: Sequence[Array], size: int) -> Array:
 class LinearPoint(Point):
     """A point that can name its constraints."""
 
+    __slots__ = ("problem",)  # out of `vars`, which `LinearProblem.at` keeps
+
     @abstractmethod
     def slack(self) -> Array:
         """How far each constraint's ratio lies inside its bound."""
@@ -132,10 +134,15 @@ class LinearProblem(Problem):
                 f"theta must have shape ({self.n_params},); got {theta.shape}. "
                 "problem.parameters(coef, intercept) makes it from a model's coefficients."
             )
-        # A solver's last point is asked for again when its result is checked and described.
-        point = self._latest
-        if point is None or point.problem is not self or not np.array_equal(point.theta, theta):
-            point = self._latest = self._point(theta)
+        # A solver's last point is asked for again when its result is checked and described. Only
+        # its attributes are kept: the point itself would form a cycle that keeps X in memory.
+        if self._latest is not None and np.array_equal(self._latest[1]["theta"], theta):
+            point_type, attributes = self._latest
+            point = object.__new__(point_type)
+            point.problem, point.__dict__ = self, attributes
+            return point
+        point = self._point(theta)
+        self._latest = type(point), vars(point)
         return point
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils import Bunch
 
 from neutralcvx._validation import check_choice
+from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.datasets import fetch_dutch_census, load_adult, load_housing, make_encoder
 from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
 
@@ -19,7 +20,7 @@ LOADERS: dict[str, Any] = {
 
 def viewpoint_classifier() -> LogisticRegression:
     """The studies' model of a discrete viewpoint: logistic regression, fitted to convergence."""
-    return LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    return converged_logistic()
 
 
 def paper_problem(name: str, *, observed: bool = False, **options: Any) -> Bunch:
