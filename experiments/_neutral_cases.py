@@ -1,6 +1,6 @@
 """The paper's data sets as arrays with a viewpoint, for the studies of convexification."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
@@ -38,6 +38,7 @@ def arrays(data, viewpoint, n_rows=None):
     return X, y, {"sensitive_proba": G}, {}
 
 
+@lru_cache(maxsize=1)
 def build(data, viewpoint, n_rows=None, **options):
     """The problem, with the estimator's `options`."""
     X, y, given, own = arrays(data, viewpoint, n_rows)

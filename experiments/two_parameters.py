@@ -8,8 +8,8 @@ from neutralcvx.datasets import load_adult
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP, Shor
 
-ETA = 0.02
-START = [1.6, 0.9]
+ETA = 0.035
+START = [0.9, 0.5]
 
 
 def study(run: Run) -> None:
@@ -21,7 +21,7 @@ def study(run: Run) -> None:
     size = 9 if run.quick else 45
     points = [
         problem.at([slope, intercept])
-        for slope in np.linspace(-0.6, 2.0, size)
+        for slope in np.linspace(-0.6, 1.05, size)
         for intercept in np.linspace(-2.6, 2.6, size)
     ]
     columns = ["slope", "intercept", "objective", "achieved_eta"]

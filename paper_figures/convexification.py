@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 
 from neutralcvx.plots import method_styles, new_figure, shared_legend
@@ -15,7 +16,7 @@ NAMES = {
 }
 STYLES = method_styles(["SCP", "Shor", "SLSQP", *NAMES.values(), "relaxation's minimiser"])
 SIZES = {"SCP": 4, "Shor": 9}  # their points coincide, so one is drawn around the other
-FLOOR = 1e-3  # per cent
+FLOOR = 1e-4  # per cent
 
 
 def draw(folders: Folders) -> None:
@@ -31,36 +32,50 @@ def draw(folders: Folders) -> None:
 
 
 def draw_frontier(folders, frontier, gaps):
-    """A panel for each data set. Below the band's lower edge there is no neutral model."""
-    figure, axes = new_figure(1, frontier["data"].nunique(), panel=(3.9, 3.9), squeeze=False)
-    for ax, (data, table) in zip(map(styled, axes[0]), frontier.groupby("data"), strict=True):
+    """A column for each data set: the objective, and below it the same relative to SCP's."""
+    n_panels = frontier["data"].nunique()
+    figure, axes = new_figure(2, n_panels, panel=(3.9, 3.2), squeeze=False, sharex="col")
+    for column, (data, table) in zip(axes.T, frontier.groupby("data"), strict=True):
+        top, bottom = map(styled, column)
         bound = gaps[gaps["data"] == data].drop_duplicates("achieved_eta")
+        best = (bound if len(bound) else table[table["method"] == "SCP"]).sort_values("eta")
+
+        def percent_above(etas, objectives, best=best):
+            return 100 * (objectives / np.interp(etas, best["achieved_eta"], best["objective"]) - 1)
+
+        draw_methods(top, table, bound, lambda etas, objectives: objectives)
+        draw_methods(bottom, table, bound, percent_above)
         if len(bound):
-            edges = bound["achieved_eta"], bound["lower_bound"], bound["objective"]
-            ax.fill_between(
-                *edges, color="0.6", linewidth=0, label="certified range of the optimum"
-            )
-            name = "relaxation's minimiser"
-            look = STYLES[name] | {"linestyle": "none", "markersize": 3, "zorder": 4}
-            ax.plot(bound["relaxed_eta"], bound["relaxed_objective"], label=name, **look)
-        for method, rows in table.sort_values("eta").groupby("method"):
-            look = STYLES[method] | {"markersize": SIZES.get(method, 5), "linewidth": 1}
-            if method in SIZES and len(bound):
-                look["linestyle"] = "none"  # the band's upper edge is their curve
-            fill = "full" if method == "SCP" else "none"
-            ax.plot(rows["achieved_eta"], rows["objective"], label=method, fillstyle=fill, **look)
+            # At η = 0 the upper bound gives the constant model, which would flatten the rest.
+            low, high = best["objective"].min(), best["objective"].max()
+            top.set_ylim(low - 0.05 * (high - low), high + 0.7 * (high - low))
+            bottom.set_ylim(-1.2, 9 if data == "adult" else 3)
         is_housing = data == "housing"
-        ax.set(
-            title=DATA_NAMES[data] + " (no certificate)" * is_housing,
-            xlabel="achieved η",
-            ylabel="mean squared error / (2 var y)" if is_housing else "objective",
-        )
+        top.set_title(DATA_NAMES[data] + " (no certificate)" * is_housing)
+        top.set_ylabel("mean squared error / (2 var y)" if is_housing else "objective")
+        bottom.set(xlabel="achieved η", ylabel="% above SCP at the same η")
     shared_legend(figure)
     folders.save(figure, "frontier")
 
 
+def draw_methods(ax, table, bound, height):
+    """Every method, and the band under which there is no neutral model."""
+    if len(bound):
+        etas, name = bound["achieved_eta"], "relaxation's minimiser"
+        edges = (height(etas, bound[edge]) for edge in ("lower_bound", "objective"))
+        ax.fill_between(etas, *edges, color="0.7", label="certified range of the optimum")
+        relaxed = bound["relaxed_eta"], height(bound["relaxed_eta"], bound["relaxed_objective"])
+        ax.plot(*relaxed, label=name, **STYLES[name] | {"linestyle": "none", "markersize": 3})
+    for method, rows in table.sort_values("eta").groupby("method"):
+        look = STYLES[method] | {"markersize": SIZES.get(method, 5), "linewidth": 1}
+        if method in SIZES and len(bound):
+            look["linestyle"] = "none"  # the band's upper edge is their curve
+        points = rows["achieved_eta"], height(rows["achieved_eta"], rows["objective"])
+        ax.plot(*points, label=method, fillstyle="full" if method == "SCP" else "none", **look)
+
+
 def draw_gaps(folders, gaps):
-    """A panel for each data set, with a line where each relaxation stops being exact."""
+    """A panel for each data set, with a ring where each relaxation stops being exact."""
     styles = method_styles(["modelled", "observed", "many groups"])
     figure, axes = new_figure(
         1, gaps["data"].nunique(), panel=(4.6, 3.7), squeeze=False, sharey=True
@@ -72,7 +87,9 @@ def draw_gaps(folders, gaps):
             inexact = rows.loc[~rows["is_global"], "eta"].max()
             exact = rows.loc[rows["eta"] > inexact, "eta"].min()
             if pd.notna(exact):
-                ax.plot(exact, FLOOR, "k|", markersize=22, label="certified global from here on")
+                ax.plot(
+                    exact, FLOOR, "ko", ms=11, mfc="none", label="certified global from here on"
+                )
         ax.set(
             title=DATA_NAMES[data],
             xlabel="η",
@@ -83,7 +100,7 @@ def draw_gaps(folders, gaps):
         ax.yaxis.set_major_formatter(
             lambda value, _: f"≤ {FLOOR:g}%" if value <= FLOOR else f"{value:g}%"
         )
-    axes[0, 0].set_ylabel("certified gap, as a share of the objective")
+    axes[0, 0].set_ylabel("certified gap / objective")
     shared_legend(figure)
     folders.save(figure, "certified_gap")
 

@@ -108,7 +108,7 @@ def _predict(path: list[Prices], saddle: Saddle, softness: float) -> Array:
 
 
 def _ascend(saddle: Saddle) -> Saddle | None:
-    """One projected Newton step in λ; None if there is nothing left to gain."""
+    """One projected Newton step in λ; None if no gain can be shown."""
     problem, multipliers = saddle.problem, saddle.prices.multipliers
     curvature = saddle.curvature or saddle.fresh_curvature(rough=True)
     gradient, concavity, mixed = problem._rows.sum(_envelope.price_derivatives, *saddle.arguments)
@@ -117,7 +117,9 @@ def _ascend(saddle: Saddle) -> Saddle | None:
     gradient = gradient + saddle.gradient @ response
     change = _projected_newton_step(multipliers, gradient, concavity - mixed @ response)
     gain = gradient @ change
-    if not gain > max(20 * _TOL, 1e-3 * saddle.prices.softness):
+    # A gain smaller than the error in the present value could never be confirmed.
+    error = saddle.gradient @ curvature.solve(saddle.gradient[:, None])[:, 0]
+    if not gain > max(20 * _TOL, 1e-3 * saddle.prices.softness, 5 * error):
         return None
     # D is nearly linear where few rows are near m = 1, so a step may at most triple λ.
     fraction = min(1.0, (2 * multipliers.sum() + 1) / np.abs(change).sum())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from neutralcvx._typing import Array, Table
 from neutralcvx.convexification import certify
@@ -83,13 +84,17 @@ def compare_on(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table and the history of `compare_solvers`, with the score and the certified gap."""
     progress("Finding the common start", "")
-    table, history = compare_solvers(
-        {case.title: case.problem},
-        {name: name for name in ("SCP", "Shor", "SLSQP")},
-        time_limit=time_limit,
-        measure=case.measure,
-        progress=lambda _, name, step: progress(f"Running {name}", f"iteration {step.iteration}"),
-        return_history=True,
-    )
+    # SLSQP alternates between SciPy's BLAS and NumPy's, whose threads would fight and slow it.
+    with threadpool_limits(1):
+        table, history = compare_solvers(
+            {case.title: case.problem},
+            {name: name for name in ("SCP", "Shor", "SLSQP")},
+            time_limit=time_limit,
+            measure=case.measure,
+            progress=lambda _, name, step: progress(
+                f"Running {name}", f"iteration {step.iteration}"
+            ),
+            return_history=True,
+        )
     columns = dict.fromkeys([*table.columns, case.score_name, "relative_gap"])
     return table.reindex(columns=list(columns)).assign(constrained=case.constrained), history
