@@ -25,10 +25,10 @@ def rmse(y, prediction, weight=None):
     return np.sqrt(np.average((np.asarray(y) - prediction) ** 2, weights=weight))
 
 
-def logistic_objective(model, X, y, weight=None):
+def logistic_objective(model, X, y, weight=None, C=None):
     weight = np.ones(len(y)) if weight is None else weight
     log_likelihood = model.predict_log_proba(X)[np.asarray(y)[:, None] == model.classes_]
-    return (np.sum(model.coef_**2) / (2 * model.C) - weight @ log_likelihood) / weight.sum()
+    return (np.sum(model.coef_**2) / (2 * (C or model.C)) - weight @ log_likelihood) / weight.sum()
 
 
 def entropy(y, weight=None):

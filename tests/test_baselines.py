@@ -20,6 +20,7 @@ from neutralcvx.baselines import (
     PrejudiceRemover,
     TwoNaiveBayes,
 )
+from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.baselines._prejudice_remover import PrejudiceObjective
 from tests.synthetic import make_data
 
@@ -140,7 +141,7 @@ def test_prejudice_remover_reaches_the_optimum_of_the_definition():
 def test_prejudice_remover_without_penalty_is_one_regression_for_each_group():
     model = fit(PrejudiceRemover(strength=0, C=0.1), X=X + 1e6)
     for group in (0, 1):
-        own = LogisticRegression(C=0.1, tol=1e-10).fit(X[group == GROUPS], Y[group == GROUPS])
+        own = converged_logistic(0.1).fit(X[group == GROUPS], Y[group == GROUPS])
         np.testing.assert_allclose(model.coef_[group], own.coef_[0], atol=1e-5)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         fit(PrejudiceRemover(strength=30, max_iter=1))

@@ -4,10 +4,11 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression
 
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
+from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.convexification import _dual, certify, relax
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart
@@ -164,8 +165,8 @@ class TestUserTerms:
     @pytest.mark.parametrize("n_classes", [2, 3])
     def test_l1_without_a_binding_eta_equals_scikit_learn(self, n_classes):
         data = make_data(n_features=8, n_classes=n_classes)
-        expected = LogisticRegression(
-            C=0.05, l1_ratio=1, solver="saga", tol=1e-10, max_iter=10_000, random_state=0
+        expected = converged_logistic(0.05).set_params(
+            l1_ratio=1, solver="saga", tol=1e-10, max_iter=10_000, random_state=0
         )
         model = NeutralLogisticRegression(
             eta=10, C=np.inf, coef_penalty=lambda coef: cp.sum(cp.abs(coef)) / (0.05 * 400)

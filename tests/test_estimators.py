@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints, eta_path
+from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.metrics import neutrality_scorer
 from neutralcvx.solvers import SCP
 from tests import definitions
@@ -59,8 +60,10 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_inactive_constraint_gives_logistic_regression(n_classes, C):
     data, weight = make_data(n_classes=n_classes), np.linspace(0.2, 3, 400)
-    expected = LogisticRegression(C=C, solver="newton-cg", tol=1e-12).fit(
-        data.X + 2, data.y, weight
+    expected = (
+        converged_logistic(C)
+        .set_params(solver="newton-cg", tol=1e-12)
+        .fit(data.X + 2, data.y, weight)
     )
     model = NeutralLogisticRegression(eta=10, C=C).fit(
         data.X + 2, data.y, weight, sensitive_proba=data.G

@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from experiments import Run
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
+from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.problems import LogisticProblem, _gaussian, _gaussian_point, _row_hessians
 from neutralcvx.solvers import SCP, SLSQP, Shor
 from paper_figures import Folders
@@ -117,8 +118,8 @@ def test_sampled_hessian_copes_with_rare_categories():
     rare = np.arange(60_000)[:, None] // 6 == np.arange(10) * 1000
     X = np.column_stack([data.X, rare])
     model = fit(X, data, eta=10, C=100)
-    expected = LogisticRegression(C=100, solver="newton-cholesky", tol=1e-13).fit(X, data.y)
-    objective = definitions.logistic_objective(expected, X, data.y)
+    expected = converged_logistic(100).set_params(tol=1e-13).fit(X, data.y)
+    objective = definitions.logistic_objective(expected, X, data.y, C=100)
     assert model.result_.objective == pytest.approx(objective, abs=1e-9)
     assert model.n_iter_[0] <= 15
 

@@ -9,7 +9,9 @@ from neutralcvx.baselines._base import GroupClassifier
 
 def converged_logistic(C: float = 1.0) -> LogisticRegression:
     """scikit-learn's logistic regression, set to run to its optimum."""
-    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10)
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    # scikit-learn 1.10 replaced C by its reciprocal.
+    return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})
 
 
 class LogisticBaseline(GroupClassifier):
