@@ -39,7 +39,7 @@ def whole_program(f, g, weight, eta, floor):
     loads = np.vstack([relative - 1 - eta, floor - relative]) * weight
     return -optimize.linprog(
         -(f.T * weight).ravel(),
-        A_ub=sparse.block_diag([loads] * n_classes),
+        A_ub=sparse.block_diag([sparse.coo_array(loads)] * n_classes),
         b_ub=np.zeros(n_classes * len(loads)),
         A_eq=sparse.hstack([sparse.eye_array(n_rows)] * n_classes),
         b_eq=np.ones(n_rows),
