@@ -37,6 +37,14 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def require_target(estimator: Any, y: Table) -> None:
+    """Refuse a missing y, in the words that scikit-learn's estimator checks look for."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
 def count_rows(table: Table) -> int:
     """The number of rows, also of a sparse matrix, which has no length."""
     return table.shape[0] if getattr(table, "shape", None) else len(np.asarray(table, dtype=object))
@@ -99,9 +107,14 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array:
     weight = check_weight_values(sample_weight)
     if len(weight) != n_rows:
         raise ValueError(f"sample_weight has {len(weight)} entries for {n_rows} rows.")
-    if not weight.any():
-        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    check_total_weight(weight.sum())
     return weight
+
+
+def check_total_weight(total: float) -> None:
+    """Refuse non-negative weights whose sum is 0."""
+    if total == 0:
+        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
 
 
 def check_weight_values(sample_weight: Table) -> Array:

@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_number, check_weights
+from neutralcvx._validation import check_aligned, check_number, check_weights, require_target
 from neutralcvx.estimators._predict import LinearModel
 from neutralcvx.problems._base import TOLERANCE
 from neutralcvx.problems._linear import INPUT_CHECKS
 from neutralcvx.solvers import SCP, Result, Status
 from neutralcvx.solvers._multistart import as_solver
-from neutralcvx.viewpoints import Viewpoints
-from neutralcvx.viewpoints._models import FittedViewpoint, fit_viewpoints
+from neutralcvx.viewpoints._models import as_attribute, fit_viewpoints
 from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
 
 # In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
@@ -118,10 +117,7 @@ class NeutralModel(LinearModel, ABC):
     ) -> Any:
         check_number("eta", self.eta)
         as_solver(self.solver)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        require_target(self, y)
         inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
         weight = sample_weight
         if not is_dask(X):  # whose workers check their own rows
@@ -137,18 +133,13 @@ class NeutralModel(LinearModel, ABC):
             sample_weight=weight,
             noise=self.viewpoint_noise,
         )
-        self.viewpoint_ = self._by_name(self._viewpoints, "model")
-        self.viewpoint_noise_ = self._by_name(self._viewpoints, "noise")
+        self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
+        self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
         return self._problem(inputs, y, viewpoints, weight)
 
     def _check_target(self, y: Table) -> Array:
         # Left to itself, scikit-learn turns pandas' nullable and categorical labels into floats.
         return column_or_1d(np.asarray(y), warn=True)
-
-    def _by_name(self, viewpoints: list[FittedViewpoint], field: str) -> Any:
-        if isinstance(self.viewpoint, Viewpoints):
-            return {one.name: getattr(one, field) for one in viewpoints}
-        return getattr(viewpoints[0], field)
 
     def _solve(
         self, problem: Any, start: Array | None = None, previous: Result | None = None

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_probabilities
 from neutralcvx.problems._logistic import check_classes
-from neutralcvx.viewpoints import DiscreteViewpoint, Viewpoints
+from neutralcvx.viewpoints import DiscreteViewpoint
 from neutralcvx.viewpoints._models import (
     FittedViewpoint,
     _is_continuous,
@@ -22,6 +22,7 @@ from neutralcvx.viewpoints._models import (
     fit_clone,
     fit_viewpoints,
 )
+from neutralcvx.viewpoints._several import declared_entries
 from neutralcvx.viewpoints._values import encode_groups
 
 Folds: TypeAlias = Callable[[], list[tuple[Array, Array]]]
@@ -85,8 +86,7 @@ def fit_groups(
     viewpoint: Any, X: Table, folds: Folds, features: Table, proba: Table, weight: Array | None
 ) -> tuple[list[FittedViewpoint], list[DiscreteViewpoint]]:
     """As `fit_viewpoints`, but a learnt model's probabilities are out of fold."""
-    is_several = isinstance(viewpoint, Viewpoints)
-    declared = [model for _, model, _ in viewpoint._entries()] if is_several else [viewpoint]
+    declared = [model for _, model, _ in declared_entries(viewpoint)]
     if any(map(_is_continuous, declared)):
         raise ValueError(
             "NeutralPostProcessor needs groups, but a regressor declares a continuous viewpoint. "

@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from neutralcvx._ratios import dependence
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_finite, check_number, check_weights
+from neutralcvx._validation import (
+    check_aligned,
+    check_finite,
+    check_number,
+    check_weights,
+    require_target,
+)
 from neutralcvx.estimators._decision_program import solve_program
 from neutralcvx.estimators._decision_search import (
     DecisionTask,
@@ -29,7 +35,7 @@ from neutralcvx.estimators._out_of_fold import (
     out_of_fold,
 )
 from neutralcvx.problems._logistic import _check_floor
-from neutralcvx.viewpoints import Viewpoints
+from neutralcvx.viewpoints._models import as_attribute
 from neutralcvx.viewpoints._values import encode_labels, screen_groups
 
 MAX_BOUNDS = 300
@@ -147,8 +153,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         self.estimator_, self.classes_ = estimator, classes
         self._viewpoints, self._groups = fitted, [viewpoint.groups for viewpoint in viewpoints]
-        models = {one.name: one.model for one in fitted}
-        self.viewpoint_ = models if isinstance(self.viewpoint, Viewpoints) else fitted[0].model
+        self.viewpoint_ = as_attribute(self.viewpoint, fitted, "model")
         columns = pd.MultiIndex.from_tuples(groups, names=["viewpoint", "group"])
         self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), columns)
         self.eta_ = max(float(np.nanmax(ratios)) - 1, 0.0)
@@ -206,10 +211,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
         """X in a form whose rows can be selected, and y as an array of labels."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        require_target(self, y)
         if not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
                 f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "

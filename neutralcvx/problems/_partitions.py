@@ -14,7 +14,12 @@ from sklearn.utils import column_or_1d
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_probabilities, check_weight_values
+from neutralcvx._validation import (
+    check_aligned,
+    check_probabilities,
+    check_total_weight,
+    check_weight_values,
+)
 from neutralcvx.problems._columns import Columns
 from neutralcvx.problems._rows import Block, Rows, add_up, heaviest_row
 from neutralcvx.viewpoints._values import (
@@ -124,9 +129,8 @@ def read_partitions(
     for summary in summaries:
         weights.update(summary.classes)
     classes = sorted(label for label, total in weights.items() if total > 0)
-    if not classes:
-        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
     class_weights = np.array([weights[label] for label in classes])
+    check_total_weight(class_weights.sum())
     groups, names, shares = _merge_groups([summary.groups for summary in summaries], viewpoint)
     rows = DaskRows(_on_each(parts, _to_rows, classes, groups, class_weights.sum()))
     columns = Columns([("viewpoint", name) for name in names], shares)

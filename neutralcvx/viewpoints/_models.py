@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_finite, check_number
-from neutralcvx.viewpoints._several import Viewpoints
+from neutralcvx.viewpoints._several import Viewpoints, declared_entries
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
     DeferredGroups,
@@ -93,8 +93,7 @@ def fit_viewpoints(
     if is_dask(X):
         deferred = _defer(viewpoint, X, sensitive_features, sensitive_proba)
         return [FittedViewpoint("viewpoint", viewpoint)], [deferred]
-    is_several = isinstance(viewpoint, Viewpoints)
-    entries = viewpoint._entries() if is_several else [("viewpoint", viewpoint, None)]
+    entries = declared_entries(viewpoint)
     noises = _noise_by_name(noise, [name for name, model, _ in entries if _is_continuous(model)])
     fitted = [
         _fit_one(
@@ -110,6 +109,13 @@ def fit_viewpoints(
         if isinstance(one.model, FrozenEstimator) and isinstance(value, DiscreteViewpoint):
             _warn_if_collapsed(value)
     return fitted, values
+
+
+def as_attribute(viewpoint: Any, fitted: list[FittedViewpoint], field: str) -> Any:
+    """One field of the fitted viewpoints: a dict by name if `viewpoint` declares several."""
+    if isinstance(viewpoint, Viewpoints):
+        return {one.name: getattr(one, field) for one in fitted}
+    return getattr(fitted[0], field)
 
 
 def _defer(model: Any, X: Any, sensitive_features: Table, sensitive_proba: Table) -> DeferredGroups:

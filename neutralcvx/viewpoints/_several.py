@@ -58,3 +58,10 @@ class Viewpoints(BaseEstimator):
                 f"'viewpoints'; got {names}."
             )
         return list(entries)
+
+
+def declared_entries(viewpoint: Any) -> list[tuple[str, Any, Any]]:
+    """The (name, model, columns) that an estimator's `viewpoint` parameter declares."""
+    if isinstance(viewpoint, Viewpoints):
+        return viewpoint._entries()
+    return [("viewpoint", viewpoint, None)]
