@@ -6,6 +6,11 @@ from typing import Any
 
 import cvxpy as cp
 
+from neutralcvx._validation import check_choice, warn
+
+# Cone solvers stop at an absolute gap of 1e-8, which is too coarse for an objective near 1.
+OBJECTIVE_SCALE = 1e3
+
 
 class ConeSolverError(RuntimeError):
     """No cone solver could solve a problem."""
@@ -14,6 +19,14 @@ class ConeSolverError(RuntimeError):
 @cache
 def _installed() -> frozenset[str]:
     return frozenset(cp.installed_solvers())
+
+
+def check_cone_solver(name: str | None) -> None:
+    """Refuse a name that CVXPY does not know, and warn of a solver that is not installed."""
+    if name is None or str(name).upper() in _installed():
+        return
+    check_choice("cvxpy_solver", str(name).upper(), sorted({*cp.settings.SOLVERS, cp.ECOS_BB}))
+    warn(f"cvxpy_solver={name!r} is not installed, so Clarabel solves the steps.")
 
 
 def solver_order(preferred: str | None) -> list[str]:

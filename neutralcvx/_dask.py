@@ -25,7 +25,7 @@ def map_rows(function: Callable[[Array], Array], X: Any) -> Any:
     sample = function(np.zeros((1, X.shape[1])))
     X = X.rechunk({1: -1})
     return X.map_blocks(
-        function,
+        lambda rows: function(rows) if rows.shape[0] else sample[:0],
         chunks=(X.chunks[0], *sample.shape[1:]),
         drop_axis=1 if sample.ndim == 1 else None,
         meta=sample[:0],

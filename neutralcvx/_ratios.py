@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from neutralcvx._typing import Array
+from neutralcvx._typing import Array, Table
 
 _SPACING = 7 / 16  # h
 _REACH = 13  # nodes to either side of a point; beyond them φ < 1e-14
@@ -103,6 +103,12 @@ def ratios_with_groups(positions: Array, groups: Array, weight: Array) -> Array:
     for rows, left, table, marginal in _kernel_sums(positions, groups, weight):
         ratios[rows] = dependence(left @ table.T, marginal[:, None], weight @ groups)
     return ratios
+
+
+def largest_ratio_with_groups(positions: Array, groups: Table, weight: Array) -> float:
+    """The largest of `ratios_with_groups`, without their table. `groups` may be sparse."""
+    shares, sums = weight @ groups, _kernel_sums(positions, groups, weight)
+    return max(dependence(a @ b.T, total[:, None], shares).max() for _, a, b, total in sums)
 
 
 def ratios_at_rows(positions: Array, axis: GaussianAxis) -> Array:

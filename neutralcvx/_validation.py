@@ -1,13 +1,49 @@
 """Checks of arguments that the metrics, problems and estimators have in common."""
 
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
+
+
+def warn(message: str) -> None:
+    """Warn about the user's input."""
+    warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def list_some(labels: Sequence[Any]) -> str:
+    """The first few labels, for a sentence."""
+    more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
+    return ", ".join(map(repr, labels[:5])) + more
+
+
+def as_pandas(table: Table) -> Table:
+    """A frame or series of another library, such as Polars, as pandas'; anything else as it is."""
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table
+    found = nw.from_native(table, pass_through=True, eager_only=True, allow_series=True)
+    return table if found is table else found.to_pandas()
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Undo whatever a fit has stored if it fails, so that no mixture of two models is left."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
 
 
 def check_number(
@@ -37,17 +73,10 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def require_target(estimator: Any, y: Table) -> None:
-    """Refuse a missing y, in the words that scikit-learn's estimator checks look for."""
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
-
-
 def count_rows(table: Table) -> int:
     """The number of rows, also of a sparse matrix, which has no length."""
-    return table.shape[0] if getattr(table, "shape", None) else len(np.asarray(table, dtype=object))
+    has_shape = is_dask(table) or getattr(table, "shape", None)
+    return table.shape[0] if has_shape else len(np.asarray(table, dtype=object))
 
 
 def name_rows(is_bad: Array) -> str:
@@ -79,6 +108,19 @@ def check_aligned(reference_name: str, reference: Table, **tables: Table) -> Non
                 f"{name} and {reference_name} have different pandas indexes, so their rows may not "
                 f"match. Align them with .loc[{reference_name}.index], or pass .to_numpy() to "
                 "match by position."
+            )
+
+
+def warn_if_misordered(**tables: Table) -> None:
+    """Warn if pandas arguments, whose rows are matched by position, have different indexes."""
+    indexes = {
+        name: t.index for name, t in tables.items() if isinstance(t, pd.Series | pd.DataFrame)
+    }
+    for first, second in pairwise(indexes):
+        if not indexes[first].equals(indexes[second]):
+            warn(
+                f"{first} and {second} have different pandas indexes, but are matched by position. "
+                f"Align them with .loc[{first}.index], or pass .to_numpy() if their rows do match."
             )
 
 

@@ -26,6 +26,7 @@ from scipy.special import entr
 from sklearn import config_context
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import make_scorer
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from neutralcvx import _ratios
 from neutralcvx._typing import Array, Table
@@ -37,8 +38,9 @@ from neutralcvx._validation import (
     check_probabilities,
     check_weights,
     count_rows,
+    warn_if_misordered,
 )
-from neutralcvx.viewpoints._values import encode_labels, given_groups, screen_groups
+from neutralcvx.viewpoints import encode_labels, given_groups, screen_groups
 
 __all__ = [
     "calders_verwer_score",
@@ -51,7 +53,7 @@ __all__ = [
     "total_variation_distance",
 ]
 
-_KINDS = ("decisions", "probabilities", "continuous")
+KINDS = ("decisions", "probabilities", "continuous")
 
 
 def eta_hat(
@@ -88,25 +90,25 @@ def eta_hat(
     >>> eta_hat(None, [1, 1, 1, 0, 0, 0], sensitive_features=list("aaaabb"))
     1.0
     """
-    check_choice("kind", kind, _KINDS)
-    if target_noise is not None and kind != "continuous":
-        raise ValueError('target_noise applies only to kind="continuous".')
-    weight = _row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
+    check_kind(kind, target_noise)
+    weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
     kept = weight > 0
     if kind == "continuous":
         positions = _target_positions(y_true, y_pred, weight, target_noise)[kept]
     else:
-        proba = _class_proba(y_true, y_pred, kind)[0][kept]
+        proba = class_proba(y_true, y_pred, kind)[0][kept]
 
     ratios: Any
     if viewpoint_noise is None:
-        groups = screen_groups(given_groups(sensitive_features, sensitive_proba), weight).proba
+        groups = _groups(sensitive_features, sensitive_proba, weight).proba
         if kind == "continuous":
-            ratios = _ratios.ratios_with_groups(positions, groups[kept], weight[kept])
+            ratios = _ratios.largest_ratio_with_groups(positions, groups[kept], weight[kept])
         else:
             ratios = _ratios.ratios_from_joint((proba.T * weight[kept]) @ groups[kept])
     else:
-        axis = _viewpoint_axis(sensitive_features, sensitive_proba, viewpoint_noise, weight)
+        values = continuous_values(sensitive_features, sensitive_proba)[kept]
+        noise = check_number("viewpoint_noise", viewpoint_noise, ends="()")
+        axis = _ratios.GaussianAxis(_ratios.in_noise_units(values, noise), weight[kept])
         if kind != "continuous":
             ratios = axis.ratios(proba.T)
         elif all_pairs:
@@ -148,7 +150,7 @@ def calders_verwer_score(
     keywords are the module's.
     """
     joint = _joint_table(y_true, y_pred, **viewpoint)
-    selected, size = _selected(joint, pos_label), joint.sum().to_numpy()
+    selected, size = selected_shares(joint, pos_label), joint.sum().to_numpy()
     groups = list(joint.columns)
     if len(groups) < 2 or (len(groups) > 2 if pos_group is None else pos_group not in groups):
         raise ValueError(
@@ -166,7 +168,7 @@ def impact_ratio(y_true: Table, y_pred: Table, *, pos_label: Any = None, **viewp
     `pos_label` defaults to the later of two labels. The other keywords are the module's.
     """
     joint = _joint_table(y_true, y_pred, **viewpoint)
-    rates = _selected(joint, pos_label) / joint.sum().to_numpy()
+    rates = selected_shares(joint, pos_label) / joint.sum().to_numpy()
     if rates.max() == 0:
         message = "Nobody is selected, so the impact ratio is undefined."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
@@ -196,7 +198,8 @@ def neutrality_scorer(*, kind: str = "decisions", **options: Any) -> Any:
     """Make a scikit-learn scorer of −η̂, so that greater is better.
 
     With metadata routing enabled it receives each fold's `sensitive_features` or
-    `sensitive_proba`, and `sample_weight`.
+    `sensitive_proba`, and `sample_weight`. It hands the viewpoint to a model that needs it to
+    predict, such as a post-processor.
 
     Parameters
     ----------
@@ -205,28 +208,59 @@ def neutrality_scorer(*, kind: str = "decisions", **options: Any) -> Any:
     **options
         Passed to `eta_hat`.
     """
-    check_choice("kind", kind, _KINDS)
-    method = "predict_proba" if kind == "probabilities" else "predict"
-    scorer = make_scorer(
-        eta_hat, response_method=method, greater_is_better=False, kind=kind, **options
-    )
+    check_choice("kind", kind, KINDS)
     with config_context(enable_metadata_routing=True):
-        return scorer.set_score_request(
+        return _Scorer(kind, options).set_score_request(
             sensitive_features=True, sensitive_proba=True, sample_weight=True
         )
 
 
-def _row_shares(
-    y_true: Table, y_pred: Table, features: Table, proba: Table, weight: Table
-) -> Array:
+class _Scorer:
+    """scikit-learn's scorer, which calls `predict` with X alone, but for how it predicts."""
+
+    def __init__(self, kind: str, options: dict[str, Any]) -> None:
+        self._method = "predict_proba" if kind == "probabilities" else "predict"
+        self._options: dict[str, Any] = {"kind": kind} | options
+        self._plain = make_scorer(
+            eta_hat, response_method=self._method, greater_is_better=False, **self._options
+        )
+
+    def __call__(
+        self, estimator: Any, X: Table, y_true: Table, sample_weight: Table = None, **given: Table
+    ) -> float:
+        wanted = get_routing_for_object(estimator).consumes(self._method, given)
+        y_pred = getattr(estimator, self._method)(X, **{name: given[name] for name in wanted})
+        given |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        return -eta_hat(y_true, y_pred, **self._options | given)
+
+    def set_score_request(self, **requests: Any) -> "_Scorer":
+        self._plain.set_score_request(**requests)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_plain"), name)
+
+
+def check_kind(kind: str, target_noise: float | None) -> None:
+    """Refuse an unknown kind of predictions, and a noise for any but continuous ones."""
+    check_choice("kind", kind, KINDS)
+    if target_noise is not None and kind != "continuous":
+        raise ValueError('target_noise applies only to kind="continuous".')
+
+
+def row_shares(y_true: Table, y_pred: Table, features: Table, proba: Table, weight: Table) -> Array:
     """Check that the arguments describe the same rows, and return weights that sum to 1."""
     if count_rows(y_pred) == 0:
         raise ValueError("y_pred is empty.")
-    check_aligned(
-        "y_pred", y_pred, y_true=y_true, sensitive_features=features, sensitive_proba=proba
-    )
+    given = {"y_true": y_true, "sensitive_features": features, "sensitive_proba": proba}
+    check_aligned("y_pred", y_pred, **given)
+    warn_if_misordered(y_pred=y_pred, sample_weight=weight, **given)
     weight = check_weights(weight, count_rows(y_pred))
     return weight / weight.sum()
+
+
+def _groups(features: Table, proba: Table, weight: Array) -> Any:
+    return screen_groups(given_groups(features, proba, is_sparse=True), weight)
 
 
 def _joint_table(
@@ -239,10 +273,10 @@ def _joint_table(
     kind: str = "decisions",
 ) -> pd.DataFrame:
     """Pr(y, v), with a row for each class and a column for each group."""
-    check_choice("kind", kind, _KINDS[:2])
-    weight = _row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
-    proba, classes = _class_proba(y_true, y_pred, kind)
-    viewpoint = screen_groups(given_groups(sensitive_features, sensitive_proba), weight)
+    check_choice("kind", kind, KINDS[:2])
+    weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
+    proba, classes = class_proba(y_true, y_pred, kind)
+    viewpoint = _groups(sensitive_features, sensitive_proba, weight)
     return pd.DataFrame(
         (proba.T * weight) @ viewpoint.proba,
         index=pd.Index(classes, name="prediction"),
@@ -250,7 +284,7 @@ def _joint_table(
     )
 
 
-def _class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[Any]]:
+def class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[Any]]:
     """Predictions as probabilities of shape (n_rows, n_classes), and the classes."""
     shape = np.shape(y_pred)
     is_one_column = len(shape) == 1 or shape[1] == 1
@@ -275,7 +309,7 @@ def _class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[A
     return np.eye(len(classes))[codes], classes
 
 
-def _selected(joint: pd.DataFrame, pos_label: Any) -> Array:
+def selected_shares(joint: pd.DataFrame, pos_label: Any) -> Array:
     """Pr(y₊, v) for each group."""
     classes = list(joint.index)
     if pos_label is None:
@@ -305,14 +339,11 @@ def _target_positions(y_true: Table, y_pred: Table, weight: Array, noise: float 
     return _ratios.in_noise_units(prediction, check_number("target_noise", noise, ends="()"))
 
 
-def _viewpoint_axis(
-    sensitive_features: Table, sensitive_proba: Table, noise: float, weight: Array
-) -> _ratios.GaussianAxis:
+def continuous_values(sensitive_features: Table, sensitive_proba: Table) -> Array:
+    """The values of a viewpoint that has been declared continuous."""
     if sensitive_features is None or sensitive_proba is not None:
         raise ValueError(
             "viewpoint_noise declares a continuous viewpoint: pass its values as "
             "sensitive_features, and no sensitive_proba."
         )
-    values = check_finite("sensitive_features", sensitive_features)[weight > 0]
-    noise = check_number("viewpoint_noise", noise, ends="()")
-    return _ratios.GaussianAxis(_ratios.in_noise_units(values, noise), weight[weight > 0])
+    return check_finite("sensitive_features", sensitive_features)

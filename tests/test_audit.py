@@ -209,3 +209,20 @@ def test_nobody_selected_has_no_impact_ratio():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         audit([0, 1, 0, 1], **arguments)
+
+
+@pytest.mark.parametrize(
+    ("labels", "columns"),
+    [
+        (["white", "Black"], ["p_white", "p_black"]),
+        (["Male", "Female"], ["p_male", "not p_male or Female"]),
+        ([2.0, 1.0], ["race 2", "race 1"]),
+    ],
+)
+def test_labels_find_their_columns_by_their_words(labels, columns):
+    proba = pd.DataFrame([[0.8, 0.2]] * 3 + [[0.2, 0.8]], columns=columns)
+    known = [labels[0]] * 3 + [labels[1]]
+    report = audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=known)
+    assert report.viewpoint_check["n_labelled"].tolist() == [3, 1]
+    with pytest.raises(ValueError, match="'martian', but the columns"):
+        audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=[labels[0]] * 3 + ["martian"])

@@ -1,8 +1,14 @@
 """Bad input gets an error that names the cause; awkward input gets the right answer."""
 
+from inspect import signature
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -10,8 +16,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
+from neutralcvx import (
+    NeutralLinearRegression,
+    NeutralLogisticRegression,
+    NeutralPostProcessor,
+    Viewpoints,
+    baselines,
+)
+from neutralcvx.datasets import make_encoder
 from neutralcvx.metrics import eta_hat
+from neutralcvx.problems import LogisticProblem
+from neutralcvx.studies import audit, make_folds
 from tests import definitions
 from tests.synthetic import make_data
 
@@ -253,3 +268,116 @@ def test_a_perfectly_predicted_viewpoint_needs_a_noise_level():
     with pytest.raises(ValueError, match=r"predicted perfectly.*viewpoint_noise"):
         regress(age=X[:, 0])
     assert regress(age=X[:, 0], viewpoint_noise=0.5).eta_ == pytest.approx(1)
+
+
+CLASSIFIERS = [
+    NeutralLogisticRegression(),
+    NeutralPostProcessor(LogisticRegression(), eta=0.2),
+    baselines.LogisticBaseline(),
+    baselines.NaiveBayesBaseline(),
+    baselines.TwoNaiveBayes(),
+    baselines.PrejudiceRemover(),
+    baselines.LipschitzClassifier(n_anchors=20, random_state=0),
+    baselines.SurrogateLogisticRegression(level=0.1),
+]
+every_classifier = pytest.mark.parametrize("model", CLASSIFIERS, ids=lambda one: type(one).__name__)
+
+
+def predict(model, X=X):
+    needs_groups = "sensitive_features" in signature(model.predict).parameters
+    return model.predict(X, **{"sensitive_features": DATA.groups} if needs_groups else {})
+
+
+@every_classifier
+@pytest.mark.parametrize("dtype", ["boolean", "category"])
+def test_every_classifier_gives_its_labels_back(model, dtype):
+    model = clone(model).fit(X, pd.Series(y == 1).astype(dtype), sensitive_features=DATA.groups)
+    assert list(map(repr, model.classes_.tolist())) == ["False", "True"]
+    assert predict(model).dtype == bool
+
+
+@every_classifier
+def test_the_global_output_setting_and_polars_change_nothing(model):
+    expected = predict(clone(model).fit(X, y, sensitive_features=DATA.groups))
+    with config_context(transform_output="pandas"):
+        assert (predict(clone(model).fit(X, y, sensitive_features=DATA.groups)) == expected).all()
+    frame = pl.DataFrame(X)
+    model = clone(model).fit(frame, pl.Series(y), sensitive_features=pl.Series(DATA.groups))
+    assert (predict(model, frame) == expected).all()
+
+
+@every_classifier
+def test_pandas_arguments_in_different_orders_are_noticed(model):
+    with pytest.warns(UserWarning, match="y and sensitive_features have different pandas indexes"):
+        clone(model).fit(X, pd.Series(y)[::-1], sensitive_features=pd.Series(DATA.groups))
+
+
+def test_weights_problems_and_metrics_in_different_orders_are_noticed():
+    labels, weight = pd.Series(y), pd.Series(np.arange(400.0) + 1)[::-1]
+    for call in (
+        lambda: fit(y=labels, weight=weight),
+        lambda: LogisticProblem(X, labels, sensitive_proba=G, sample_weight=weight),
+        lambda: eta_hat(labels, y, sensitive_proba=G, sample_weight=weight),
+    ):
+        with pytest.warns(UserWarning, match="different pandas indexes"):
+            call()
+
+
+@every_classifier
+def test_a_failed_fit_leaves_the_model_as_it_was(model):
+    model, other = clone(model), {"X": X[:, :2], "y": np.array(["b", "a"])[y]}
+    if isinstance(model, NeutralLogisticRegression):  # it then fails as late as it can
+        bad = {"eta": 0.0, "coef_constraints": lambda coef: [coef[0] == [3, 0]]}
+    else:
+        names = ("min_ratio", "alpha", "strength", "scale", "level", "C")
+        bad = {next(name for name in names if name in model.get_params()): -1.0}
+    unfitted = clone(model).set_params(**bad)
+    before = predict(model.fit(X, y, sensitive_features=DATA.groups))
+    good = {name: model.get_params()[name] for name in bad}
+    for one in unfitted, model.set_params(**bad):
+        with pytest.raises(ValueError, match=r"must be|no_neutral_point"):
+            one.fit(**other, sensitive_features=DATA.groups)
+    assert (predict(model.set_params(**good)) == before).all()
+    with pytest.raises(NotFittedError):
+        predict(unfitted)
+
+
+def test_polars_frames_are_read_by_their_column_names():
+    people = pd.DataFrame({"x": X[:, 0], "job": np.array(["a", "b"])[y], "n": np.arange(400) % 7})
+    sensitive = pd.DataFrame({"sex": np.array(["f", "m"])[DATA.groups], "age": DATA.age})
+    encoded = make_encoder().fit_transform(people)
+    assert make_encoder().fit_transform(pl.from_pandas(people)) == pytest.approx(encoded)
+    folds = make_folds(pl.from_pandas(people), y, sensitive_features=DATA.groups)
+    assert folds[0][0].X.shape[1] == encoded.shape[1]
+    several = Viewpoints([("sex", None, "sex"), ("age", LinearRegression(), "age")])
+    first, second = (
+        NeutralLogisticRegression(eta=0.3, viewpoint=several).fit(X, y, sensitive_features=frame)
+        for frame in (sensitive, pl.from_pandas(sensitive))
+    )
+    assert second.coef_ == pytest.approx(first.coef_)
+
+
+@pytest.mark.parametrize("kind", ["a tie", "a rare category", "one class of three"])
+def test_separation_of_only_some_rows_is_noticed(kind):
+    inputs, labels = {
+        "a tie": (np.r_[0:200, 199:399.0][:, None], np.arange(400) >= 200),
+        "a rare category": (np.c_[X, np.arange(400) == y.argmax()], y),
+        "one class of three": (X, np.where(X[:, 2] > 1, 2, y)),
+    }[kind]
+    with pytest.warns(UserWarning, match="separable"):
+        fit(inputs, labels, eta=10, C=np.inf)
+
+
+def test_nearly_separable_classes_get_no_warning():
+    labels = with_row(X[:, 0] > 0, [0, 1], True) ^ (np.abs(X[:, 0]) < 0.05)
+    assert np.abs(fit(y=labels, eta=10, C=np.inf).coef_).max() > 5
+
+
+def test_a_group_that_adds_up_to_far_less_than_a_row_is_named():
+    speck = 1e-6 * np.exp(X[:, 1]) / np.exp(X[:, 1]).sum()
+    three = pd.DataFrame(np.c_[G * (1 - speck[:, None]), speck], columns=["a", "b", "speck"])
+    with pytest.warns(UserWarning, match="group 'speck' has only one row's worth or less"):
+        fit(G=three)
+    with pytest.warns(UserWarning, match="'speck'"):
+        caveats = audit(y, sensitive_proba=three).caveats
+    assert any("'speck' adds up to less than one row" in caveat for caveat in caveats)

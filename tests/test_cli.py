@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
 from neutralcvx.datasets import make_encoder
 from neutralcvx.solvers import Shor
-from neutralcvx.studies import _table_fit
+from neutralcvx.tables import _fit
 from tests.cli import INPUTS, applicants, fit_words, predictions, refused, run, run_json
 from tests.reference import HOUSING_RMSE, OPTIMA, data_file
 
@@ -162,7 +162,7 @@ def test_viewpoint_is_no_input_unless_asked_for():
 
 def test_held_out_figures_are_a_loop_over_folds(monkeypatch):
     fold = np.arange(len(PEOPLE)) % 3
-    monkeypatch.setattr(_table_fit, "_assign_folds", lambda *_: fold)
+    monkeypatch.setattr(_fit, "_assign_folds", lambda *_: fold)
     found = run_json(*fit_words("people.csv", "--sensitive=sex"), "--folds=3")
     for measured, eta in ((found, 0.05), (found["unconstrained"], 100)):
         decided = np.empty(len(PEOPLE), dtype=object)
@@ -223,6 +223,13 @@ def test_audit_of_counts_and_of_probabilities_beside_some_labels():
     (audit,) = run_json("audit", "some.csv", *words)["audits"].values()
     counts = {row["group"]: row["n_labelled"] for row in audit["viewpoint_check"]}
     assert counts["p_male"] == (PEOPLE["sex"][:100] == "Male").sum() == 100 - counts["p_female"]
+
+
+def test_a_label_that_is_matched_only_by_elimination_gets_a_warning():
+    PEOPLE.replace({"sex": {"Female": "Woman"}}).to_csv("renamed.csv", index=False)
+    words = "audit", "renamed.csv", "--prediction=hired", "--sensitive=sex"
+    assert "'Woman' matches no column" in run(*words, "--sensitive-proba=p_male,p_female").stderr
+    assert "matches no column" not in run(*words, "--sensitive-proba=p_male").stderr
 
 
 @pytest.mark.parametrize("command", ["fit", "path", "audit"])

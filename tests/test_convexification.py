@@ -88,7 +88,7 @@ def test_the_bound_holds_if_the_search_stops_with_a_wrong_intercept(monkeypatch,
     best = SCP().solve(problem)
     monkeypatch.setattr(_dual, "minimise", lambda saddle, *_: saddle)
     ids, multipliers = map(np.array, zip(*best.multipliers.items(), strict=True))
-    prices = _dual.Prices(problem.at(best.theta)._constraints(ids), multipliers, 1e-7)
+    prices = _dual.Prices(problem.constraints.choose(ids), multipliers, 1e-7)
     for sign in (1, -1):
         theta = best.theta + sign * error * np.eye(5)[-1]
         bound = _dual.proven_bound(_dual.Saddle(problem, theta, prices))

@@ -122,6 +122,12 @@ def test_path_equals_separate_fits():
         assert decision_ratios(model, data.X, data.G).max() <= 1 + eta + 1e-6
 
 
+def test_a_path_credits_the_unconstrained_fit_only_where_it_is_the_answer():
+    data, etas = make_data(), [5.0, 0.3, 0.299]
+    path = eta_path(on_decisions(), data.X, data.y, etas=etas, sensitive_proba=data.G)
+    assert ["unconstrained" in model.result_.message for model in path] == [True, False, False]
+
+
 def test_rows_too_tied_give_a_constant_model_and_say_so():
     X = np.repeat([[0.0], [1.0]], 50, axis=0)
     y = np.r_[np.arange(50) < 10, np.arange(50) < 45].astype(int)
@@ -138,7 +144,10 @@ def test_a_class_that_is_given_up_is_named():
     with pytest.warns(UserWarning, match="no row gets the classes") as caught:
         model = on_decisions(eta=0.01).fit(X, y, sensitive_proba=G)
     assert decision_ratios(model, X, G).max() <= 1.01 + 1e-6
-    assert not any(label in str(caught[0].message) for label in model.predict(X))
+    free = NeutralLogisticRegression(eta=10).fit(X, y, sensitive_proba=G)
+    lost = sorted(set(free.predict(X)) - set(model.predict(X)))
+    assert lost
+    assert f"no row gets the classes {lost} any more" in str(caught[0].message)
 
 
 def test_a_solver_that_stops_early_is_reported():

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
-from neutralcvx.io import _encoding, _read, load_model, read_table
-from neutralcvx.io._encoding import Encoding
-from neutralcvx.io._inputs import read_inputs
-from neutralcvx.studies import _table_roles, _table_settings
+from neutralcvx.io import _read, load_model, read_table
+from neutralcvx.tables import _encoding, _roles, _settings
+from neutralcvx.tables._encoding import Encoding
+from neutralcvx.tables._inputs import read_inputs
 from tests.cli import INPUTS, applicants, fit_words, predictions, refused, run, run_json
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -239,9 +240,9 @@ def test_formulas_stay_text_and_read_back_as_the_same_labels():
     [
         (_read, "MAX_COLUMNS", 11, "12 columns, and the limit is 11"),
         (_read, "MAX_BYTES", 10_000, "larger than the limit"),
-        (_table_roles, "MAX_GROUPS", 1, "2 groups; the limit is 1"),
-        (_table_roles, "MAX_ENTRIES", 400, "the limit on their product is 400"),
-        (_table_settings, "MAX_COEFFICIENTS", 8, "9 coefficients; the limit is 8"),
+        (_roles, "MAX_GROUPS", 1, "2 groups; the limit is 1"),
+        (_roles, "MAX_ENTRIES", 400, "the limit on their product is 400"),
+        (_settings, "MAX_COEFFICIENTS", 8, "9 coefficients; the limit is 8"),
     ],
 )
 def test_limits_are_stated(module, limit, value, message, monkeypatch):
@@ -257,6 +258,13 @@ def test_version_1_files_keep_their_predictions(name):
     with pytest.warns(UserWarning, match="Filled|unseen"):
         found = model.predict_table(read_table(FIXTURES / "model-v1-rows.csv"))
     pd.testing.assert_frame_equal(found.reset_index(drop=True), expected, rtol=1e-12)
+
+
+def test_a_polars_frame_gives_the_same_predictions(model_file):
+    model = load_model(model_file)
+    expected = model.predict_table(PEOPLE)
+    pd.testing.assert_frame_equal(model.predict_table(pl.from_pandas(PEOPLE)), expected)
+    assert (model.predict(pl.from_pandas(PEOPLE)) == expected["prediction"]).all()
 
 
 def test_model_file_is_a_formula_that_anyone_can_evaluate(model_file):

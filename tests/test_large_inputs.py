@@ -6,6 +6,7 @@ import tracemalloc
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
@@ -14,8 +15,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from experiments import Run
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
 from neutralcvx.baselines._logistic import converged_logistic
-from neutralcvx.problems import LogisticProblem, _gaussian, _gaussian_point, _row_hessians
+from neutralcvx.models import _hessians, _regression
+from neutralcvx.problems import LogisticProblem, _gaussian_point
 from neutralcvx.solvers import SCP, SLSQP, Shor
+from neutralcvx.studies import audit
 from paper_figures import Folders
 from tests import definitions
 from tests.synthetic import make_data
@@ -52,7 +55,7 @@ def test_matrix_free_step_reaches_the_dense_optimum(
     data = make_data(n_features=12, n_classes=n_classes, n_groups=n_groups)
     X, arguments = container(np.maximum(data.X, 0)), {"sensitive_features": data.groups}
     expected = NeutralLogisticRegression(eta=eta).fit(X, data.y, **arguments)
-    monkeypatch.setattr(_row_hessians, "MAX_DENSE_PARAMS", 0)
+    monkeypatch.setattr(_hessians, "MAX_DENSE_PARAMS", 0)
     model = NeutralLogisticRegression(eta=eta).fit(X, data.y, **arguments)
     assert model.result_.objective == pytest.approx(expected.result_.objective, abs=1e-7)
 
@@ -62,7 +65,7 @@ def test_matrix_free_regression_reaches_the_dense_optimum(monkeypatch):
     X = sparse.csr_array(np.maximum(data.X, 0))
     model = NeutralLinearRegression(eta=0.5, viewpoint=LinearRegression())
     expected = model.fit(X, data.score, sensitive_features=data.age).result_.objective
-    for module in (_gaussian, _gaussian_point):
+    for module in (_regression, _gaussian_point):
         monkeypatch.setattr(module, "MAX_DENSE_PARAMS", 0)
     model.fit(X, data.score, sensitive_features=data.age)
     assert model.result_.objective == pytest.approx(expected, abs=1e-7)
@@ -111,6 +114,21 @@ def test_memory_mapped_input_is_read_in_place(tmp_path, dtype):
     assert peak_bytes(lambda: models.append(fit(X, data))) < 4 * X.size
     assert models[0].coef_ == pytest.approx(expected.coef_, abs=1e-9)
     assert definitions.ratios(models[0].predict_proba(X), data.G).max() == pytest.approx(1.05)
+
+
+@pytest.mark.parametrize("kind", ["decisions", "continuous"])
+def test_an_audit_of_many_plain_groups_holds_no_table_of_rows_by_groups(kind):
+    rng = np.random.default_rng(0)
+    groups, outcome = rng.integers(500, size=200_000), rng.integers(2, size=200_000)
+    labels, reports = pd.Categorical(groups.astype(str)), []
+    options = {"kind": kind, "target_noise": 1.0 if kind == "continuous" else None}
+    peak = peak_bytes(lambda: reports.append(audit(outcome, sensitive_features=labels, **options)))
+    assert peak < 200_000 * 500  # an eighth of that table
+    table = reports[0].means if kind == "continuous" else reports[0].rates.iloc[500:]
+    expected = pd.Series(outcome).groupby(labels).mean()
+    assert table["mean" if kind == "continuous" else "rate"].tolist() == pytest.approx(
+        list(expected)
+    )
 
 
 def test_sampled_hessian_copes_with_rare_categories():
@@ -163,6 +181,33 @@ class TestDask:
         assert list(model.classes_) == ["no", "yes"]
         assert list(model.binding_["value"]) == list(expected.binding_["value"])
 
+    def test_empty_chunks_and_sparse_blocks(self, lazy):
+        data = make_data()
+        X = np.maximum(data.X, 0)
+        expected = fit(X, data).predict_proba(X)
+        gappy = lazy(X).rechunk(((150, 0, 250), -1))
+        for inputs in (
+            gappy,
+            gappy.map_blocks(sparse.csr_array),
+            gappy.map_blocks(sparse.csc_matrix),
+        ):
+            model = fit(inputs, data)
+            assert model.predict_proba(inputs).compute() == pytest.approx(expected, abs=1e-7)
+            assert (model.predict(inputs).compute() == expected.argmax(axis=1)).all()
+
+    def test_a_series_as_target(self, lazy):
+        import dask.dataframe as dd
+
+        data, model = make_data(), NeutralLogisticRegression()
+        labels = pd.Series(np.array(["no", "yes"])[data.y], index=np.arange(400)[::-1])
+        model.fit(lazy(data.X, 150), labels, sensitive_proba=data.G)
+        assert model.coef_ == pytest.approx(fit(data.X, data).coef_)
+        for X in data.X, lazy(data.X):
+            with pytest.raises(ValueError, match="to_dask_array"):
+                model.fit(X, data.y, sensitive_features=dd.from_pandas(labels, 2))
+        with pytest.raises(ValueError, match="to_dask_array"):
+            model.fit(lazy(data.X), dd.from_pandas(labels, 2), sensitive_proba=data.G)
+
     def test_certificate(self, lazy):
         data = make_data()
         expected = fit(data.X, data, eta=0.2, certify=True).certificate_.lower_bound
@@ -192,7 +237,7 @@ class TestDask:
         problem = LogisticProblem(*tables[:2], sensitive_proba=tables[2])
         assert SCP().solve(problem).converged
         assert 0 < max(sizes) < 10_000  # less than a byte for each row of one chunk
-        assert len(set(problem._rows.sum(process_id)[0])) == 2
+        assert len(set(problem.rows.all.sum(process_id)[0])) == 2
 
     def test_bad_input_is_named(self, lazy):
         data = make_data(n_rows=1000)

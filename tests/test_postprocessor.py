@@ -10,16 +10,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neutralcvx import NeutralPostProcessor, Viewpoints
+from neutralcvx.constraints import Constraints, build_columns
 from neutralcvx.datasets import load_adult, make_encoder
-from neutralcvx.estimators._decision_program import solve_program
-from neutralcvx.estimators._decision_search import DecisionTask
+from neutralcvx.decisions._program import solve_program
+from neutralcvx.decisions._task import DecisionTask
+from neutralcvx.metrics import neutrality_scorer
+from neutralcvx.viewpoints import DiscreteViewpoint
 from tests import definitions
 from tests.synthetic import make_data
 
@@ -63,7 +74,9 @@ def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, 
 
     optimum, share = whole_program(f, g, weight, 0.1, floor), weight / weight.sum()
     assert share @ f[np.arange(1500), decisions] >= optimum - 0.003
-    task = DecisionTask.build(f.T, (g / (share @ g)).T, share, 0.1, floor)
+    columns, stored = build_columns([DiscreteViewpoint.from_proba(g)], share)
+    constraints = Constraints(columns, model.classes_, share @ f, 0.1, floor)
+    task = DecisionTask(f.T, constraints, stored, share)
     assert solve_program(task)[1] == pytest.approx(optimum, abs=2e-6)
 
 
@@ -176,6 +189,7 @@ def test_routing_equals_a_loop_over_folds():
         ({"estimator": frozen([[0] * 4, [1] * 4], ["no", "yes"])}, "frozen estimator's classes"),
         ({"viewpoint": LinearRegression()}, "needs groups"),
         ({"cv": ShuffleSplit(2)}, "exactly once"),
+        ({"cv": GroupKFold(2)}, "Pass them to fit as groups"),
         ({"eta": -1}, "eta must be"),
         ({"min_ratio": 80}, "min_ratio must be"),
     ],
@@ -184,6 +198,34 @@ def test_bad_options(options, message):
     data, model = make_data(), NeutralPostProcessor(**{"estimator": LogisticRegression()} | options)
     with pytest.raises(ValueError, match=message):
         model.fit(data.X, data.y, sensitive_features=data.groups)
+
+
+def test_folds_can_keep_groups_of_rows_together():
+    data, people = make_data(), np.arange(400) // 8
+    splits = list(GroupKFold(3).split(data.X, data.y, people))
+    by_splitter, by_hand = (
+        NeutralPostProcessor(LogisticRegression(), cv=cv).fit(
+            data.X, data.y, sensitive_proba=data.G, groups=people
+        )
+        for cv in (GroupKFold(3), splits)
+    )
+    assert by_splitter.costs_.equals(by_hand.costs_)
+
+
+@pytest.mark.parametrize("is_in_pipeline", [False, True])
+def test_the_scorer_hands_the_viewpoint_to_the_rule(is_in_pipeline):
+    data, rule = make_data(n_rows=900), NeutralPostProcessor(LogisticRegression(), cv=2)
+    model = make_pipeline(StandardScaler(), rule) if is_in_pipeline else rule
+    people = np.arange(900) // 9
+    with config_context(enable_metadata_routing=True):
+        scoring = {"eta": pickle.loads(pickle.dumps(neutrality_scorer()))}
+        search = GridSearchCV(model, {}, scoring=scoring, refit=False, cv=GroupKFold(2))
+        search.fit(data.X, data.y, sensitive_proba=data.G, groups=people)
+        train, test = next(GroupKFold(2).split(data.X, data.y, people))
+        model.fit(data.X[train], data.y[train], sensitive_proba=data.G[train])
+        decisions = model.predict(data.X[test], sensitive_proba=data.G[test])
+    expected = 1 - ratios(decisions, data.G[test]).max()
+    assert search.cv_results_["split0_test_eta"] == pytest.approx([expected])
 
 
 def test_too_many_ratios_are_refused():

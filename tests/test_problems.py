@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from neutralcvx.convexification import certify
 from neutralcvx.problems import GaussianProblem, LogisticProblem, check_derivatives
 from neutralcvx.solvers import SCP
 from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint
@@ -101,3 +102,57 @@ def test_a_coarse_start_leads_to_the_same_optimum():
     data.X[77_777, 3] = np.nan
     with pytest.raises(ValueError, match=r"NaN.*position 3"):
         LogisticProblem(data.X, data.y, sensitive_proba=data.G)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (LogisticProblem, "eta", 0.01),
+        (LogisticProblem, "min_ratio", 0.99),
+        (LogisticProblem, "C", 0.01),
+        (GaussianProblem, "eta", 0.01),
+        (GaussianProblem, "alpha", 50),
+        (GaussianProblem, "target_noise", 0.1),
+    ],
+)
+def test_a_changed_setting_gives_fresh_values(kind, name, value):
+    data = make_data()
+    changed, fresh = (
+        kind(data.X, data.y, sensitive_proba=data.G, **options) for options in ({}, {name: value})
+    )
+    theta = SCP().solve(changed).theta
+    before = changed.at(theta)
+    setattr(changed, name, value)
+    after, expected = changed.at(theta), fresh.at(fresh.parameters(*changed.coefficients(theta)))
+    assert after.objective == pytest.approx(expected.objective)
+    assert after.values == pytest.approx(expected.values)
+    assert (after.objective, list(after.values)) != (before.objective, list(before.values))
+
+
+@pytest.mark.parametrize("kind", [LogisticProblem, GaussianProblem])
+def test_changing_an_array_in_place_spoils_no_later_answer(kind):
+    data = make_data()
+    problem, fresh = (kind(data.X, data.y, sensitive_proba=data.G, eta=0.33) for _ in range(2))
+    theta = SCP().solve(problem).theta
+    point = problem.at(theta)
+    for array in point.gradient, point.ratios, point.values, point.slack(), point.theta:
+        array *= 0
+    for _ in range(2):
+        for name in ("objective", "gradient", "ratios", "values", "violation"):
+            assert getattr(problem.at(theta), name) == pytest.approx(getattr(fresh.at(theta), name))
+        theta *= 3
+    assert not certify(problem, theta).is_global
+
+
+@pytest.mark.parametrize("change", [0.05, -0.2])
+def test_a_viewpoint_object_is_checked_and_is_used_rightly(change):
+    data = make_data()
+    G = data.G + np.array([change, 0.1 * change])
+    with pytest.warns(UserWarning, match="viewpoint (does not sum to 1|is negative)"):
+        problem = LogisticProblem(data.X, data.y, viewpoints=[DiscreteViewpoint(G, [0, 1])])
+    f = problem.predict_proba(SCP().solve(problem).theta)
+    assert definitions.ratios(f, G).max() == pytest.approx(1.05)
+    assert max(check_derivatives(problem).values()) < 1e-6
+    for proba, message in (G * np.nan, "NaN"), (G[:, :1], "2 groups, but shape"):
+        with pytest.raises(ValueError, match=message):
+            LogisticProblem(data.X, data.y, viewpoints=[DiscreteViewpoint(proba, [0, 1])])

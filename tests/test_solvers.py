@@ -2,11 +2,13 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from neutralcvx import NeutralLogisticRegression, _cones
+from neutralcvx import NeutralLogisticRegression, _cones, eta_path
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart, Shor, Solver, Stop, linearize
+from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.solvers._shor import Probe, r_algorithm
 from neutralcvx.studies import compare_solvers, paper_problem
 from tests import definitions, nonsmooth
@@ -31,11 +33,12 @@ def achieved(model):
 class Fixed(Solver):
     """Claims that a given point is the optimum."""
 
-    def __init__(self, theta):
+    def __init__(self, theta, status="converged"):
         self.theta = theta
+        self.status = status
 
     def minimize(self, problem, start, record):
-        return Stop(self.theta, "converged")
+        return Stop(self.theta, self.status)
 
 
 @pytest.mark.parametrize("name", nonsmooth.FUNCTIONS)
@@ -85,6 +88,120 @@ def test_repeating_linearize_reaches_the_optimum(loss):
         step.solve(solver="CLARABEL")
         theta = step.var_dict["theta"].value
     assert step.value == pytest.approx(SLSQP().solve(problem).objective, abs=1e-6)
+
+
+def first_step(problem, theta, **options):
+    visited = []
+    result = SCP(max_iter=1, **options).solve(problem, theta, lambda _, at: visited.append(at))
+    return visited[1], result
+
+
+@pytest.mark.parametrize("loss", ["quadratic", "exact"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_linearize_is_the_problem_that_scp_solves(n_classes, loss):
+    data = make_data(n_rows=150, n_classes=n_classes, n_groups=3)
+    problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G)
+    for theta in problem.start(), 0.98 * SCP().solve(problem).theta:
+        step = linearize(problem, theta, loss=loss, radius=2.0 if loss == "exact" else None)
+        step.solve(solver="CLARABEL", max_step_fraction=0.9)
+        assert step.constraints[0].dual_value.max() > 0.01
+        taken = first_step(problem, theta, loss=loss)[0]
+        assert taken == pytest.approx(step.var_dict["theta"].value, abs=2e-4)
+
+
+def test_the_slack_keeps_a_step_feasible():
+    problem = logistic()
+    step = linearize(problem, problem.unconstrained_fit(), radius=0.01)
+    step.solve(solver="CLARABEL")
+    assert step.status == "optimal"
+    assert step.var_dict["slack"].value > 0.1
+
+
+def test_the_step_is_cvxpys_answer(monkeypatch):
+    """A polish that overruled CVXPY would hide a wrong answer, and this would fail."""
+    problem = logistic()
+    theta, optimum = problem.start(), SCP().solve(problem)
+    point, everyone = problem.at(theta), np.arange(4)
+    hessian, jacobian = point.hessian(everyone, np.zeros(4)), point.jacobian(everyone)
+    expected = optimize.minimize(
+        lambda d: point.gradient @ d + d @ hessian @ d / 2,
+        np.zeros(5),
+        constraints={"type": "ineq", "fun": lambda d: -point.values - jacobian @ d},
+        tol=1e-14,
+    ).x
+    assert first_step(problem, theta)[0] == pytest.approx(theta + expected, abs=1e-6)
+
+    solve = _reduced_step._solve_in_cvxpy
+
+    def halved(*arguments):
+        x, duals, name = solve(*arguments)
+        return x / 2, duals, name
+
+    monkeypatch.setattr(_reduced_step, "_solve_in_cvxpy", halved)
+    assert np.abs(first_step(problem, theta)[0] - theta - expected).max() > 0.01
+    spoilt = SCP().solve(problem, theta)
+    assert not spoilt.converged
+    assert spoilt.objective > optimum.objective + 1e-6
+
+
+def test_converged_is_checked_against_the_kkt_conditions():
+    problem = logistic()
+    optimum, gradient = SCP().solve(problem), problem.at(problem.constant()).gradient
+    assert optimum.kkt_residual < 1e-6
+    assert Fixed(optimum.theta).solve(problem).converged  # with no multipliers to go by
+    idle = Fixed(problem.constant()).solve(problem)
+    assert (idle.status, idle.repaired) == ("stalled", False)
+    assert idle.kkt_residual == pytest.approx(np.linalg.norm(gradient))
+    assert "KKT residual" in idle.message
+    on_the_bound = problem.make_neutral(problem.unconstrained_fit())
+    stationary_but_inside = SCP().solve(problem.with_eta(0.042)).theta
+    for theta in on_the_bound, stationary_but_inside:
+        assert Fixed(theta).solve(problem).status == "stalled"
+
+
+def test_the_kkt_conditions_include_the_users_terms():
+    class Lenient(Fixed):
+        def check(self, problem):
+            pass
+
+    problem = logistic(
+        coef_penalty=lambda coef: 0.02 * cp.sum(cp.abs(coef)),
+        coef_constraints=lambda c: [c <= 0.15],
+    )
+    optimum = SCP().solve(problem)
+    assert optimum.converged
+    assert optimum.kkt_residual < 1e-4
+    assert Lenient(0.9 * optimum.theta).solve(problem).status == "stalled"
+
+
+@pytest.mark.parametrize("solver", [SCP, Shor, SLSQP])
+def test_a_loose_tolerance_still_converges(solver):
+    assert solver(tol=1e-4).solve(logistic()).converged
+
+
+def test_a_status_of_ones_own_leaves_the_point_to_be_judged():
+    problem = logistic()
+    good = Fixed(SCP().solve(problem).theta, "small gradient").solve(problem)
+    bad = Fixed(problem.constant(), "gave up").solve(problem)
+    assert (good.status, bad.status) == ("converged", "stalled")
+    assert "'small gradient'" in good.message
+    assert "'gave up'" in bad.message
+
+
+def test_a_path_warm_starts_any_solver_through_minimize():
+    starts, etas = [], [0.1, 0.09, 0.08, 0.07]
+
+    class Mine(SCP):
+        def minimize(self, problem, start, record):
+            starts.append(start)
+            return super().minimize(problem, start, record)
+
+    path = eta_path(
+        NeutralLogisticRegression(solver=Mine()), DATA.X, DATA.y, etas=etas, sensitive_proba=DATA.G
+    )
+    assert len(starts) == 4
+    assert starts[-1] == pytest.approx(path[-1].result_.theta, abs=1e-3)
+    assert path[-1].n_iter_[0] <= 2 < path[0].n_iter_[0]
 
 
 @pytest.mark.parametrize("solver", [SCP, Shor, SLSQP])
@@ -140,11 +257,25 @@ def break_solvers(monkeypatch, *names):
     monkeypatch.setattr(cp.Problem, "get_problem_data", get_problem_data)
 
 
+@pytest.mark.skipif(not HAS_ECOS, reason="ECOS is not installed")
+def test_any_installed_cone_solver_may_be_named():
+    assert list(fit(solver=SCP(cvxpy_solver="ECOS_BB")).result_.details["cone_solvers"]) == [
+        "ECOS_BB"
+    ]
+
+
+def test_a_named_cone_solver_that_is_absent_is_said_to_be():
+    absent = next(name for name in ("MOSEK", "XPRESS") if name not in cp.installed_solvers())
+    with pytest.warns(UserWarning, match=f"{absent}.* is not installed, so Clarabel"):
+        model = fit(solver=SCP(cvxpy_solver=absent))
+    assert list(model.result_.details["cone_solvers"]) == ["CLARABEL"]
+
+
 def test_clarabel_takes_over_from_ecos(monkeypatch):
     expected = fit()
     assert list(expected.result_.details["cone_solvers"]) == ["ECOS" if HAS_ECOS else "CLARABEL"]
     break_solvers(monkeypatch, "ECOS")
-    model = fit(solver=SCP(cvxpy_solver="ECOS"))
+    model = fit()
     assert list(model.result_.details["cone_solvers"]) == ["CLARABEL"]
     assert model.coef_ == pytest.approx(expected.coef_)
     monkeypatch.setattr(_cones, "_installed", lambda: {"CLARABEL"})
@@ -199,3 +330,10 @@ def test_compare_solvers_keeps_failures_and_time_outs():
     assert list(compare_solvers({"one": logistic()}, {"SCP": SCP()}, time_limit=0)["status"]) == [
         "time_limit"
     ]
+
+
+def test_a_common_start_that_fails_costs_only_its_own_rows():
+    broken = logistic()
+    broken.unconstrained_fit = lambda: 1 / 0
+    table = compare_solvers({"broken": broken, "sound": logistic()}, {"SCP": SCP()})
+    assert list(table["status"]) == ["error", "converged"]

@@ -6,12 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned
-from neutralcvx.viewpoints._values import encode_groups, encode_labels
+from neutralcvx._validation import all_or_nothing, check_aligned, warn_if_misordered
+from neutralcvx.viewpoints import encode_groups, encode_labels, read_classes
 
 
 class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -50,11 +49,15 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
         sensitive_features : array of shape (n_rows,) or (n_rows, n_columns)
             Group labels. Several columns mean their intersections.
         """
+        with all_or_nothing(self):
+            self._check_and_fit(X, read_classes(self, y), sensitive_features)
+        warn_if_misordered(X=X, y=y, sensitive_features=sensitive_features)
+        return self
+
+    def _check_and_fit(self, X: Table, y: Array, sensitive_features: Table) -> None:
         inputs = self._check_inputs(X, reset=True)
-        y = column_or_1d(y, warn=True)
         check_aligned("X", X, y=y)
         codes, classes = encode_labels("y", y)
-        check_classification_targets(y)
         if len(classes) < 2 or (self._is_binary and len(classes) > 2):
             wanted = "two classes" if self._is_binary else "two classes or more"
             raise ValueError(f"{type(self).__name__} needs {wanted}; y has {len(classes)}.")
@@ -63,7 +66,6 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise ValueError("sensitive_features has only one group, so any model is neutral.")
         self.classes_ = np.array(classes)
         self._fit(inputs, codes, groups)
-        return self
 
     def predict_proba(self, X: Table, *, sensitive_features: Table = None) -> Array:
         """Class probabilities, of shape (n_rows, n_classes)."""

@@ -5,14 +5,14 @@ import warnings
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
-from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
+from neutralcvx._scores import probabilities
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_count, check_finite, check_number
+from neutralcvx._validation import as_pandas, check_count, check_finite, check_number
 from neutralcvx.baselines._base import GroupClassifier
 
 _STEP = 0.01
@@ -29,7 +29,7 @@ class _Discretiser:
         }
         self.encoder = OrdinalEncoder(
             min_frequency=min_frequency, handle_unknown="use_encoded_value", unknown_value=-1
-        )
+        ).set_output(transform="default")
         codes = self.encoder.fit_transform(self._levels(table)).astype(int)
         self.rarest = np.array([np.bincount(column).argmin() for column in codes.T])
 
@@ -61,7 +61,10 @@ class _OnLevels(GroupClassifier):
     min_frequency: int | None
 
     def _check_inputs(self, X: Table, *, reset: bool) -> pd.DataFrame:
-        checked = X if isinstance(X, pd.DataFrame) else super()._check_inputs(X, reset=reset)
+        table = as_pandas(X)
+        checked = (
+            table if isinstance(table, pd.DataFrame) else super()._check_inputs(X, reset=reset)
+        )
         validate_data(self, X, reset=reset, skip_check_array=True)
         return pd.DataFrame(checked)
 
@@ -172,7 +175,7 @@ class TwoNaiveBayes(_OnLevels):
         while (now := selected())[favoured] / sizes[favoured] > now[other] / sizes[other]:
             if self.n_iter_ == self.max_iter:
                 message = "TwoNaiveBayes still favours one group; raise its max_iter."
-                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+                warnings.warn(message, ConvergenceWarning, stacklevel=5)
                 break
             source, group = (0, other) if now.sum() < n_positive else (1, favoured)
             # No step takes more than half of a count, so that all of them stay positive.
@@ -191,4 +194,4 @@ class TwoNaiveBayes(_OnLevels):
 
     def _proba(self, X: pd.DataFrame, groups: Array) -> Array:
         log_odds = self._log_odds(self._evidence(self._discretise(X), groups), groups)
-        return expit(log_odds[:, None] * [-1, 1])
+        return probabilities(log_odds[:, None])

@@ -7,6 +7,7 @@ from scipy import linalg, optimize
 from scipy.special import entr, expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
+from neutralcvx._scores import probabilities
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_count, check_number
 from neutralcvx.baselines._base import GroupClassifier
@@ -57,14 +58,14 @@ class PrejudiceRemover(GroupClassifier):
             self.n_iter_ += result.nit
         if np.abs(result.jac).max() > 1e-5:
             message = f"PrejudiceRemover did not converge ({result.message}); raise its max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         self.coef_ = weights[:, :-1]
         self.intercept_ = weights[:, -1] - self.coef_ @ centre
         self.objective_ = float(result.fun * len(y))
 
     def _proba(self, X: Array, groups: Array) -> Array:
         scores = (X @ self.coef_.T + self.intercept_)[np.arange(len(X)), groups]
-        return expit(scores[:, None] * [-1, 1])
+        return probabilities(scores[:, None])
 
 
 class PrejudiceObjective:

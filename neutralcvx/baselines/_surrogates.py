@@ -11,10 +11,15 @@ from sklearn.utils.validation import validate_data
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, check_number
-from neutralcvx.convexification._surrogates import SURROGATES, Setting, Surrogate, solve_surrogate
-from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
-from neutralcvx.estimators._predict import LinearClassifier, LinearModel, LinearRegressor
-from neutralcvx.problems._base import TOLERANCE
+from neutralcvx.constraints import TOLERANCE
+from neutralcvx.convexification import SURROGATES, Setting, Surrogate, solve_surrogate
+from neutralcvx.estimators import (
+    LinearClassifier,
+    LinearModel,
+    LinearRegressor,
+    NeutralLinearRegression,
+    NeutralLogisticRegression,
+)
 
 _LARGEST_LEVEL = 1e6
 
@@ -50,7 +55,6 @@ class _SurrogateModel(LinearModel):
             sensitive_features=sensitive_features,
             sensitive_proba=sensitive_proba,
         )
-        validate_data(self, X, skip_check_array=True)
         unconstrained = problem.unconstrained_fit()
 
         @cache
@@ -59,9 +63,9 @@ class _SurrogateModel(LinearModel):
 
         if level is None:
             level = _matching_level(problem, unconstrained, lambda level: fit_at(level)[0])
-        self.level_ = check_number("level", level)
-        theta, converged = fit_at(self.level_)
-        point = problem.at(theta)
+        theta, converged = fit_at(check_number("level", level))
+        point, self.level_ = problem.at(theta), float(level)
+        validate_data(self, X, skip_check_array=True)
         self.coef_, self.intercept_ = problem.coefficients(theta)
         self.eta_, self.objective_ = point.achieved_eta, point.objective
         if hasattr(problem, "classes"):

@@ -56,8 +56,8 @@ def audit(
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([file], report=report)
     table = read(messages, file, reading)
-    from neutralcvx.report._audit import audit_caveats, audit_sections
-    from neutralcvx.studies._table_audit import audit_table
+    from neutralcvx.report import audit_caveats, audit_sections
+    from neutralcvx.tables import audit_table
 
     found = audit_table(table, prediction=prediction, **given(viewpoint), **given(measuring))
     present(

@@ -50,11 +50,9 @@ def compare(
     else:
         _check_data_set(name, given(viewpoint) | given(columns) | given(model) | given(reading))
         messages.progress(f"Loading {name}, and modelling its viewpoint")
-    from neutralcvx.io._write import as_json
-    from neutralcvx.report._comparison import comparison_section, save_comparison
-    from neutralcvx.studies._one_comparison import compare_on, paper_case, table_case
-    from neutralcvx.studies._table_data import prepare_table
-    from neutralcvx.studies._table_settings import Settings
+    from neutralcvx.io import as_json
+    from neutralcvx.report import comparison_section, save_comparison
+    from neutralcvx.tables import Settings, compare_on, paper_case, prepare_table, table_case
 
     if target:
         prepared = prepare_table(table, target=target, **given(viewpoint), **given(columns))

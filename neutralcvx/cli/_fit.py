@@ -14,7 +14,7 @@ from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
 
 if TYPE_CHECKING:
-    from neutralcvx.studies._table_study import TableStudy
+    from neutralcvx.tables import TableStudy
 
 Target = Annotated[str, option("COL", "The column to predict.")]
 
@@ -50,9 +50,7 @@ def fit(
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([file], out=out, report=report)
     table = read(messages, file, reading)
-    from neutralcvx.studies._table_data import prepare_table
-    from neutralcvx.studies._table_fit import study_table
-    from neutralcvx.studies._table_settings import Settings
+    from neutralcvx.tables import Settings, prepare_table, study_table
 
     study = study_table(
         prepare_table(table, target=target, **given(viewpoint), **given(columns)),
@@ -104,10 +102,8 @@ def path(
     except ValueError:
         raise ValueError(f"--etas must be numbers such as 0.1,0.05,0; got {etas!r}.") from None
     table = read(messages, file, reading)
-    from neutralcvx.io._write import as_csv, write_atomically
-    from neutralcvx.studies._table_data import prepare_table
-    from neutralcvx.studies._table_fit import study_table
-    from neutralcvx.studies._table_settings import Settings
+    from neutralcvx.io import as_csv, write_atomically
+    from neutralcvx.tables import Settings, prepare_table, study_table
 
     study = study_table(
         prepare_table(table, target=target, **given(viewpoint), **given(columns)),
@@ -126,7 +122,7 @@ def path(
 def _present(
     messages: Messages, output: options.Output, report: Path | None, title: str, study: "TableStudy"
 ) -> None:
-    from neutralcvx.report._study import study_caveats, study_sections
+    from neutralcvx.report import study_caveats, study_sections
 
     present(
         messages,

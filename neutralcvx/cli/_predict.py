@@ -1,7 +1,8 @@
 """`neutralcvx predict`."""
 
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,10 +38,9 @@ def predict(
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
         raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix} file.")
-    from neutralcvx.io import load_model
-    from neutralcvx.io._write import as_csv, as_json, write_atomically
+    from neutralcvx.io import as_csv, as_json, load_model, write_atomically
 
-    scored = load_model(model_file)._beside(read(messages, file, reading), keep)
+    scored = _beside(load_model(model_file), read(messages, file, reading), keep)
     text = as_json(scored) if output.json else as_csv(scored)
     messages.finish()
     if out is None:
@@ -48,3 +48,16 @@ def predict(
     else:
         write_atomically(out, text)
         messages.note(f"Saved {out}")
+
+
+def _beside(model: Any, table: Any, keep: list[str] | None) -> Any:
+    """The table's own cells, or the columns to `keep`, followed by the model's outputs."""
+    outputs = model.predict_table(table)
+    cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
+    for name in cells.columns.intersection(outputs.columns):
+        new_name = f"input_{name}"
+        while new_name in cells:
+            new_name = f"input_{new_name}"
+        warnings.warn(f"The file's own column {name!r} is written as {new_name!r}.", stacklevel=1)
+        cells = cells.rename(columns={name: new_name})
+    return cells.join(outputs)

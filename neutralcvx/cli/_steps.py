@@ -9,8 +9,8 @@ from neutralcvx.cli._options import Output, Reading, given
 from neutralcvx.cli._terminal import Messages, print_json, print_sections
 
 if TYPE_CHECKING:
-    from neutralcvx.io._table import UserTable
-    from neutralcvx.report._sections import Section
+    from neutralcvx.io import UserTable
+    from neutralcvx.report import Section
 
 
 def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
@@ -35,7 +35,7 @@ def present(
     """Write the report if one is asked for, and print the results as text or as JSON."""
     caveats = list(dict.fromkeys(map(in_option_names, caveats)))
     if report is not None:
-        from neutralcvx.report._page import write_page
+        from neutralcvx.report import write_page
 
         write_page(
             report,

@@ -9,7 +9,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from neutralcvx.report._sections import Section
+    from neutralcvx.report import Section
 
 _SECONDS_BETWEEN_LINES = 2.0
 _MAX_TABLE_ROWS = 60

@@ -2,5 +2,6 @@
 
 from neutralcvx.convexification._certificate import Certificate, certify
 from neutralcvx.convexification._relaxation import relax
+from neutralcvx.convexification._surrogates import SURROGATES, Setting, Surrogate, solve_surrogate
 
 __all__ = ["Certificate", "certify", "relax"]

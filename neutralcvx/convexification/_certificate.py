@@ -1,12 +1,12 @@
 """How far from the global optimum a point can be."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.optimize import nnls
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
+from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE
 from neutralcvx.convexification._dual import (
     LEAST_SOFTNESS,
     Saddle,
@@ -16,8 +16,8 @@ from neutralcvx.convexification._dual import (
 )
 from neutralcvx.convexification._envelope import Prices
 from neutralcvx.convexification._relaxation import obstacle
-from neutralcvx.problems import LogisticProblem, Problem
-from neutralcvx.problems._base import TOLERANCE
+from neutralcvx.problems import LogisticProblem, Point, Problem
+from neutralcvx.solvers import fit_multipliers
 
 _MAX_MULTIPLIERS = 512
 
@@ -29,7 +29,7 @@ class Certificate:
     Attributes
     ----------
     lower_bound : float
-        No neutral model has a lower objective. −∞ where nothing is proved.
+        No model that a solver may return has a lower objective. −∞ where nothing is proved.
     gap, relative_gap : float
         The point's objective less the bound, and that as a share of the objective. ∞ where nothing
         is proved or the point is not neutral. A positive gap may be the bound's fault alone.
@@ -60,7 +60,8 @@ def certify(
 
     The search maximises the right-hand side, whose maximum is the value of `relax(problem)`, with
     no cones. The bound is then computed from a feasible (λ, ν, Q), so it holds wherever the search
-    stopped. With C = ∞ it needs Xᵀ(Q − Y) = 0, which is checked to rounding error.
+    stopped. With C = ∞ it needs Xᵀ(Q − Y) = 0, which is checked to rounding error. Every bound
+    is first loosened by the 5e-7 that a solver may leave, so that no accepted fit lies below.
 
     Parameters
     ----------
@@ -86,8 +87,8 @@ def certify(
 
     point = problem.at(theta)
     objective, is_neutral = point.objective, point.violation <= TOLERANCE
-    saddle = minimise(_first_saddle(problem, theta))
-    if not (is_neutral and objective - saddle.value <= tol / 100) and max_iter > 0:
+    saddle = minimise(_first_saddle(problem, point))
+    if not (is_neutral and objective - saddle.objective <= tol / 100) and max_iter > 0:
         saddle = maximise(saddle, max_iter)
     bound = proven_bound(saddle)
     if bound == -np.inf:
@@ -108,19 +109,16 @@ def _declined(reason: str) -> Certificate:
     return Certificate(-np.inf, np.inf, np.inf, False, f"No certificate. {reason}")
 
 
-def _first_saddle(problem: LogisticProblem, theta: Array) -> Saddle:
-    """θ with the multipliers that come nearest to making it stationary."""
-    point = problem.at(theta)
+def _first_saddle(problem: LogisticProblem, point: Point) -> Saddle:
+    """The point with the multipliers that come nearest to making it stationary."""
     # Leaving constraints out, as a continuous viewpoint forces, can only lower the bound.
-    ids = np.sort(point.working_set(_MAX_MULTIPLIERS))
+    ids, theta = np.sort(point.working_set(_MAX_MULTIPLIERS)), point.theta
     multipliers, is_active = np.zeros(len(ids)), np.abs(point.constraints(ids)) < 10 * TOLERANCE
     if point.objective > problem.constant_objective:
         theta = problem.constant()
-    elif is_active.any():
-        # The extra rows keep redundant constraints from getting huge multipliers that cancel.
-        normals = point.jacobian(ids[is_active]).T
-        system = np.vstack([normals, 1e-7 * np.eye(normals.shape[1])])
-        target = np.pad(-point.gradient, (0, normals.shape[1]))
-        multipliers[is_active] = nnls(system, target, maxiter=50 * len(ids))[0]
-    prices = Prices(point._constraints(ids), multipliers, LEAST_SOFTNESS)
-    return Saddle(problem, np.array(theta, dtype=np.float64), prices)
+    else:
+        normals, values = point.jacobian(ids[is_active]), np.full(is_active.sum(), -1e-7)
+        multipliers[is_active] = fit_multipliers(point.gradient, normals, values)[0]
+    margin = float(np.clip(point.violation, ACCEPTED_VIOLATION, TOLERANCE))
+    loosened = replace(problem.constraints, margin=margin).choose(ids)
+    return Saddle(problem, theta, Prices(loosened, multipliers, LEAST_SOFTNESS))

@@ -4,18 +4,21 @@ D(λ) = min over θ of the envelope Lagrangian is concave, and its maximum is th
 Newton's method runs on both levels. Nothing here needs to converge for `proven_bound` to hold.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
+from neutralcvx import _newton
+from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature
 from neutralcvx._typing import Array
 from neutralcvx.convexification import _envelope
 from neutralcvx.convexification._envelope import Prices
+from neutralcvx.models import RowHessians
 from neutralcvx.problems import LogisticProblem
-from neutralcvx.problems._curvature import MAX_DENSE_PARAMS, Curvature
-from neutralcvx.problems._row_hessians import RowHessians
 
 LEAST_SOFTNESS = 1e-7
 _TOL = 1e-10
@@ -31,46 +34,35 @@ class Saddle:
     prices: Prices
 
     def __post_init__(self) -> None:
-        problem, ridge = self.problem, self.problem._ridge
-        self.weights = problem._contrasts @ self.theta.reshape(problem._shape)
-        self.arguments = (problem._scaling, self.weights, self.prices)
-        value, sums = problem._rows.sum(_envelope.evaluate, *self.arguments)
-        self.value = value + ridge @ self.theta**2 / 2
-        self.gradient = (problem._contrasts.T @ sums).ravel() + ridge * self.theta
+        self.linear: Any = self.problem.model.scores
+        self.ridge = self.problem.ridge
+        self.limit = self.prices.multipliers @ self.prices.constraints.limits
+        value, gradient = self.sum(_envelope.evaluate)
+        self.objective = value - self.limit + self.ridge @ self.theta**2 / 2
+        self.gradient = gradient + self.ridge * self.theta
         self.curvature: Curvature | None = None
 
-    def fresh_curvature(self, *, rough: bool) -> Curvature:
+    def sum(self, function: Callable[..., Any], *more: Any) -> tuple[Any, ...]:
+        """One of `_envelope`'s sums over the rows."""
+        return self.problem.rows.all.sum(function, self.linear, self.theta, self.prices, *more)
+
+    def hessians(self, of_rows: Callable[..., Array]) -> RowHessians:
+        """The matrix in θ of one of `_envelope`'s matrices in the scores."""
+        priced = partial(of_rows, self.prices)
+        return RowHessians(self.problem.rows, self.linear, self.ridge, self.theta, priced)
+
+    def fresh_curvature(self, rough: bool) -> Curvature:
         """The Hessian in θ, which is positive semidefinite."""
-        hessians = RowHessians(
-            self.problem, self.weights, partial(_envelope.row_hessians, self.prices)
-        )
+        hessians = self.hessians(_envelope.row_hessians)
         return hessians.curvature(hessians, lambda: np.empty((0, 0)), rough=rough)
 
 
 def minimise(saddle: Saddle, tol: float = _TOL, curvature: Curvature | None = None) -> Saddle:
-    """Minimise over θ, by Newton's method with backtracking."""
-    problem, previous, radius = saddle.problem, np.inf, 4.0
-    for iteration in range(100):
-        curvature = curvature or saddle.fresh_curvature(rough=iteration < 8)
-        saddle.curvature = curvature
-        step = -curvature.solve(saddle.gradient[:, None])[:, 0]
-        decrease = -saddle.gradient @ step
-        if decrease <= tol:
-            break
-        fraction = radius / max(problem.step_length(step), radius) if decrease > 1e-6 else 1.0
-        radius *= 2 if fraction < 1 else 1
-        for _ in range(30):
-            trial = Saddle(problem, saddle.theta + fraction * step, saddle.prices)
-            if trial.value <= saddle.value - 0.1 * fraction * decrease + 1e-15:
-                break
-            fraction /= 3
-        else:
-            break
-        trial.curvature = curvature
-        if fraction < 1 or decrease > min(1e-5, 0.05 * previous):
-            curvature = None
-        saddle, previous = trial, decrease
-    return saddle
+    """Minimise over θ."""
+    at = partial(Saddle, saddle.problem, prices=saddle.prices)
+    found = _newton.minimise(saddle, at, Saddle.fresh_curvature, tol=tol, curvature=curvature)
+    found.point.curvature = found.curvature
+    return found.point
 
 
 def maximise(saddle: Saddle, max_iter: int) -> Saddle:
@@ -89,13 +81,13 @@ def maximise(saddle: Saddle, max_iter: int) -> Saddle:
             if (better := _ascend(saddle)) is None:
                 # Early steps minimise loosely, and too high a value makes the next step look bad.
                 better = minimise(saddle, curvature=saddle.curvature)
-                if saddle.value - better.value <= 10 * _TOL:
+                if saddle.objective - better.objective <= 10 * _TOL:
                     break
             saddle, max_iter = better, max_iter - 1
         path.append(saddle.prices)
         if max_iter <= 0:
             break
-    return max(saddle, start, key=lambda one: one.value)
+    return max(saddle, start, key=lambda one: one.objective)
 
 
 def _predict(path: list[Prices], saddle: Saddle, softness: float) -> Array:
@@ -111,10 +103,9 @@ def _ascend(saddle: Saddle) -> Saddle | None:
     """One projected Newton step in λ; None if no gain can be shown."""
     problem, multipliers = saddle.problem, saddle.prices.multipliers
     curvature = saddle.curvature or saddle.fresh_curvature(rough=True)
-    gradient, concavity, mixed = problem._rows.sum(_envelope.price_derivatives, *saddle.arguments)
-    mixed = (problem._contrasts.T @ mixed).reshape(len(gradient), -1)
+    gradient, concavity, mixed = saddle.sum(_envelope.price_derivatives)
     response = -curvature.solve(mixed.T)  # dθ/dλ
-    gradient = gradient + saddle.gradient @ response
+    gradient = gradient - saddle.prices.constraints.limits + saddle.gradient @ response
     change = _projected_newton_step(multipliers, gradient, concavity - mixed @ response)
     gain = gradient @ change
     # A gain smaller than the error in the present value could never be confirmed.
@@ -126,11 +117,11 @@ def _ascend(saddle: Saddle) -> Saddle | None:
     for _ in range(20):
         prices = saddle.prices._replace(multipliers=np.maximum(multipliers + fraction * change, 0))
         trial = Saddle(problem, saddle.theta + fraction * response @ change, prices)
-        goal = saddle.value + 0.01 * fraction * gain
+        goal = saddle.objective + 0.01 * fraction * gain
         # Minimising can only lower the value, so a trial that is already too low is spared it.
-        if trial.value > goal:
+        if trial.objective > goal:
             trial = minimise(trial, max(_TOL, 1e-3 * fraction * gain))
-            if trial.value > goal:
+            if trial.objective > goal:
                 return trial
         fraction /= 3
     return None
@@ -152,7 +143,7 @@ def proven_bound(saddle: Saddle) -> float:
         bound = _dual_objective(saddle, _intercept_tilt(saddle))
     # The weaker a coordinate's penalty, the more the bound loses to an error in its gradient.
     for tol in (_TOL, 1e-13, 1e-16):
-        if saddle.value - bound <= 1e-8:
+        if saddle.objective - bound <= 1e-8:
             break
         saddle = minimise(saddle, tol, saddle.curvature)
         if problem.n_params <= MAX_DENSE_PARAMS:
@@ -164,18 +155,16 @@ def proven_bound(saddle: Saddle) -> float:
 
 def _intercept_tilt(saddle: Saddle) -> Array:
     """The tilt that gives Q the column means of the labels."""
-    problem, contrasts = saddle.problem, saddle.problem._contrasts
-    spread = problem._rows.sum(_envelope.mean_dual_spread, *saddle.arguments)[0]
-    tilt = np.zeros(problem._shape)
-    mismatch = saddle.gradient.reshape(problem._shape)[:, -1]
+    contrasts, tilt = saddle.linear.contrasts, np.zeros(saddle.linear.shape)
+    (spread,) = saddle.sum(_envelope.mean_dual_spread)
+    mismatch = saddle.gradient.reshape(tilt.shape)[:, -1]
     tilt[:, -1] = -np.linalg.lstsq(contrasts.T @ spread @ contrasts, mismatch)[0]
     return tilt
 
 
 def _full_tilt(saddle: Saddle) -> Array:
     """The tilt that cancels the whole gradient, as C = ∞ requires."""
-    of_rows = partial(_envelope.dual_spread, saddle.prices)
-    response = RowHessians(saddle.problem, saddle.weights, of_rows).matrix()
+    response = saddle.hessians(_envelope.dual_spread).matrix()
     return -np.linalg.lstsq(response, saddle.gradient, rcond=1e-14)[0]
 
 
@@ -184,10 +173,8 @@ def _dual_objective(saddle: Saddle, tilt: Array) -> float:
 
     Every unpenalised coordinate of mean((q − y) aᵀ) must vanish, or the minimum over θ is −∞.
     """
-    problem, ridge = saddle.problem, saddle.problem._ridge
-    tilt = problem._contrasts @ tilt.reshape(problem._shape)
-    value, sums = problem._rows.sum(_envelope.dual_terms, *saddle.arguments, tilt)
-    residual, is_free = (problem._contrasts.T @ sums).ravel(), ridge == 0
+    (value, residual), ridge = saddle.sum(_envelope.dual_terms, tilt), saddle.ridge
+    is_free = ridge == 0
     if not (np.abs(residual[is_free]).max() <= _ROUNDING and np.isfinite(value)):
         return -np.inf
-    return float(value - (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2)
+    return float(value - saddle.limit - (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
+from neutralcvx._rows import Block
 from neutralcvx._typing import Array
-from neutralcvx.problems import _softmax
-from neutralcvx.problems._design import Scaling
-from neutralcvx.problems._rows import Block
+from neutralcvx.constraints import Chosen
+from neutralcvx.models import LinearScores, bend, one_hot, softmax, spread
 
 # Where m > 1 a row can be linear in z. A trace of the loss's curvature keeps Newton's step finite.
 _DAMPING = 1e-4
@@ -26,7 +26,7 @@ _DAMPING = 1e-4
 class Prices(NamedTuple):
     """Multipliers λ ≥ 0 on some constraints, and the softness μ > 0 of the minimum."""
 
-    constraints: _softmax.Constraints
+    constraints: Chosen
     multipliers: Array
     softness: float
 
@@ -46,11 +46,9 @@ class Envelope:
     """
 
     def __init__(self, prices: Prices, block: Block, scores: Array) -> None:
-        self.f, self.log_total = _softmax.softmax(scores)
-        self.costs = prices.constraints.costs(block, prices.multipliers, len(self.f))
-        self.cheapest, log_total = _softmax.softmax(
-            (self.costs[0] - self.costs[1:]) / prices.softness
-        )
+        self.f, self.log_total = softmax(scores)
+        self.costs = prices.constraints.costs(prices.multipliers, len(self.f)).on(block.viewpoint)
+        self.cheapest, log_total = softmax((self.costs[0] - self.costs[1:]) / prices.softness)
         self.floor = np.minimum(self.costs[0] - prices.softness * log_total, self.costs.min(axis=0))
         mean_cost = (self.f * self.costs).sum(axis=0)
         self.m = mean_cost - self.floor
@@ -58,32 +56,33 @@ class Envelope:
         self.excess = self.f * (self.costs - mean_cost) / self.stretch
 
 
-def evaluate(block: Block, scaling: Scaling, weights: Array, prices: Prices) -> tuple[Any, ...]:
-    """The Lagrangian without the penalty, and its gradient in the weights."""
-    design = block.design(scaling)
-    scores = design.dot(weights)
+def evaluate(block: Block, linear: LinearScores, theta: Array, prices: Prices) -> tuple[Any, ...]:
+    """The Lagrangian without the penalty and the limits, and its gradient in θ."""
+    design = block.design
+    scores = linear.forward(theta, design)
     row = Envelope(prices, block, scores)
-    labels = _softmax.one_hot(block, len(row.f))
+    labels = one_hot(block.target, len(row.f))
     values = row.log_total - (scores * labels).sum(axis=0) + row.floor
     values += np.minimum(row.m, 1) + np.log(row.stretch)
     residual = (row.f + row.excess)[1:] - labels
-    return values @ block.weight, design.weighted_sums(residual * block.weight)
+    return values @ block.weight, linear.backward(theta, design, residual[None] * block.weight)[0]
 
 
 def row_hessians(prices: Prices, block: Block, scores: Array) -> Array:
     """Each row's Hessian in its scores, of shape (K − 1, K − 1, n)."""
     row = Envelope(prices, block, scores)
     outer = row.excess[1:, None] * row.excess[1:] * (row.m > 1)
-    return (1 + _DAMPING) * _softmax.spread(row.f) + _softmax.bend(row.f, row.excess) - outer
+    return (1 + _DAMPING) * spread(row.f) + bend(row.f, row.excess) - outer
 
 
 def price_derivatives(
-    block: Block, scaling: Scaling, weights: Array, prices: Prices
+    block: Block, linear: LinearScores, theta: Array, prices: Prices
 ) -> tuple[Array, Array, Array]:
-    """∂/∂λ (m,), −∂²/∂λ² (m, m), and ∂²/∂λ∂weights (m, K − 1, d + 1)."""
-    design = block.design(scaling)
-    row = Envelope(prices, block, design.dot(weights))
-    classes, coefficients = prices.constraints.classes, prices.constraints.on(block)
+    """∂/∂λ (m,), −∂²/∂λ² (m, m), and ∂²/∂λ∂θ (m, n_params)."""
+    design = block.design
+    row = Envelope(prices, block, linear.forward(theta, design))
+    classes, a, _ = prices.constraints
+    coefficients = a.on(block.viewpoint)
     moved = 1 - 1 / row.stretch  # the share of p that the relaxation gives to the cheapest class
     own, cheap = coefficients * row.f[classes] / row.stretch, coefficients * row.cheapest[classes]
     gradient = (own + cheap * moved) @ block.weight
@@ -99,37 +98,38 @@ def price_derivatives(
         )
         for k in range(1, len(row.f))
     ]
-    return gradient, concavity, np.stack(mixed, axis=1)
+    return gradient, concavity, (linear.contrasts.T @ np.stack(mixed, 1)).reshape(len(classes), -1)
 
 
 def dual_spread(prices: Prices, block: Block, scores: Array) -> Array:
     """diag(q) − qqᵀ for each row: how `dual_terms` moves q for a unit of tilt."""
-    return _softmax.spread(_dual_rows(Envelope(prices, block, scores)))
+    return spread(_dual_rows(Envelope(prices, block, scores)))
 
 
 def mean_dual_spread(
-    block: Block, scaling: Scaling, weights: Array, prices: Prices
+    block: Block, linear: LinearScores, theta: Array, prices: Prices
 ) -> tuple[Array]:
     """The weighted sum of `dual_spread`, of shape (K − 1, K − 1)."""
-    return (dual_spread(prices, block, block.design(scaling).dot(weights)) @ block.weight,)
+    return (dual_spread(prices, block, linear.forward(theta, block.design)) @ block.weight,)
 
 
 def dual_terms(
-    block: Block, scaling: Scaling, weights: Array, prices: Prices, tilt: Array
+    block: Block, linear: LinearScores, theta: Array, prices: Prices, tilt: Array
 ) -> tuple[float, Array]:
     """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q.
 
     q is moved to q ∘ (1 + u − qᵀu), with u = tilt · a. That is linear in the tilt, and keeps each
     row's sum and zeros.
     """
-    design = block.design(scaling)
-    row = Envelope(prices, block, design.dot(weights))
-    q, shift = _dual_rows(row), np.pad(design.dot(tilt), ((1, 0), (0, 0)))
+    design = block.design
+    row = Envelope(prices, block, linear.forward(theta, design))
+    q, shift = _dual_rows(row), np.pad(linear.forward(tilt, design), ((1, 0), (0, 0)))
     q *= np.maximum(1 + shift - (q * shift).sum(axis=0), 0)
     q /= q.sum(axis=0)
     nu = np.maximum(1 - row.m, 0) - row.floor
     value = (1 - nu - rel_entr(q, _shifted_costs(row)).sum(axis=0)) @ block.weight
-    return value, design.weighted_sums((q[1:] - _softmax.one_hot(block, len(q))) * block.weight)
+    residual = (q[1:] - one_hot(block.target, len(q))) * block.weight
+    return value, linear.backward(theta, design, residual[None])[0]
 
 
 def _shifted_costs(row: Envelope) -> Array:

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from neutralcvx.problems import LogisticProblem, Problem
+from neutralcvx.problems import LogisticProblem, Problem, cvxpy_log_loss
 
 _MAX_COEFFICIENTS = 20_000_000
 
@@ -12,7 +12,7 @@ def obstacle(problem: Problem) -> str | None:
     """Why the relaxation does not apply to a problem, or None if it does."""
     if not isinstance(problem, LogisticProblem):
         return f"The relaxation is for logistic regression, not for a {type(problem).__name__}."
-    if problem._temperature != 1 or problem._cutoff != 0:
+    if problem.model.bounded is not problem.model.likelihood:
         return "The relaxation is for a constraint on probabilities, not on decisions."
     return None
 
@@ -33,7 +33,7 @@ def relax(problem: LogisticProblem) -> cp.Problem:
     Parameters
     ----------
     problem : LogisticProblem
-        Its `min_ratio`, `coef_constraints` and `coef_penalty` are included.
+        Its floor and other bounds, `coef_constraints` and `coef_penalty` are included.
 
     Returns
     -------
@@ -43,31 +43,25 @@ def relax(problem: LogisticProblem) -> cp.Problem:
     """
     if (reason := obstacle(problem)) is not None:
         raise ValueError(reason)
-    n_rows, n_classes = problem._n_rows, len(problem.classes)
-    point = problem.at(problem.constant())
-    if len(point.values) * n_rows > _MAX_COEFFICIENTS:
+    n_rows, n_classes = problem.rows.count, len(problem.classes)
+    if len(problem.constraints) * n_rows > _MAX_COEFFICIENTS:
         raise ValueError(
-            f"{len(point.values)} constraints on {n_rows} rows exceed the relaxation's limit of "
+            f"{len(problem.constraints)} constraints on {n_rows} rows exceed relax's limit of "
             f"{_MAX_COEFFICIENTS:,} coefficients. Use certify, or a sample of the rows."
         )
     theta = cp.Variable(problem.n_params, name="theta")
     proba = cp.Variable((n_rows, n_classes), name="proba")
     log_total = cp.Variable(n_rows, name="log_total")
 
-    block = problem._rows.gather()
     links: list[cp.Constraint] = []
-    relative = problem._cvxpy_relative_scores(block, theta, links)
-    exponents = cp.hstack([np.zeros((n_rows, 1)), relative]) - cp.outer(
-        log_total, np.ones(n_classes)
-    )
-    neutrality = point._constraints(np.arange(len(point.values)))
-    table = (neutrality.on(block) * block.weight) @ proba
+    scores = problem.cvxpy_scores(theta, links)
+    exponents = cp.hstack([np.zeros((n_rows, 1)), scores]) - cp.outer(log_total, np.ones(n_classes))
     constraints = [
-        table[np.arange(len(point.values)), neutrality.classes] <= 0,
+        problem.cvxpy_values(proba) <= 0,
         cp.exp(exponents) <= proba,
         cp.sum(proba, axis=1) == 1,
     ]
-    objective = block.weight @ log_total + problem._cvxpy_remainder(block, theta, relative)
+    objective = cvxpy_log_loss(problem, theta, scores, log_total)
     if problem.user_terms is not None:
         objective += problem.user_terms.penalty(theta)
         constraints += problem.user_terms.constraints(theta)

@@ -8,14 +8,15 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
 
-from neutralcvx._cones import solve_convex, solver_order
+from neutralcvx._cones import OBJECTIVE_SCALE, solve_convex, solver_order
+from neutralcvx._curvature import Curvature
+from neutralcvx._newton import minimise
 from neutralcvx._ratios import GaussianAxis
+from neutralcvx._rows import Block
 from neutralcvx._typing import Array
-from neutralcvx.problems import GaussianProblem, LogisticProblem
-from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, TOLERANCE
-from neutralcvx.solvers._full_step import OBJECTIVE_SCALE, WORKING_SET, check_width, convex_model
-
-_MAX_ITER = 100
+from neutralcvx.constraints import TOLERANCE, Coefficients
+from neutralcvx.problems import GaussianProblem, LogisticProblem, Point, loss_curvature
+from neutralcvx.solvers import WORKING_SET, check_width, quadratic_model
 
 
 class Setting:
@@ -36,7 +37,7 @@ class Setting:
     def __init__(self, problem: Any, unconstrained: Array, level: float) -> None:
         self.problem, self.unconstrained, self.level = problem.with_eta(level), unconstrained, level
         self.theta = cp.Variable(problem.n_params)
-        self.weight = np.hstack([block.weight for block in problem._rows.blocks])
+        self.weight = problem.rows.all.column("weight")
 
     @property
     def coef(self) -> cp.Expression:
@@ -50,12 +51,14 @@ class Setting:
         A group's column is g(v | x) / Pr(v) − 1, and a continuous viewpoint's is v̂ standardised.
         """
         if isinstance(self.problem, GaussianProblem):
-            parts = [g for _, g in self.problem._viewpoints]
+            parts = [g for _, g in self.problem.constraints.viewpoints]
             groups = [row for g in parts if not isinstance(g, GaussianAxis) for row in g.T]
             axes = [g.positions for g in parts if isinstance(g, GaussianAxis)]
         else:
-            stacked = np.hstack([block.viewpoint for block in self.problem._rows.blocks])
-            groups, axes = map(list, np.split(stacked, [len(self.problem._columns.groups)]))
+            stacked = self.problem.rows.all.column("viewpoint")
+            groups, axes = map(
+                list, np.split(stacked, [len(self.problem.constraints.columns.groups)])
+            )
         centred = [axis - axis @ self.weight for axis in axes]
         return np.array(
             [g / (g @ self.weight) - 1 for g in groups]
@@ -68,10 +71,11 @@ class Setting:
         A classifier has a score for each row of `coef_`. A regressor's is (ŷ − mean(y)) / std(y).
         """
         problem = self.problem
-        sums = problem._rows.weighted_sums(problem._scaling, np.atleast_2d(factors) * self.weight)
+        sums = problem.rows.all.weighted_sums(np.atleast_2d(factors) * self.weight)
         if isinstance(problem, GaussianProblem):
             return sums[:, :-1] @ cp.reshape(self.theta, (-1, 1), order="C")
-        return sums @ (problem._basis @ cp.reshape(self.theta, problem._shape, order="C")).T
+        linear = problem.model.scores
+        return sums @ (linear.basis @ cp.reshape(self.theta, linear.shape, order="C")).T
 
 
 Surrogate: TypeAlias = Callable[[Setting], list[cp.Constraint]]
@@ -97,7 +101,7 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
     unconstrained fit shrunk until it is neutral, which makes that point feasible.
     """
     problem = setting.problem
-    if not isinstance(problem, LogisticProblem) or problem._columns.continuous:
+    if isinstance(problem, GaussianProblem) or problem.constraints.columns.continuous:
         raise ValueError("The upper bound is for a classifier with discrete viewpoints.")
     # max |σ″| = 1 / (6√3). The other classes add at most 1/16, and range(u)² ≤ 2 ‖u − ū‖².
     bend = 1 / (6 * np.sqrt(3))
@@ -107,8 +111,8 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
         return [setting.theta == problem.constant()]
     point = problem.at(_shrunk_to_the_bound(problem, setting.unconstrained))
     ids, step = np.arange(len(point.values)), setting.theta - point.theta
-    (grams,) = problem._rows.sum(_absolute_grams, problem._scaling, point._constraints(ids))
-    changes = cp.reshape(step, problem._shape, order="C")
+    (grams,) = problem.rows.all.sum(_absolute_grams, problem.constraints.choose(ids).coefficients)
+    changes = cp.reshape(step, problem.model.scores.shape, order="C")
     constraints = []
     for value, slope, gram in zip(point.values, point.jacobian(ids), grams, strict=True):
         eigenvalues, vectors = np.linalg.eigh(gram)
@@ -127,8 +131,8 @@ def _shrunk_to_the_bound(problem: LogisticProblem, theta: Array) -> Array:
     return constant + (brentq(excess, 0, 1) if excess(1) > 0 else 1) * (theta - constant)
 
 
-def _absolute_grams(block: Any, scaling: Any, constraints: Any) -> tuple[Array]:
-    return (block.design(scaling).grams(np.abs(constraints.on(block)) * block.weight),)
+def _absolute_grams(block: Block, a: Coefficients) -> tuple[Array]:
+    return (block.design.grams(np.abs(a.on(block.viewpoint)) * block.weight),)
 
 
 SURROGATES = {"covariance": covariance, "linearization": linearization, "upper_bound": upper_bound}
@@ -140,25 +144,22 @@ def solve_surrogate(surrogate: Surrogate, setting: Setting) -> tuple[Array, bool
     This is Newton's method with the constraints in each step, so the loss needs no cones.
     """
     problem, theta = setting.problem, setting.theta
-    check_width(problem, "quadratic")
+    check_width(problem)
     constraints = surrogate(setting)
     if not isinstance(constraints, list | tuple) or not all(
         isinstance(one, cp.Constraint) and one.is_dcp() for one in constraints
     ):
         raise ValueError("A surrogate must return a list of convex CVXPY constraints.")
-    point = problem.at(setting.unconstrained)
-    for iteration in range(_MAX_ITER):
-        curvature = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=iteration < 10)
-        model = cp.Minimize(OBJECTIVE_SCALE * convex_model(point, theta, curvature)[0])
-        solve_convex(cp.Problem(model, list(constraints)), solver_order(None)[::-1])
-        step, fraction = theta.value - point.theta, 1.0
-        # The first step only enters the feasible set. It is convex, so later ones stay inside.
-        decrease = -point.gradient @ step if iteration else -np.inf
-        if iteration and decrease <= 1e-8:
-            return theta.value if decrease > 0 else point.theta, True
-        trial = problem.at(point.theta + step)
-        while trial.objective > point.objective - 0.1 * fraction * decrease and fraction > 1e-12:
-            fraction /= 2
-            trial = problem.at(point.theta + fraction * step)
-        point = trial
-    return point.theta, False
+
+    def propose(point: Point, curvature: Curvature) -> Array:
+        model = OBJECTIVE_SCALE * quadratic_model(point, theta - point.theta, curvature)
+        solve_convex(cp.Problem(cp.Minimize(model), list(constraints)), solver_order(None)[::-1])
+        return theta.value - point.theta
+
+    # The first step only enters the feasible set. It is convex, so later ones stay inside.
+    free = problem.at(setting.unconstrained)
+    inside = problem.at(free.theta + propose(free, loss_curvature(free, True)))
+    point, _, converged = minimise(inside, problem.at, loss_curvature, tol=1e-8, propose=propose)
+    # The last proposal is exact to the cone solver's accuracy, so it is taken if it gains at all.
+    is_better = converged and point.gradient @ (theta.value - point.theta) < 0
+    return theta.value if is_better else point.theta, converged

@@ -3,6 +3,7 @@
 from neutralcvx.estimators._classifier import NeutralLogisticRegression
 from neutralcvx.estimators._path import eta_path
 from neutralcvx.estimators._postprocessor import NeutralPostProcessor
+from neutralcvx.estimators._predict import LinearClassifier, LinearModel, LinearRegressor
 from neutralcvx.estimators._regressor import NeutralLinearRegression
 
 __all__ = [

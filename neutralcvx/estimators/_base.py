@@ -2,24 +2,36 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_number, check_weights, require_target
+from neutralcvx._validation import (
+    all_or_nothing,
+    check_aligned,
+    check_number,
+    check_weights,
+    warn_if_misordered,
+)
+from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
-from neutralcvx.problems._base import TOLERANCE
-from neutralcvx.problems._linear import INPUT_CHECKS
-from neutralcvx.solvers import SCP, Result, Status
-from neutralcvx.solvers._multistart import as_solver
-from neutralcvx.viewpoints._models import as_attribute, fit_viewpoints
-from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
+from neutralcvx.problems import INPUT_CHECKS
+from neutralcvx.solvers import Result, Status, as_solver, solve_next
+from neutralcvx.viewpoints import (
+    DiscreteViewpoint,
+    Viewpoint,
+    as_attribute,
+    fit_viewpoints,
+    read_classes,
+    read_target,
+)
 
 # In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
 _NEARLY_CONSTANT = 0.35
@@ -68,9 +80,22 @@ class NeutralModel(LinearModel, ABC):
         sensitive_proba : array of shape (n_rows, n_groups), optional
             Group probabilities g(v | x), instead of labels and a model.
         """
-        problem = self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
-        self._store(problem, self._solve(problem))
+        with all_or_nothing(self):
+            problem = self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
+            self._store(problem, self._solve(problem))
         return self
+
+    def _fit_path(self, etas: list[float], *arguments: Table) -> list[Self]:
+        """Fitted copies for `etas`, which must fall. `arguments` are those of `_prepare`."""
+        template: Self = clone(self)
+        shared, models, results = template._prepare(*arguments), [], list[Result]()
+        for eta in etas:
+            fitted: Self = copy(template).set_params(**clone(self).get_params(deep=False))
+            fitted.eta, problem = eta, shared.with_eta(eta)
+            results.append(self._solve(problem, results))
+            fitted._store(problem, results[-1])
+            models.append(fitted)
+        return models
 
     def make_problem(
         self,
@@ -82,7 +107,8 @@ class NeutralModel(LinearModel, ABC):
         sensitive_proba: Table = None,
     ) -> Any:
         """The `Problem` that `fit` would solve. The estimator is left unchanged."""
-        return clone(self)._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
+        template: Self = clone(self)
+        return template._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
 
     def measure_eta(
         self,
@@ -117,37 +143,29 @@ class NeutralModel(LinearModel, ABC):
     ) -> Any:
         check_number("eta", self.eta)
         as_solver(self.solver)
-        require_target(self, y)
         inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
+        given = {"sensitive_features": features, "sensitive_proba": proba}
+        check_aligned("X", X, **given)
+        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **given)
         weight = sample_weight
-        if not is_dask(X):  # whose workers check their own rows
-            y = self._check_target(y)
+        if y is None or not is_dask(X):  # whose workers check their own rows
+            y = (read_classes if is_classifier(self) else read_target)(self, y)
             check_aligned("X", inputs, y=y)
             weight = None if weight is None else check_weights(weight, len(y))
         # A viewpoint model sees the columns under the names that it may have been trained on.
         self._viewpoints, viewpoints = fit_viewpoints(
             self.viewpoint,
             X if hasattr(X, "columns") else inputs,
-            sensitive_features=features,
-            sensitive_proba=proba,
             sample_weight=weight,
             noise=self.viewpoint_noise,
+            **given,
         )
         self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
         self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
         return self._problem(inputs, y, viewpoints, weight)
 
-    def _check_target(self, y: Table) -> Array:
-        # Left to itself, scikit-learn turns pandas' nullable and categorical labels into floats.
-        return column_or_1d(np.asarray(y), warn=True)
-
-    def _solve(
-        self, problem: Any, start: Array | None = None, previous: Result | None = None
-    ) -> Result:
-        solver = as_solver(self.solver)
-        if isinstance(solver, SCP) and start is not None and previous is not None:
-            return solver._resume(problem, start, previous)
-        return solver.solve(problem, start)
+    def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
+        return solve_next(as_solver(self.solver), problem, earlier)
 
     def _store(self, problem: Any, result: Result) -> None:
         point = problem.at(result.theta)

@@ -1,26 +1,28 @@
 """η-neutral logistic regression."""
 
 import warnings
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
-from sklearn.utils.multiclass import check_classification_targets
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, check_finite
+from neutralcvx._validation import check_choice
 from neutralcvx.convexification import certify
+from neutralcvx.decisions import solve_decisions
 from neutralcvx.estimators._base import NeutralModel
-from neutralcvx.estimators._decisions import solve_decisions
-from neutralcvx.estimators._predict import LinearClassifier, lazy_on_dask
+from neutralcvx.estimators._predict import LinearClassifier
 from neutralcvx.metrics import eta_hat
-from neutralcvx.problems import LogisticProblem
-from neutralcvx.problems._decisions import DecisionProblem, check_threshold
-from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
-from neutralcvx.solvers import Result
-from neutralcvx.solvers._multistart import as_solver
-from neutralcvx.viewpoints._values import Viewpoint
+from neutralcvx.problems import (
+    CoefConstraints,
+    CoefPenalty,
+    DecisionProblem,
+    LogisticProblem,
+    check_threshold,
+)
+from neutralcvx.solvers import Result, as_solver
+from neutralcvx.viewpoints import Viewpoint
 
 
 class NeutralLogisticRegression(LinearClassifier, NeutralModel):
@@ -104,30 +106,16 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         self.coef_penalty = coef_penalty
         self.certify = certify
 
-    @lazy_on_dask
-    def predict(self, X: Table) -> Array:
-        """The class of each row, of shape (n_rows,)."""
-        if self.threshold == 0.5:
-            return super().predict(X)
-        scores = self.decision_function(X)
-        cutoff = logit(check_threshold(self.threshold, len(self.classes_)))
-        return self.classes_[(scores > cutoff).astype(int)]
-
-    def _check_target(self, y: Table) -> Array:
-        y = super()._check_target(y)
-        if y.dtype.kind in "fc":
-            check_finite("y", y)
-            check_classification_targets(y)
-        return y
-
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
     ) -> LogisticProblem:
         check_choice("constrain", self.constrain, ("probabilities", "decisions"))
-        build: Any = LogisticProblem
-        if self.constrain == "decisions":
-            build = partial(DecisionProblem, threshold=self.threshold)
-        problem = build(
+        if self.constrain == "decisions" and is_dask(X):
+            raise ValueError(
+                'constrain="decisions" sorts the rows, so it needs them in one process. Pass NumPy '
+                "arrays, not Dask arrays."
+            )
+        problem = LogisticProblem(
             X,
             y,
             viewpoints=viewpoints,
@@ -141,19 +129,19 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         check_threshold(self.threshold, len(problem.classes))
         if np.isinf(self.C) and problem.user_terms is None and problem.is_separable():
             warnings.warn(
-                "The classes are linearly separable, so with C=inf the likelihood has no maximum "
-                "and the size of the coefficients may be arbitrary. Use a finite C.",
+                "The classes are linearly separable, in all rows or in some, so with C=inf the "
+                "likelihood has no maximum and coefficients may be arbitrary. Use a finite C.",
                 UserWarning,
                 stacklevel=4,
             )
-        return problem
+        return (
+            DecisionProblem(problem, self.threshold) if self.constrain == "decisions" else problem
+        )
 
-    def _solve(
-        self, problem: Any, start: Array | None = None, previous: Result | None = None
-    ) -> Result:
-        if isinstance(problem, DecisionProblem):
+    def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
+        if isinstance(problem, DecisionProblem):  # whose search always starts afresh
             return solve_decisions(problem, as_solver(self.solver))
-        return super()._solve(problem, start, previous)
+        return super()._solve(problem, earlier)
 
     def _store(self, problem: LogisticProblem, result: Result) -> None:
         self.classes_ = problem.classes

@@ -2,33 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, check_cv
-from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_probabilities
-from neutralcvx.problems._logistic import check_classes
-from neutralcvx.viewpoints import DiscreteViewpoint
-from neutralcvx.viewpoints._models import (
+from neutralcvx.problems import check_classes
+from neutralcvx.viewpoints import (
+    DiscreteViewpoint,
     FittedViewpoint,
-    _is_continuous,
-    _select,
+    declared_entries,
+    encode_groups,
     fit_clone,
     fit_viewpoints,
+    is_continuous,
+    out_of_fold,
 )
-from neutralcvx.viewpoints._several import declared_entries
-from neutralcvx.viewpoints._values import encode_groups
 
 Folds: TypeAlias = Callable[[], list[tuple[Array, Array]]]
 
 
-def make_folds(cv: Any, X: Table, y: Array) -> Folds:
+def make_folds(cv: Any, X: Table, y: Array, groups: Table) -> Folds:
     """A function that gives the folds. It is lazy, because frozen models need none."""
     if isinstance(cv, Integral):
         cv = StratifiedKFold(cv, shuffle=True, random_state=0)
@@ -36,7 +36,12 @@ def make_folds(cv: Any, X: Table, y: Array) -> Folds:
 
     @cache
     def folds() -> list[tuple[Array, Array]]:
-        splits = list(splitter.split(X, y))
+        needs_groups = get_routing_for_object(splitter).consumes("split", ["groups"])
+        if needs_groups and groups is None:
+            raise ValueError(
+                f"cv={cv!r} keeps groups of rows together. Pass them to fit as groups."
+            )
+        splits = list(splitter.split(X, y, groups) if needs_groups else splitter.split(X, y))
         held_out = np.hstack([np.arange(len(y))[test] for _, test in splits] or [[]])
         if not np.array_equal(np.sort(held_out), np.arange(len(y))):
             raise ValueError(
@@ -68,18 +73,13 @@ def class_probabilities(model: Any, X: Table, classes: Array) -> Array:
     return proba @ (np.asarray(model.classes_)[:, None] == classes)
 
 
-def out_of_fold(
+def unseen_probabilities(
     model: Any, X: Table, y: Array, folds: Folds, weight: Array | None, classes: Array
 ) -> Array:
     """Each row's probabilities from a fit on the other folds; a frozen model is not refitted."""
     if isinstance(model, FrozenEstimator):
         return class_probabilities(model, X, classes)
-    proba = np.empty((len(y), len(classes)))
-    for train, test in folds():
-        part = None if weight is None else weight[train]
-        fold = fit_clone(model, _safe_indexing(X, train), y[train], part)
-        proba[test] = class_probabilities(fold, _safe_indexing(X, test), classes)
-    return proba
+    return out_of_fold(model, X, y, weight, folds(), partial(class_probabilities, classes=classes))
 
 
 def fit_groups(
@@ -87,7 +87,7 @@ def fit_groups(
 ) -> tuple[list[FittedViewpoint], list[DiscreteViewpoint]]:
     """As `fit_viewpoints`, but a learnt model's probabilities are out of fold."""
     declared = [model for _, model, _ in declared_entries(viewpoint)]
-    if any(map(_is_continuous, declared)):
+    if any(map(is_continuous, declared)):
         raise ValueError(
             "NeutralPostProcessor needs groups, but a regressor declares a continuous viewpoint. "
             'Cut it into bands, or use NeutralLogisticRegression(constrain="decisions").'
@@ -98,10 +98,11 @@ def fit_groups(
     values = cast(list[DiscreteViewpoint], found)
     for position, (model, one) in enumerate(zip(declared, fitted, strict=True)):
         if model is not None and not isinstance(model, FrozenEstimator):
-            codes, groups = encode_groups(_select(features, one.columns, one.name))
+            codes, groups = encode_groups(one.select(features))
             # The folds learn from the same labels as the full fit: the groups, or their numbers.
             labels = np.array(groups)[codes] if one.groups is None else codes
-            unseen = out_of_fold(model, X, labels, folds, weight, np.asarray(one.model.classes_))
+            classes = np.asarray(one.model.classes_)
+            unseen = unseen_probabilities(model, X, labels, folds, weight, classes)
             values[position] = replace(values[position], proba=unseen)
     return fitted, values
 

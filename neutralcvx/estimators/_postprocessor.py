@@ -7,36 +7,23 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import column_or_1d, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from neutralcvx._ratios import dependence
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import (
-    check_aligned,
-    check_finite,
-    check_number,
-    check_weights,
-    require_target,
-)
-from neutralcvx.estimators._decision_program import solve_program
-from neutralcvx.estimators._decision_search import (
-    DecisionTask,
-    describe_coarseness,
-    search_decisions,
-)
+from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
+from neutralcvx.constraints import Constraints, build_columns, check_floor
+from neutralcvx.decisions import find_costs
 from neutralcvx.estimators._out_of_fold import (
     class_probabilities,
     fit_classifier,
     fit_groups,
     group_probabilities,
     make_folds,
-    out_of_fold,
+    unseen_probabilities,
 )
-from neutralcvx.problems._logistic import _check_floor
-from neutralcvx.viewpoints._models import as_attribute
-from neutralcvx.viewpoints._values import encode_labels, screen_groups
+from neutralcvx.viewpoints import as_attribute, encode_labels, read_classes, screen_groups
 
 MAX_BOUNDS = 300
 
@@ -65,7 +52,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         A floor on every ratio, beside the ceiling 1 + η.
     cv : int, splitter or list of (train, test)
         The folds, which must hold out every row once. A number means stratified folds, shuffled
-        with a fixed seed.
+        with a fixed seed. A splitter such as `GroupKFold` gets the `groups` of `fit`.
 
     Attributes
     ----------
@@ -84,9 +71,9 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     # The rule is meaningless without its viewpoint, so these are routed without being asked.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
     __metadata_request__predict: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
-    __metadata_request__score: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+    __metadata_request__score: ClassVar = __metadata_request__predict
+    __metadata_request__fit: ClassVar = __metadata_request__predict | {"groups": True}
 
     def __init__(
         self,
@@ -111,6 +98,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
+        groups: Table = None,
     ) -> Self:
         """Fit the models that are not frozen, and set the rule.
 
@@ -124,39 +112,41 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             Group labels, or what the `viewpoint` model learns from.
         sensitive_proba : array of shape (n_rows, n_groups), optional
             Group probabilities g(v | x), instead of labels and a model.
+        groups : array of shape (n_rows,), optional
+            For `cv` alone: the rows that belong together, such as one person's.
         """
-        eta, floor = check_number("eta", self.eta), _check_floor(self.min_ratio)
-        check_aligned(
-            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
-        )
+        eta, floor = check_number("eta", self.eta), check_floor(self.min_ratio)
+        tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
+        check_aligned("X", X, **tables)
+        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **tables)
         X, y = self._check_rows(X, y)
         given = None if sample_weight is None else check_weights(sample_weight, len(y))
         weight = np.ones(len(y)) if given is None else given
 
-        folds = make_folds(self.cv, X, y)
+        folds = make_folds(self.cv, X, y, groups)
         estimator = fit_classifier(self.estimator, X, y, given)
         classes = np.asarray(estimator.classes_)
         fitted, viewpoints = fit_groups(
             self.viewpoint, X, folds, sensitive_features, sensitive_proba, given
         )
         viewpoints = [screen_groups(viewpoint, weight) for viewpoint in viewpoints]
-        groups = [(viewpoint.name, group) for viewpoint in viewpoints for group in viewpoint.groups]
-        _check_size(len(classes), len(groups))
-        f = out_of_fold(self.estimator, X, y, folds, given, classes)
+        kept, weight = weight > 0, weight / weight.sum()
+        columns, g = build_columns(viewpoints, weight)
+        _check_size(len(classes), len(g))
+        f = unseen_probabilities(self.estimator, X, y, folds, given, classes)
 
-        kept = weight > 0
-        f, weight = f[kept].T, weight[kept] / weight.sum()
-        g = np.vstack([viewpoint.proba[kept].T for viewpoint in viewpoints])
-        costs, caveat = _find_costs(f, g, weight, eta, floor, classes)
-        chosen = (f - costs @ g).argmax(axis=0) == np.arange(len(f))[:, None]
-        ratios = dependence((chosen * weight) @ g.T, (chosen @ weight)[:, None], g @ weight)
+        f, g, weight = f[kept].T, g[:, kept], weight[kept]
+        constraints = Constraints(columns, classes, f @ weight, eta, floor)
+        costs, caveat = find_costs(f, g, weight, constraints)
+        mass = ((f - costs @ g).argmax(axis=0) == np.arange(len(f))[:, None]) * weight
+        ratios = constraints.ratios(columns.rates(mass.sum(axis=1), mass @ g.T))
 
         self.estimator_, self.classes_ = estimator, classes
         self._viewpoints, self._groups = fitted, [viewpoint.groups for viewpoint in viewpoints]
         self.viewpoint_ = as_attribute(self.viewpoint, fitted, "model")
-        columns = pd.MultiIndex.from_tuples(groups, names=["viewpoint", "group"])
-        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), columns)
-        self.eta_ = max(float(np.nanmax(ratios)) - 1, 0.0)
+        names = pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
+        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), names)
+        self.eta_ = max(float(ratios.max()) - 1, 0.0)
         if caveat:
             warnings.warn(caveat, UserWarning, stacklevel=2)
         return self
@@ -211,18 +201,15 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
         """X in a form whose rows can be selected, and y as an array of labels."""
-        require_target(self, y)
+        y = read_classes(self, y)
         if not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
                 f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
                 "sklearn.calibration.CalibratedClassifierCV gives one to any classifier."
             )
-        y = column_or_1d(y, warn=True)
         check_aligned("X", X, y=y)
         if len(y) == 0:
             raise ValueError("X and y have no rows.")
-        if y.dtype.kind in "fc":
-            check_finite("y", y)
         encode_labels("y", y)
         check_classification_targets(y)
         return indexable(X)[0], y
@@ -234,28 +221,3 @@ def _check_size(n_classes: int, n_groups: int) -> None:
             f"{n_classes} classes and {n_groups} groups make {n_classes * n_groups} ratios to "
             f"bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
         )
-
-
-def _find_costs(
-    f: Array, g: Array, weight: Array, eta: float, floor: float | None, classes: Array
-) -> tuple[Array, str | None]:
-    """Costs (n_classes, n_groups) from f (n_classes, n) and g (n_groups, n), and any caveat."""
-    shares, unconstrained = g @ weight, f.argmax(axis=0)
-    task = DecisionTask.build(f, g / shares[:, None], weight, eta, floor)
-    if task.is_met(unconstrained):
-        return np.zeros((len(f), len(g))), None
-    # Each viewpoint's probabilities sum to 1, so a cost for everybody is one for every group.
-    everybody = np.full(len(g), 1 / round(shares.sum()))
-    multipliers, optimum = solve_program(task)
-    ceilings, floors = np.hsplit(multipliers, [len(g)])
-    costs = ceilings / shares - (1 + eta) * np.outer(ceilings.sum(axis=1), everybody)
-    if floor:
-        costs += floor * np.outer(floors.sum(axis=1), everybody) - floors / shares
-    rule = search_decisions(task, f - costs @ g, g)
-    costs -= rule.weights + np.outer(rule.intercepts, everybody)
-    if not rule.is_met:
-        # No probability outweighs a cost of 2, so everybody gets the likeliest class.
-        costs = 2 * np.outer(np.arange(len(f)) != (f @ weight).argmax(), everybody)
-    chosen, baseline = (f - costs @ g).argmax(axis=0), task.constant_value
-    lost = classes[np.setdiff1d(unconstrained, chosen)]
-    return costs, describe_coarseness(task.value(chosen) - baseline, optimum - baseline, lost)

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask, map_rows
+from neutralcvx._scores import decisions, probabilities
 from neutralcvx._typing import Array, Table
-from neutralcvx.problems._linear import INPUT_CHECKS
+from neutralcvx.problems import INPUT_CHECKS, check_threshold
 
 
 def lazy_on_dask(method: Callable[[Any, Table], Array]) -> Callable[[Any, Table], Array]:
@@ -53,6 +54,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     """The predictions of a logistic model."""
 
     classes_: Array
+    threshold: float = 0.5
 
     @lazy_on_dask
     def decision_function(self, X: Table) -> Array:
@@ -63,8 +65,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @lazy_on_dask
     def predict_proba(self, X: Table) -> Array:
         """Class probabilities, of shape (n_rows, n_classes)."""
-        scores = self._scores(X)
-        return expit(scores * [-1, 1]) if len(self.classes_) == 2 else softmax(scores, axis=1)
+        return probabilities(self._scores(X))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Table) -> Array:
@@ -77,10 +78,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @lazy_on_dask
     def predict(self, X: Table) -> Array:
         """The class of each row, of shape (n_rows,)."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        scores = self._scores(X)
+        return self.classes_[decisions(scores, check_threshold(self.threshold, len(self.classes_)))]
 
 
 class LinearRegressor(RegressorMixin, LinearModel):

@@ -6,10 +6,9 @@ from neutralcvx._typing import Array, Table
 from neutralcvx.estimators._base import NeutralModel
 from neutralcvx.estimators._predict import LinearRegressor
 from neutralcvx.metrics import eta_hat
-from neutralcvx.problems import GaussianProblem
-from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
+from neutralcvx.problems import CoefConstraints, CoefPenalty, GaussianProblem
 from neutralcvx.solvers import Result
-from neutralcvx.viewpoints._values import Viewpoint
+from neutralcvx.viewpoints import Viewpoint
 
 
 class NeutralLinearRegression(LinearRegressor, NeutralModel):

@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
-from scipy.special import expit, logit, softmax
 
+from neutralcvx._scores import decisions, probabilities
 from neutralcvx._typing import Array
+from neutralcvx._validation import as_pandas, warn
 from neutralcvx.io._cells import count, key, quote
-from neutralcvx.io._table import UserTable, warn
+from neutralcvx.io._table import UserTable
 from neutralcvx.io._write import write_atomically
 
 FORMAT = "neutralcvx-model"
@@ -129,18 +130,19 @@ class TableModel:
 
     def predict(self, table: pd.DataFrame | UserTable) -> Array:
         """The class of each row, as text, or its predicted number; shape (n_rows,)."""
-        return self._decide(self._scores(self._read(table)))
+        return _decide(self, _scores(self, self._read(table)))
 
     def predict_proba(self, table: pd.DataFrame | UserTable) -> Array:
         """Probabilities in the order of `classes`, of shape (n_rows, n_classes)."""
         if self.task == "regression":
             raise ValueError("A regression model has no class probabilities. Use predict.")
-        return self._proba(self._scores(self._read(table)))
+        return probabilities(_scores(self, self._read(table)))
 
     def predict_table(self, table: pd.DataFrame | UserTable) -> pd.DataFrame:
         """The column "prediction", then "probability_CLASS" for each class or "prediction_sd"."""
+        table = as_pandas(table)
         index = (table.cells if isinstance(table, UserTable) else table).index
-        return self._outputs(self._read(table)).set_axis(index)
+        return outputs_of(self, self._read(table)).set_axis(index)
 
     def save(self, path: str | Path) -> None:
         """Write the model file. If that is interrupted, an earlier file stays whole."""
@@ -149,22 +151,10 @@ class TableModel:
             path, json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
         )
 
-    def _beside(self, table: UserTable, keep: list[str] | None = None) -> pd.DataFrame:
-        """The table's own cells, or the columns to `keep`, followed by `predict_table`."""
-        outputs = self.predict_table(table)
-        cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
-        for name in cells.columns.intersection(outputs.columns):
-            new_name = f"input_{name}"
-            while new_name in cells:
-                new_name = f"input_{new_name}"
-            warn(f"The file's own column {name!r} is written as {new_name!r}.")
-            cells = cells.rename(columns={name: new_name})
-        return cells.join(outputs)
-
     def _read(self, table: pd.DataFrame | UserTable) -> pd.DataFrame:
         """The inputs, as numbers and categories."""
-        if isinstance(table, pd.DataFrame):
-            table = UserTable(table.rename(columns=str))
+        if not isinstance(table, UserTable):
+            table = UserTable(as_pandas(table).rename(columns=str))
         table = replace(table, missing=(*table.missing, *self.missing))
         columns: dict[str, Any] = {}
         filled, unknown = {}, []
@@ -188,30 +178,28 @@ class TableModel:
             )
         return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
 
-    def _scores(self, inputs: pd.DataFrame) -> Array:
-        scores = np.tile(np.array(self.intercept, dtype=float), (len(inputs), 1))
-        for one in self.inputs:
-            scores += one.scores(inputs[one.name].values)
-        return scores
 
-    def _proba(self, scores: Array) -> Array:
-        return expit(scores * [-1, 1]) if len(self.classes) == 2 else softmax(scores, axis=1)
+def _scores(model: TableModel, inputs: pd.DataFrame) -> Array:
+    scores = np.tile(np.array(model.intercept, dtype=float), (len(inputs), 1))
+    for one in model.inputs:
+        scores += one.scores(inputs[one.name].values)
+    return scores
 
-    def _decide(self, scores: Array) -> Array:
-        if self.task == "regression":
-            return scores[:, 0]
-        classes = np.array(self.classes, dtype=object)
-        if self.threshold is None:
-            return classes[scores.argmax(axis=1)]
-        return classes[(scores[:, 0] > logit(self.threshold)).astype(int)]
 
-    def _outputs(self, inputs: pd.DataFrame) -> pd.DataFrame:
-        scores = self._scores(inputs)
-        outputs = pd.DataFrame({"prediction": self._decide(scores)}, index=inputs.index)
-        if self.task == "regression":
-            return outputs.assign(prediction_sd=self.noise)
-        names = [f"probability_{label}" for label in self.classes]
-        return outputs.join(pd.DataFrame(self._proba(scores), inputs.index, names))
+def _decide(model: TableModel, scores: Array) -> Array:
+    if model.task == "regression":
+        return scores[:, 0]
+    return np.array(model.classes, dtype=object)[decisions(scores, model.threshold or 0.5)]
+
+
+def outputs_of(model: TableModel, inputs: pd.DataFrame) -> pd.DataFrame:
+    """`predict_table` for inputs that have been read as numbers and categories already."""
+    scores = _scores(model, inputs)
+    outputs = pd.DataFrame({"prediction": _decide(model, scores)}, index=inputs.index)
+    if model.task == "regression":
+        return outputs.assign(prediction_sd=model.noise)
+    names = [f"probability_{label}" for label in model.classes]
+    return outputs.join(pd.DataFrame(probabilities(scores), inputs.index, names))
 
 
 def load_model(path: str | Path) -> TableModel:

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from neutralcvx._validation import check_choice
+from neutralcvx._validation import check_choice, warn
 from neutralcvx.io._cells import TEXT, count, key, quote, tidy
-from neutralcvx.io._table import UserTable, warn
+from neutralcvx.io._table import UserTable
 
 MAX_BYTES = 2 * 10**9
 MAX_COLUMNS = 10_000

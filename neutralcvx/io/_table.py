@@ -1,6 +1,5 @@
 """A user's table, whose columns are read as numbers or as labels on demand."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
+from neutralcvx._validation import warn
 from neutralcvx.io._cells import (
     NO_NUMBER,
     TEXT,
@@ -195,11 +195,6 @@ class UserTable:
             if len(possible) == 1:
                 marks.update(possible)
         return marks
-
-
-def warn(message: str) -> None:
-    """Warn about a table."""
-    warnings.warn(message, UserWarning, stacklevel=3)
 
 
 def _loose(name: str) -> str:

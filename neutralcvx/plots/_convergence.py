@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from neutralcvx._validation import check_choice
+from neutralcvx.constraints import TOLERANCE
 from neutralcvx.plots._style import literal, method_styles, styled
-from neutralcvx.problems._base import TOLERANCE
 
 _FLOOR = 1e-10
 _LABELS = {

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
+from neutralcvx.constraints import TOLERANCE
 from neutralcvx.plots._style import check_columns, literal, method_styles, styled
-from neutralcvx.problems._base import TOLERANCE
 
 _COLUMNS = ("problem", "solver", "status", "objective", "violation", "seconds")
 

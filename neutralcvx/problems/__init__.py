@@ -1,8 +1,11 @@
-"""Losses, neutrality constraints and their derivatives: all that a solver sees."""
+"""Rows, a model and constraints, composed into all that a solver sees."""
 
-from neutralcvx.problems._base import Point, Problem
+from neutralcvx.problems._arguments import INPUT_CHECKS, MAX_CLASSES, check_classes
+from neutralcvx.problems._base import Point, Problem, loss_curvature
 from neutralcvx.problems._check import check_derivatives
+from neutralcvx.problems._decisions import DecisionProblem, check_threshold
 from neutralcvx.problems._gaussian import GaussianProblem
-from neutralcvx.problems._logistic import LogisticProblem
+from neutralcvx.problems._logistic import LogisticProblem, cvxpy_log_loss
+from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
 
 __all__ = ["GaussianProblem", "LogisticProblem", "Point", "Problem", "check_derivatives"]

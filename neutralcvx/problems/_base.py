@@ -8,15 +8,11 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
+from neutralcvx._curvature import Curvature, DenseCurvature
+from neutralcvx._newton import Minimum, differentiate, minimise
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
-from neutralcvx.problems._curvature import Curvature, DenseCurvature
-
-TOLERANCE = 1e-6
-"""A model is neutral if its achieved η is at most η + TOLERANCE."""
-
-ACCEPTED_VIOLATION = TOLERANCE / 2
-"""What a solver may leave. The other half is kept for rounding in `predict_proba`."""
+from neutralcvx.constraints import ACCEPTED_VIOLATION, largest
 
 NO_IDS = np.empty(0, dtype=int)
 NO_MULTIPLIERS = np.empty(0)
@@ -25,7 +21,7 @@ NO_MULTIPLIERS = np.empty(0)
 class Point(ABC):
     """A problem evaluated at one θ.
 
-    A new model supplies `jacobian`, `hessian`, and the attributes below, as values or properties.
+    A new kind supplies `jacobian` and the attributes below, as values or properties.
 
     Attributes
     ----------
@@ -51,9 +47,14 @@ class Point(ABC):
     def jacobian(self, ids: Array) -> Array:
         """The gradients of the given constraints, of shape (len(ids), n_params)."""
 
-    @abstractmethod
     def hessian(self, ids: Array, multipliers: Array) -> Array:
-        """∇²(objective + multipliers · constraints(ids)), of shape (n_params, n_params)."""
+        """∇²(objective + multipliers · constraints(ids)); by default from 2 n_params gradients."""
+
+        def gradient(theta: Array) -> Array:
+            near = self.problem.at(theta)
+            return near.gradient + (multipliers @ near.jacobian(ids) if len(ids) else 0)
+
+        return differentiate(gradient, self.theta)
 
     @property
     def violation(self) -> float:
@@ -83,17 +84,15 @@ class Point(ABC):
         )
 
 
-def largest(values: Array, size: int) -> Array:
-    """The positions of the `size` largest values, in no particular order."""
-    if size >= len(values):
-        return np.arange(len(values))
-    return np.array([values.argmax()]) if size == 1 else np.argpartition(values, -size)[-size:]
+def loss_curvature(point: Point, rough: bool) -> Curvature:
+    """A positive definite model of the objective's own Hessian."""
+    return point.curvature(NO_IDS, NO_MULTIPLIERS, rough=rough)
 
 
 class Problem(ABC):
-    """Minimise a smooth convex objective over θ, subject to η-neutrality.
+    """Minimise a smooth objective over θ, subject to η-neutrality.
 
-    A new model sets `eta` and `n_params`, and supplies `constant` and `at`. Solvers work best if
+    A new kind sets `eta` and `n_params`, and supplies `constant` and `at`. Solvers work best if
     θ is scaled so that a unit step changes the predictions by about one unit.
 
     Attributes
@@ -102,11 +101,14 @@ class Problem(ABC):
     n_params : int
     user_terms : UserTerms or None
         The user's convex constraints and penalty on the coefficients.
+    is_small : bool
+        Whether solving it a few more times costs little.
     """
 
     eta: float
     n_params: int
     user_terms: Any = None
+    is_small: bool = False
 
     @abstractmethod
     def constant(self) -> Array:
@@ -123,7 +125,7 @@ class Problem(ABC):
 
     @property
     def constant_objective(self) -> float:
-        """The objective that no answer may exceed; infinite if the user forbids that model."""
+        """The objective that no answer may exceed; infinite if other demands forbid that model."""
         terms = self.user_terms
         if terms is None:
             return self._constant_loss()
@@ -131,7 +133,8 @@ class Problem(ABC):
         return self._constant_loss() + terms.penalty_at(self.constant()) if is_allowed else np.inf
 
     def _constant_loss(self) -> float:
-        return self.at(self.constant()).objective
+        point = self.at(self.constant())
+        return point.objective if point.violation <= ACCEPTED_VIOLATION else np.inf
 
     def start(self) -> Array:
         """A neutral θ from which to start."""
@@ -157,7 +160,7 @@ class Problem(ABC):
             f"{type(self).__name__} does not give its loss in CVXPY; use the quadratic loss model."
         )
 
-    def _cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+    def cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """`cvxpy_loss`, perhaps in helper variables, and the equalities that define them."""
         return self.cvxpy_loss(theta), []
 
@@ -169,25 +172,7 @@ class Problem(ABC):
 
     def unconstrained_fit(self) -> Array:
         """The θ that minimises the objective alone, by Newton's method with backtracking."""
-        coarse, radius = self.coarse(), 2.0
-        point = self.at(self.constant() if coarse is None else coarse.unconstrained_fit())
-        for iteration in range(100):
-            curvature = point.curvature(NO_IDS, NO_MULTIPLIERS, rough=iteration < 10)
-            step = -curvature.solve(point.gradient[:, None])[:, 0]
-            decrease = -point.gradient @ step
-            if decrease < 1e-12:
-                break
-            fraction = radius / max(self.step_length(step), radius)
-            radius *= 2 if fraction < 1 else 1
-            for _ in range(30):
-                trial = self.at(point.theta + fraction * step)
-                if trial.objective <= point.objective - 0.1 * fraction * decrease:
-                    break
-                fraction /= 2
-            else:
-                break
-            point = trial
-        return point.theta
+        return unconstrained_minimum(self).point.theta
 
     def make_neutral(self, theta: Array) -> Array:
         """Shrink θ towards the constant model until it is neutral, by bisection."""
@@ -201,3 +186,10 @@ class Problem(ABC):
             else:
                 too_far = middle
         return constant + neutral * (theta - constant)
+
+
+def unconstrained_minimum(problem: Problem) -> Minimum:
+    """Newton's method on the objective alone."""
+    coarse = problem.coarse()
+    start = problem.constant() if coarse is None else coarse.unconstrained_fit()
+    return minimise(problem.at(start), problem.at, loss_curvature, tol=1e-12)

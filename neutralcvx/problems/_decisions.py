@@ -1,17 +1,15 @@
 """Logistic regression with the bounds on its decisions, which are step functions of θ."""
 
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logit
 
-from neutralcvx._dask import is_dask
-from neutralcvx._typing import Array, Table
+from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
-from neutralcvx.problems import _softmax
+from neutralcvx.models import Decisions
+from neutralcvx.problems._classifier_point import ClassifierPoint
 from neutralcvx.problems._logistic import LogisticProblem
-from neutralcvx.problems._logistic_point import LogisticPoint
 
 NEAR_BOUND = 0.005
 """Decisions change a whole row at a time, so a ratio this near its bound counts as at it."""
@@ -24,48 +22,31 @@ class DecisionProblem(LogisticProblem):
 
     Parameters
     ----------
+    smooth : LogisticProblem
     threshold : float
         With two classes, the second is chosen where its probability exceeds this.
-    X, y, **options
-        As in `LogisticProblem`.
     """
 
-    _temperature = 0.0
-    _offset: Array | None = None
-
-    def __init__(self, X: Table, y: Table, *, threshold: float = 0.5, **options: Any) -> None:
-        if is_dask(X):
-            raise ValueError(
-                'constrain="decisions" sorts the rows, so it needs them in one process. Pass NumPy '
-                "arrays, not Dask arrays."
-            )
-        super().__init__(X, y, **options)
-        if self.user_terms is not None:
+    def __init__(self, smooth: LogisticProblem, threshold: float = 0.5) -> None:
+        if smooth.user_terms is not None:
             raise ValueError(
                 'coef_constraints and coef_penalty cannot be combined with constrain="decisions". '
                 "Fit with them on probabilities, and pass that model to NeutralPostProcessor."
             )
-        self.threshold = check_threshold(threshold, len(self.classes))
-        self._cutoff = float(logit(self.threshold))
+        self.C, self.threshold = smooth.C, check_threshold(threshold, len(smooth.classes))
+        model = replace(smooth.model, bounded=Decisions(float(logit(self.threshold))))
+        super(LogisticProblem, self).__init__(smooth.rows, model, smooth.constraints)
 
-    def _point(self, theta: Array) -> LogisticPoint:
-        if self._temperature == 0:
-            return DecisionPoint(self, theta)
-        return LogisticPoint(self, theta) if self._offset is None else _ShiftedPoint(self, theta)
+    def _point(self, theta: Array) -> "DecisionPoint":
+        return DecisionPoint(self, theta)
 
-    def stand_in(self, theta: Array) -> Self:
+    def stand_in(self, theta: Array) -> LogisticProblem:
         """The problem on probabilities, each constraint shifted to equal the decisions' at θ."""
-        other: Any = self.sharpened(1.0, self.threshold)
-        actual = self.at(theta)
-        offset = actual.values - other.at(theta).values
+        smooth, actual = self.sharpened(1.0, self.threshold), self.at(theta)
         # A class that nobody gets has no ratios to bound.
-        other._offset = np.where(actual.is_defined, offset, -1e3)
-        other._latest = None
-        return other
-
-    def _constant_loss(self) -> float:
-        # Shifted constraints may rule out the constant model, which is then no fallback.
-        return super()._constant_loss() if self._offset is None else np.inf
+        offsets = np.where(actual.is_defined, actual.values - smooth.at(theta).values, -1e3)
+        shifted = replace(self.constraints, offsets=offsets)
+        return self._recomposed(LogisticProblem, model=smooth.model, constraints=shifted)
 
 
 def check_threshold(threshold: float, n_classes: int) -> float:
@@ -79,57 +60,20 @@ def check_threshold(threshold: float, n_classes: int) -> float:
     return threshold
 
 
-class _DecidingModel(_softmax.Model):
-    def constrained(self, scores: Array, proba: Array | None = None) -> Array:
-        """One-hot decisions. A tie goes to the earlier class, as it does in `predict`."""
-        chosen = np.vstack([np.full(scores.shape[1], self.cutoff), scores]).argmax(axis=0)
-        return (chosen == np.arange(len(scores) + 1)[:, None]).astype(float)
-
-
-class DecisionPoint(LogisticPoint):
+class DecisionPoint(ClassifierPoint):
     """The decisions at one θ."""
-
-    def __init__(self, problem: Any, theta: Array) -> None:
-        super().__init__(problem, theta)
-        self._model = _DecidingModel(*self._model._replace(temperature=1.0))
-        self._has_slopes = False
 
     @property
     def is_chosen(self) -> Array:
         """Whether any row gets each class, of shape (n_classes,)."""
-        return self._sums[1] > 0
+        return self._sums.rates[:, self._constraints.columns.everybody] > 0
 
     @property
     def is_defined(self) -> Array:
-        """Whether each constraint's class is chosen, of shape (n_constraints,)."""
-        return np.broadcast_to(self.is_chosen[:, None], self._grid).ravel()
-
-    @cached_property
-    def ratios(self) -> Array:
-        """The ratios of the decisions; 1 for a class that nobody gets."""
-        return np.where(self.is_chosen[:, None], super().ratios, 1.0)
+        """Whether each constraint has a ratio, of shape (n_constraints,)."""
+        return self.slack() < np.inf
 
     def binding(self) -> Array:
         """The ids of the constraints within 0.005 of their bound; none for constant decisions."""
-        ids = np.flatnonzero(self.is_defined & (self.slack() <= NEAR_BOUND))
-        nearest = np.sort(ids[np.argsort(self.slack()[ids])[:256]])
-        return nearest if self.is_chosen.sum() > 1 else ids[:0]
-
-    def jacobian(self, ids: Array) -> Array:
-        """Refuse: decisions have no gradients."""
-        if len(ids):
-            raise ValueError(
-                "Constraints on decisions are step functions, which no solver can follow. Solve "
-                "problem.sharpened(temperature, threshold), or call the estimator's fit."
-            )
-        return np.empty((0, self.problem.n_params))
-
-
-class _ShiftedPoint(LogisticPoint):
-    @cached_property
-    def values(self) -> Array:
-        return super().values + self.problem._offset
-
-    @property
-    def violation(self) -> float:
-        return max(float(self.values.max()), 0.0)
+        ids = self._within(NEAR_BOUND)
+        return ids if self.is_chosen.sum() > 1 else ids[:0]

@@ -1,24 +1,23 @@
 """η-neutral linear regression as an optimisation problem."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 
-from neutralcvx._ratios import GaussianAxis, in_noise_units
+from neutralcvx._rows import Block, Rows, survey
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number
-from neutralcvx.problems._base import TOLERANCE
-from neutralcvx.problems._curvature import MAX_DENSE_PARAMS
+from neutralcvx.constraints import TOLERANCE, DensityRatios
+from neutralcvx.models import Links, Regression
+from neutralcvx.problems._arguments import read_arguments
+from neutralcvx.problems._composed import ComposedProblem
 from neutralcvx.problems._gaussian_point import GaussianPoint
-from neutralcvx.problems._linear import LinearProblem, Links, read_arguments
-from neutralcvx.problems._rows import Block, Rows, measure_columns
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
-from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
+from neutralcvx.viewpoints import Viewpoint
 
 
-class GaussianProblem(LinearProblem):
+class GaussianProblem(ComposedProblem):
     """Linear regression under η-neutrality: f is a Gaussian around ŷ = wᵀx + b.
 
     ::
@@ -58,7 +57,7 @@ class GaussianProblem(LinearProblem):
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
     ) -> None:
-        self.eta = check_number("eta", eta)
+        eta = check_number("eta", eta)
         self.alpha = check_number("alpha", alpha)
         self.target_noise = target_noise
         if target_noise is not None:
@@ -68,31 +67,20 @@ class GaussianProblem(LinearProblem):
         )
         y = check_finite("y", np.asarray(y))
         # A row without weight must not be a point at which the ratio is bounded.
-        self._row_numbers = np.flatnonzero(weight)
-        kept = slice(None) if weight.all() else self._row_numbers
-        X, y, total_weight = X if weight.all() else X[kept], y[kept], weight.sum()
-        self._X, self._weight = X, weight[kept] / total_weight
-        self._viewpoints = [(v, self._distribution(v, kept)) for v in viewpoints]
-
-        self._mean = self._weight @ y
-        self._unit = np.sqrt(self._weight @ (y - self._mean) ** 2) if np.ptp(y) else 1.0
-        self._target = (y - self._mean) / self._unit
-        self._rows = Rows(Block(X, self._weight, self._target, np.empty((0, len(y)))).split())
-        self._scaling, variance = measure_columns(self._rows, self.alpha / total_weight)
-        self._ridge = self.alpha / total_weight / self._scaling.scale**2
-        self._diagonal = variance / self._scaling.scale**2 + self._ridge
-        self.n_params = X.shape[1]
+        kept, total = np.flatnonzero(weight), weight.sum()
+        X, y, weight = X if weight.all() else X[kept], y[kept], weight[kept] / total
+        blocks = Block(X, weight, y, np.empty((0, len(y)))).split()
+        rows = survey(Rows(blocks), len(y), total, self.alpha / total)
+        super().__init__(rows, Regression(X, rows), DensityRatios.on(viewpoints, kept, weight, eta))
         if coef_constraints is not None or coef_penalty is not None:
             self.user_terms = UserTerms(
-                coef_constraints, coef_penalty, self.cvxpy_coef, self.n_params, self._unit**-2
+                coef_constraints, coef_penalty, self.model, self.model.unit**-2
             )
 
-    def _distribution(self, viewpoint: Viewpoint, kept: slice | Array) -> Array | GaussianAxis:
-        if isinstance(viewpoint, DiscreteViewpoint):
-            return viewpoint.proba[kept]
-        return GaussianAxis(
-            in_noise_units(viewpoint.prediction[kept], viewpoint.noise), self._weight
-        )
+    @property
+    def ridge(self) -> Array:
+        """The objective adds ½ Σ ridge · θ²."""
+        return self.alpha / self.rows.total_weight * self.model.penalised
 
     def _point(self, theta: Array) -> GaussianPoint:
         return GaussianPoint(self, theta)
@@ -118,47 +106,21 @@ class GaussianProblem(LinearProblem):
 
     def step_length(self, step: Array) -> float:
         """The root-mean-square change of the predictions, in quarters of the deviation of y."""
-        return 4 * float(np.sqrt(self._weight @ self._predict(step[None])[0] ** 2))
+        return 4 * float(np.sqrt(self.model.weight @ self.model.predict(step[None])[0] ** 2))
 
     def coefficients(self, theta: Array) -> tuple[Array, float]:
         """scikit-learn's `coef_` and `intercept_` for θ, in the units of X and y."""
-        coef = theta * self._unit / self._scaling.scale
-        return coef, float(self._mean - coef @ self._scaling.centre)
+        coef = theta * self.model.unit / self.rows.scaling.scale
+        return coef, float(self.model.mean - coef @ self.rows.scaling.centre)
 
     def parameters(self, coef: Array, intercept: float | None = None) -> Array:
         """The θ of a model with scikit-learn's `coef_`. The intercept follows from it."""
-        return np.asarray(coef) * self._scaling.scale / self._unit
-
-    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
-        """The objective as a sum of squares."""
-        slopes = cp.reshape(theta, (-1, 1), order="C")
-        prediction = self._cvxpy_scores(self._X, slopes, 0.0, links)[:, 0]
-        residuals = cp.multiply(np.sqrt(self._weight), prediction - self._target)
-        return cp.sum_squares(cp.hstack([residuals, cp.multiply(np.sqrt(self._ridge), theta)])) / 2
+        return np.asarray(coef) * self.rows.scaling.scale / self.model.unit
 
     def cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
         """`coef_` in the user's units, as an expression in θ."""
-        return cp.multiply(self._unit / self._scaling.scale, theta)
+        return self.model.cvxpy_coef(theta)
 
-    def _predict(self, thetas: Array) -> Array:
-        """Standardised predictions: from shape (m, n_params) to (m, n_rows)."""
-        return self._rows.dot(self._scaling, np.pad(thetas, ((0, 0), (0, 1))))
-
-    def _weighted_sums(self, row_weights: Array) -> Array:
-        """Sums of the standardised inputs: from shape (m, n_rows) to (m, n_params)."""
-        return self._rows.weighted_sums(self._scaling, row_weights)[:, :-1]
-
-    def _gram_product(self, row_weight: Array, columns: Array) -> Array:
-        """Xᵀ diag(row_weight) X @ columns, a few columns at a time to bound the memory."""
-        parts = np.array_split(columns.T, 1 + columns.shape[1] * len(row_weight) // 2**22)
-        sums = [self._weighted_sums(row_weight * self._predict(p)) for p in parts if len(p)]
-        return np.vstack(sums).T
-
-    def _covariance_product(self, columns: Array) -> Array:
-        if self.n_params > MAX_DENSE_PARAMS:
-            return self._gram_product(self._weight, columns)
-        return self._covariance @ columns
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return self._gram_product(self._weight, np.eye(self.n_params))
+    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
+        penalty = cp.multiply(np.sqrt(self.ridge), theta)
+        return cp.sum_squares(cp.hstack([self.model.cvxpy_residuals(theta, links), penalty])) / 2

@@ -10,9 +10,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.base import get_scheduler
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from neutralcvx._dask import is_dask
+from neutralcvx._rows import Block, Rows, add_up, heaviest_row
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     check_aligned,
@@ -20,9 +22,8 @@ from neutralcvx._validation import (
     check_total_weight,
     check_weight_values,
 )
-from neutralcvx.problems._columns import Columns
-from neutralcvx.problems._rows import Block, Rows, add_up, heaviest_row
-from neutralcvx.viewpoints._values import (
+from neutralcvx.constraints import Columns
+from neutralcvx.viewpoints import (
     DeferredGroups,
     check_groups,
     encode_groups,
@@ -72,9 +73,9 @@ class DaskRows(Rows):
         return DaskRows(_on_each(self._parts, Rows.map, function, *args))
 
     def first_row(self) -> Array | None:
-        """A row of inputs that has weight."""
+        """A row of inputs that has weight, or None if the inputs are sparse."""
         rows = (task.compute() for task in _on_each(self._parts, _weighted_row))
-        return next(row for row in rows if row is not None)
+        return next((row for row in rows if row is not None), None)
 
     @property
     def are_dense_and_local(self) -> bool:
@@ -99,7 +100,7 @@ class _Checked:
 
 
 class _Summary(NamedTuple):
-    """A partition's weight by class, and by group its weight, members, least and largest g."""
+    """A partition's weight by class, and by group its weight, members, sum, least and largest g."""
 
     classes: dict[Any, float]
     groups: pd.DataFrame
@@ -158,6 +159,7 @@ def _check_partition(
         else:
             members, groups = encode_groups(viewpoint)
             proba = np.eye(len(groups))[members]
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
         return _Checked(X, check_weight_values(weight), codes, labels, proba, groups)
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
@@ -169,6 +171,7 @@ def _summarise(part: _Checked) -> _Summary:
         "group": part.groups,
         "weight": part.weight @ part.proba,
         "members": np.count_nonzero(present, axis=0),
+        "size": present.sum(axis=0),
         "least": present.min(axis=0, initial=1),
         "largest": present.max(axis=0, initial=0),
     }
@@ -180,7 +183,7 @@ def _merge_groups(
     tables: list[pd.DataFrame], viewpoint: DeferredGroups
 ) -> tuple[list[Any], list[Any], Array]:
     """The groups that have weight: their keys in the partitions, their names, and their shares."""
-    how = {"weight": "sum", "members": "sum", "least": "min", "largest": "max"}
+    how = {"weight": "sum", "members": "sum", "size": "sum", "least": "min", "largest": "max"}
     merged = pd.concat(tables).groupby("group").agg(how)
     keys = merged.index.tolist()
     check_groups(keys, "sensitive_proba" if viewpoint.is_proba else "sensitive_features")
@@ -188,8 +191,9 @@ def _merge_groups(
     shares = (merged["weight"] / merged["weight"].sum()).to_numpy()
     # A partition that lacks an observed group does not report its zeros.
     least = np.minimum(merged["least"].to_numpy(), shares)
-    spread = np.maximum(merged["largest"].to_numpy() - least, 0)
-    kept = np.flatnonzero(screen_columns("viewpoint", names, merged["members"].to_numpy(), spread))
+    spread = (merged["largest"].to_numpy() - least).max()
+    members, sizes = merged[["members", "size"]].to_numpy().T
+    kept = screen_columns("viewpoint", names, members, sizes, spread)
     return [keys[i] for i in kept], [names[i] for i in kept], shares[kept]
 
 

@@ -1,13 +1,13 @@
 """The user's own convex constraints and penalty on the coefficients."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from neutralcvx._typing import Array
-from neutralcvx.problems._base import TOLERANCE
+from neutralcvx.constraints import TOLERANCE
 
 CoefConstraints: TypeAlias = Callable[[cp.Expression], list[cp.Constraint]]
 CoefPenalty: TypeAlias = Callable[[cp.Expression], cp.Expression]
@@ -19,9 +19,7 @@ class UserTerms:
     Parameters
     ----------
     constraints, penalty : callable or None
-    coef_of : callable
-        Maps θ to `coef`, both as CVXPY expressions.
-    n_params : int
+    model : object with `n_params` and `cvxpy_coef`
     penalty_unit : float
         Brings the penalty onto the scale of the problem's objective.
     """
@@ -30,16 +28,15 @@ class UserTerms:
         self,
         constraints: CoefConstraints | None,
         penalty: CoefPenalty | None,
-        coef_of: Callable[[cp.Expression], cp.Expression],
-        n_params: int,
+        model: Any,
         penalty_unit: float = 1.0,
     ) -> None:
         self._constraints, self._penalty = constraints, penalty
-        self._coef_of, self._penalty_unit = coef_of, penalty_unit
+        self._coef_of, self._penalty_unit = model.cvxpy_coef, penalty_unit
         for name, function in (("coef_constraints", constraints), ("coef_penalty", penalty)):
             if function is not None and not callable(function):
                 raise ValueError(f"{name} must be a function of coef; got {function!r}.")
-        theta = cp.Variable(n_params)
+        theta = cp.Variable(model.n_params)
         found, term = self.constraints(theta), self.penalty(theta)
         if not all(isinstance(one, cp.Constraint) and one.is_dcp() for one in found):
             raise ValueError("coef_constraints must return a list of convex CVXPY constraints.")

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from neutralcvx.io._cells import count
+from neutralcvx.io import count
 from neutralcvx.report._groups import groups_section
 from neutralcvx.report._sections import Section, number, with_intervals
-from neutralcvx.studies._audit_report import Audit
-from neutralcvx.studies._table_audit import TableAudit
-from neutralcvx.studies._table_study import against_columns
+from neutralcvx.studies import Audit
+from neutralcvx.tables import TableAudit, against_columns
 
 _CHECKS = {
     "viewpoint_check": "The group probabilities, on the labelled rows",

@@ -1,17 +1,12 @@
 """What `compare` says and draws."""
 
 from pathlib import Path
-from textwrap import fill
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from neutralcvx.io._cells import count
-from neutralcvx.io._write import as_csv, write_atomically
-from neutralcvx.plots import new_figure, plot_convergence, save_figure
-from neutralcvx.plots._style import literal
+from neutralcvx.io import as_csv, count, write_atomically
 from neutralcvx.report._sections import Section, digits_for, number
-from neutralcvx.studies._one_comparison import Case
+from neutralcvx.tables import Case
 
 
 def comparison_section(case: Case, runs: pd.DataFrame) -> Section:
@@ -48,23 +43,12 @@ def save_comparison(
     case: Case, runs: pd.DataFrame, history: pd.DataFrame, stem: Path
 ) -> list[Path]:
     """Write both tables and the figure, and return their paths."""
+    from neutralcvx.report._figures import save_convergence  # Matplotlib is slow to import
+
     tables = {Path(f"{stem}-solvers.csv"): runs, Path(f"{stem}-history.csv"): history}
     for path, table in tables.items():
         write_atomically(path, as_csv(table))
-    return [*tables, *save_figure(_convergence_figure(case, history), f"{stem}-convergence")]
-
-
-def _convergence_figure(case: Case, history: pd.DataFrame) -> Figure:
-    figure, axes = new_figure(1, 2, panel=(4.2, 3.5))
-    if (history["iteration"] > 0).any():
-        plot_convergence(history, ax=axes[0]).legend()
-        plot_convergence(history, quantity="violation", ax=axes[1])
-    else:
-        figure.clear()
-        figure.text(0.5, 0.5, "No solver took a step.", ha="center")
-    title = f"{_title(case)}\n{fill(f'η bounds the {case.constrained}', 90)}"
-    figure.suptitle(literal(title), fontsize="medium")
-    return figure
+    return [*tables, *save_convergence(history, _title(case), case.constrained, stem)]
 
 
 def _title(case: Case) -> str:

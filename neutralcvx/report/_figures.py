@@ -1,17 +1,24 @@
-"""The figures of a report, as SVG with a description."""
+"""The commands' figures. Those of a page are SVG, with a description."""
 
 import io
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
+from textwrap import fill
 
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neutralcvx.plots._eta_choice import plot_eta_choice
-from neutralcvx.plots._group_intervals import plot_group_intervals
-from neutralcvx.plots._style import literal, new_figure
-from neutralcvx.studies._table_study import TableStudy
+from neutralcvx.plots import (
+    literal,
+    new_figure,
+    plot_convergence,
+    plot_eta_choice,
+    plot_group_intervals,
+    save_figure,
+)
+from neutralcvx.tables import TableStudy
 
 _MAX_GROUPS_DRAWN = 40
 
@@ -44,6 +51,20 @@ def groups_figure(
     if len(tables) > 1:
         figure.legend(loc="outside upper center", ncols=len(tables), frameon=False)
     return _svg(figure), f"Each group's {label} with its interval, as in the table."
+
+
+def save_convergence(history: pd.DataFrame, title: str, bounded: str, stem: Path) -> list[Path]:
+    """Draw the solvers' progress, and return the paths of the files."""
+    figure, axes = new_figure(1, 2, panel=(4.2, 3.5))
+    if (history["iteration"] > 0).any():
+        plot_convergence(history, ax=axes[0]).legend()
+        plot_convergence(history, quantity="violation", ax=axes[1])
+    else:
+        figure.clear()
+        figure.text(0.5, 0.5, "No solver took a step.", ha="center")
+    title = f"{title}\n{fill(f'η bounds the {bounded}', 90)}"
+    figure.suptitle(literal(title), fontsize="medium")
+    return save_figure(figure, f"{stem}-convergence")
 
 
 def _svg(figure: Figure) -> str:

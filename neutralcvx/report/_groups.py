@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from neutralcvx.report._sections import Section, digits_for, number, with_intervals
-from neutralcvx.studies._audit_report import Audit
+from neutralcvx.studies import Audit
 
 
 def groups_section(

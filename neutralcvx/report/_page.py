@@ -7,8 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from neutralcvx import __version__
-from neutralcvx.io._table import UserTable
-from neutralcvx.io._write import write_atomically
+from neutralcvx.io import UserTable, write_atomically
 from neutralcvx.report._sections import Section
 
 

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neutralcvx.io import TableModel
-from neutralcvx.io._cells import count
+from neutralcvx.io import TableModel, count
 from neutralcvx.report._groups import groups_section
 from neutralcvx.report._sections import Section, digits_for, number
-from neutralcvx.studies._table_data import TableData
-from neutralcvx.studies._table_study import Candidate, Measurement, TableStudy, against_columns
+from neutralcvx.tables import Candidate, Measurement, TableData, TableStudy, against_columns
 
 _NAMES_IN_BRIEF = 24
 

@@ -9,13 +9,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from neutralcvx._typing import Array
+from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point, Problem
-from neutralcvx.problems._base import ACCEPTED_VIOLATION
+from neutralcvx.solvers._kkt import kkt_residual
 from neutralcvx.solvers._result import Iteration, Result, Status, Stop
 
 Callback: TypeAlias = Callable[[Iteration, Array], bool | None]
 Record: TypeAlias = Callable[[Point], None]
 
+KKT_TOLERANCE = 1e-3
 _MAX_SQUARE_MATRIX = 5000
 
 
@@ -54,18 +56,8 @@ class Solver(BaseEstimator, ABC):
         -------
         Result
         """
-        return self._run(problem, start, callback, self.minimize)
-
-    def _run(
-        self,
-        problem: Problem,
-        start: Array | None,
-        callback: Callback | None,
-        minimize: Callable[[Problem, Array, Record], Stop],
-        seconds_spent: float = 0.0,
-    ) -> Result:
         self.check(problem)
-        log, ceiling = _Log(callback, seconds_spent), problem.constant_objective
+        log, ceiling = _Log(callback), problem.constant_objective
         if problem.needs_constant:
             start = problem.constant()
         start = self.default_start(problem) if start is None else _check_start(problem, start)
@@ -74,10 +66,13 @@ class Solver(BaseEstimator, ABC):
             if problem.needs_constant:
                 stop = Stop(start, Status.CONSTANT)
             else:
-                stop = minimize(problem, start, log.record)
+                stop = self.minimize(problem, start, log.record)
         except _Interrupted:
             stop = Stop(log.latest, Status.INTERRUPTED)
-        return _conclude(problem, stop, log, ceiling)
+        # The objective changes with the square of the gradient, so a loose `tol` allows its root.
+        tol = getattr(self, "tol", None)
+        allowance = max(KKT_TOLERANCE, 10 * np.sqrt(tol) if isinstance(tol, float) else 0)
+        return _conclude(problem, stop, log, ceiling, allowance)
 
 
 def _check_start(problem: Problem, start: Array) -> Array:
@@ -96,11 +91,11 @@ class _Interrupted(Exception):
 class _Log:
     """The history, the clock, and the best neutral point so far."""
 
-    def __init__(self, callback: Callback | None, seconds_spent: float) -> None:
+    def __init__(self, callback: Callback | None) -> None:
         self.history: list[Iteration] = []
         self.best: Array | None = None
         self._best_objective = np.inf
-        self._callback, self._began = callback, perf_counter() - seconds_spent
+        self._callback, self._began = callback, perf_counter()
 
     @property
     def seconds(self) -> float:
@@ -126,9 +121,14 @@ def _is_acceptable(point: Point) -> bool:
     return is_neutral and (terms is None or terms.allow(point.theta))
 
 
-def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float) -> Result:
+def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance: float) -> Result:
     """Check the solver's point, and replace it if it is not neutral or not good enough."""
-    status, theta = Status(stop.status), np.asarray(stop.theta, dtype=np.float64)
+    theta, details = np.array(stop.theta, dtype=np.float64), stop.details
+    if stop.status in list(Status):
+        status = Status(stop.status)
+    else:  # the point is then judged on its merits
+        status = Status.CONVERGED
+        details = {"cause": f"Its own status was {stop.status!r}."} | details
     own = problem.at(theta) if np.isfinite(theta).all() else None
     point = own if own is not None and _is_acceptable(own) else None
     claims_optimum = status == Status.CONVERGED
@@ -148,9 +148,14 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float) -> Result
             status = Status.STALLED if point is None else Status.WORSE_THAN_CONSTANT
         point = best
 
+    residual = np.nan if status == Status.CONSTANT else kkt_residual(point, stop.multipliers)
+    if status == Status.CONVERGED and not residual <= allowance:
+        status = Status.STALLED
+        cause = f"Its point is no optimum: the KKT residual is {residual:.1e}."
+        details = details | {"cause": f"{details.get('cause', '')} {cause}".strip()}
     is_repaired = not np.array_equal(point.theta, theta)
     return Result(
-        theta=point.theta,
+        theta=np.array(point.theta),
         status=status,
         objective=point.total_objective,
         eta=point.achieved_eta,
@@ -159,7 +164,8 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float) -> Result
         history=log.history,
         seconds=log.seconds,
         original_theta=theta if is_repaired else None,
-        details=stop.details,
+        details=details,
+        kkt_residual=residual,
     )
 
 

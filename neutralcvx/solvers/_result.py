@@ -31,7 +31,8 @@ _EXPLANATIONS = {
         "The solver reached a local optimum that is worse than the constant model; try MultiStart."
     ),
     Status.NO_NEUTRAL_POINT: (
-        "No point was found that is neutral and meets coef_constraints; loosen them, or raise η."
+        "No neutral point was found that meets coef_constraints and any further bounds; loosen "
+        "them, or raise η."
     ),
 }
 
@@ -78,6 +79,9 @@ class Result:
         The solver's own point, if it had to be repaired.
     details : dict
         Whatever else the solver records, such as the cone solvers that ran.
+    kkt_residual : float
+        The least norm of (∇objective + Jᵀλ, λ ∘ c) over λ ≥ 0, or the violation if that is larger.
+        NaN where the conditions do not apply: for decisions, and for the status "constant".
     """
 
     theta: Array = field(repr=False)
@@ -90,6 +94,7 @@ class Result:
     seconds: float
     original_theta: Array | None = field(repr=False)
     details: dict[str, Any] = field(repr=False)
+    kkt_residual: float = float("nan")
 
     @property
     def n_iter(self) -> int:

@@ -7,8 +7,8 @@ from scipy import optimize
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_count, check_number
+from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Problem
-from neutralcvx.problems._base import ACCEPTED_VIOLATION
 from neutralcvx.solvers._base import Record, Solver, check_square_matrix, positive_multipliers
 from neutralcvx.solvers._result import Status, Stop
 

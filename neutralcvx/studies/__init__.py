@@ -5,7 +5,7 @@ from neutralcvx.studies._audit_report import Audit
 from neutralcvx.studies._classifiers import compare_classifiers
 from neutralcvx.studies._folds import make_folds
 from neutralcvx.studies._methods import Method
-from neutralcvx.studies._paper_problems import paper_problem
+from neutralcvx.studies._paper_problems import paper_problem, viewpoint_classifier
 from neutralcvx.studies._solvers import compare_solvers
 
 __all__ = [

@@ -7,8 +7,20 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, check_finite, check_number, check_weights
-from neutralcvx.metrics import _KINDS, _class_proba, _row_shares, _selected, eta_hat
+from neutralcvx._validation import (
+    check_finite,
+    check_number,
+    check_weights,
+    list_some,
+)
+from neutralcvx.metrics import (
+    check_kind,
+    class_proba,
+    continuous_values,
+    eta_hat,
+    row_shares,
+    selected_shares,
+)
 from neutralcvx.studies._audit_check import add_check, match_labels
 from neutralcvx.studies._audit_intervals import (
     Interval,
@@ -19,8 +31,8 @@ from neutralcvx.studies._audit_intervals import (
     prejudice_interval,
     rates_and_ratios,
 )
-from neutralcvx.studies._audit_report import Audit, list_some, tidy
-from neutralcvx.viewpoints._values import DiscreteViewpoint, given_groups, screen_columns
+from neutralcvx.studies._audit_report import Audit, tidy
+from neutralcvx.viewpoints import DiscreteViewpoint, given_groups, screen_groups
 
 _SMALL_GROUP = 30
 _UNDEFINED = Interval(np.nan, np.nan, np.nan)
@@ -94,13 +106,11 @@ def audit(
     >>> report.summary["estimate"].round(3).tolist()
     [0.053, 0.005, 0.5]
     """
-    check_choice("kind", kind, _KINDS)
+    check_kind(kind, target_noise)
     confidence = check_number("confidence", confidence, high=1, ends="()")
-    if target_noise is not None and kind != "continuous":
-        raise ValueError('target_noise applies only to kind="continuous".')
     if pos_label is not None and kind == "continuous":
         raise ValueError('pos_label does not apply to kind="continuous".')
-    n_rows = len(_row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
+    n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
     counts = weight if weights_are_counts else np.sign(weight)  # of observations
     viewpoint, truth, against = _read_viewpoint(
@@ -109,7 +119,7 @@ def audit(
     if kind == "continuous":
         outcome, classes = check_finite("y_pred", y_pred)[:, None], None
     else:
-        outcome, classes = _class_proba(y_true, y_pred, kind)
+        outcome, classes = class_proba(y_true, y_pred, kind)
     kept = weight > 0
     squared = weight if weights_are_counts else weight**2
     sample = Sample(outcome[kept], viewpoint.proba[kept], weight[kept], squared[kept])
@@ -149,21 +159,15 @@ def _read_viewpoint(
 ) -> tuple[DiscreteViewpoint, Array | None, str]:
     """The groups, the one-hot true labels that check them if there are any, and a description."""
     if noise is not None:
-        if features is None or proba is not None:
-            raise ValueError(
-                "viewpoint_noise declares a continuous viewpoint: pass its values as "
-                "sensitive_features, and no sensitive_proba."
-            )
-        values = check_finite("sensitive_features", features)
+        values = continuous_values(features, proba)
         return _quartiles(values, weight), None, "a continuous viewpoint"
     if features is None or proba is None:
-        viewpoint, columns = given_groups(features, proba), None
+        viewpoint, columns = given_groups(features, proba, is_sparse=True), None
     else:
         viewpoint, columns = match_labels(features, DiscreteViewpoint.from_proba(proba))
     groups, present = viewpoint.groups, counts > 0
-    n_members, spread = counts @ (viewpoint.proba > 0), np.ptp(viewpoint.proba[present], axis=0)
-    kept = np.flatnonzero(screen_columns(viewpoint.name, groups, n_members, spread))
-    viewpoint = DiscreteViewpoint(viewpoint.proba[:, kept], [groups[column] for column in kept])
+    viewpoint = screen_groups(viewpoint, weight, counts)
+    kept = [groups.index(group) for group in viewpoint.groups]
     against = "group labels" if proba is None else "group probabilities"
     if columns is None:
         return viewpoint, None, against
@@ -188,7 +192,7 @@ def _describe_groups(subject: str, sample: Sample, groups: list[Any], confidence
     sizes, effective = sample.sizes, sample.effective_sizes
     table = tidy(None, groups, size=sizes, share=sizes / sizes.sum(), effective_size=effective)
     report = Audit(subject, len(sample.weight), confidence, _summary(), table)
-    if np.ptp(sample.membership, axis=0).max() < 1e-9:
+    if np.ptp(sample.extremes, axis=0).max() < 1e-9:
         report = _noting(report, "The viewpoint is the same in every row, so nothing is measured.")
     if small := table["group"][effective < _SMALL_GROUP].tolist():
         report = _noting(
@@ -196,6 +200,10 @@ def _describe_groups(subject: str, sample: Sample, groups: list[Any], confidence
             f"Group {list_some(small)} has an effective size under {_SMALL_GROUP}, so its "
             "estimates are rough, and they can decide η̂.",
         )
+    n_people = sample.weight.sum() ** 2 / sample.weight_squared.sum()
+    if specks := table["group"][(table["share"] * n_people < 0.5) & (effective > 2)].tolist():
+        caveat = "adds up to less than one row, whatever its effective size, and can decide η̂."
+        report = _noting(report, f"Group {list_some(specks)} {caveat}")
     return report
 
 
@@ -226,7 +234,7 @@ def _impact(
 ) -> tuple[Interval, list[str]]:
     """The impact ratio, and the caveats that go with it."""
     try:
-        selected = _selected(pd.DataFrame(joint, index=classes), pos_label)
+        selected = selected_shares(pd.DataFrame(joint, index=classes), pos_label)
     except ValueError:
         if pos_label is not None:
             raise

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from neutralcvx._typing import Array, Table
+from neutralcvx._validation import list_some
 from neutralcvx.studies._audit_intervals import (
     Sample,
     eta_interval,
@@ -16,8 +17,8 @@ from neutralcvx.studies._audit_intervals import (
     rates_and_ratios,
     tail_probability,
 )
-from neutralcvx.studies._audit_report import Audit, list_some, tidy
-from neutralcvx.viewpoints._values import DiscreteViewpoint, as_frame, encode_groups
+from neutralcvx.studies._audit_report import Audit, tidy
+from neutralcvx.viewpoints import DiscreteViewpoint, as_frame, encode_groups, match_groups
 
 _N_BINS = 10
 
@@ -33,13 +34,14 @@ def match_labels(labels: Table, viewpoint: DiscreteViewpoint) -> tuple[DiscreteV
     groups = viewpoint.groups
     if groups == list(range(len(groups))) and len(found) == len(groups):
         groups = found  # unnamed columns follow the sorted labels, as `predict_proba`'s do
-    if strangers := [label for label in found if label not in groups]:
+    positions = match_groups(found, groups)
+    if strangers := [label for label, one in zip(found, positions, strict=True) if one is None]:
         raise ValueError(
             f"sensitive_features has the labels {list_some(strangers)}, but the columns of "
             f"sensitive_proba are {list_some(groups)}. Name each column after its group's label."
         )
     columns = np.full(len(frame), -1)
-    columns[is_known] = np.array([groups.index(label) for label in found])[codes]
+    columns[is_known] = np.array(positions)[codes]
     return replace(viewpoint, groups=groups), columns
 
 

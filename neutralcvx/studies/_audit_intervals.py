@@ -11,10 +11,10 @@ Those rows pull a very large ratio towards 1, so the interval spans both results
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import entr, kl_div
 
 from neutralcvx._ratios import ratios_from_joint
@@ -37,14 +37,14 @@ class Sample:
     ----------
     outcome : array of shape (n_rows, n_classes)
         Class probabilities, one-hot for decisions; or one column of continuous predictions.
-    membership : array of shape (n_rows, n_groups)
+    membership : array or sparse array of shape (n_rows, n_groups)
     weight : array of shape (n_rows,)
     weight_squared : array of shape (n_rows,)
         What a row adds to a variance: w² if it is one observation, w if it stands for w of them.
     """
 
     outcome: Array
-    membership: Array
+    membership: Any
     weight: Array
     weight_squared: Array
 
@@ -57,6 +57,12 @@ class Sample:
     def effective_sizes(self) -> Array:
         """Kish's (Σ w g)² / Σ (w g)²: as many plain rows would give a rate the same precision."""
         return self.sizes**2 / (self.weight_squared @ self.membership**2)
+
+    @property
+    def extremes(self) -> Array:
+        """The largest and the smallest membership in each group, of shape (2, n_groups)."""
+        ends = self.membership.max(axis=0), self.membership.min(axis=0)
+        return np.array([end.toarray() if sparse.issparse(end) else end for end in ends])
 
     @property
     def joint(self) -> Array:
@@ -106,9 +112,13 @@ def _limits(moments: Array, z: float) -> Array:
 def _moments(sample: Sample) -> Array:
     """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ, of shape (2, 3, 3, n_classes, n_groups)."""
     f, g = sample.outcome, sample.membership
+    powers = np.ones((len(f), 1)), g, g**2
     return np.array(
         [
-            [[(f.T**a * weight) @ g**b for b in range(3)] for a in range(3)]
+            [
+                np.broadcast_arrays(*((f.T**a * weight) @ power for power in powers))
+                for a in range(3)
+            ]
             for weight in (sample.weight, sample.weight_squared)
         ]
     )
@@ -116,10 +126,11 @@ def _moments(sample: Sample) -> Array:
 
 def _imaginary_moments(sample: Sample) -> Array:
     """`_moments` of four rows: f is 0 or 1, and g is the largest or the smallest that occurs."""
-    g, parts = sample.membership, []
-    for extreme, side in ((g.max(axis=0), g + 1e-12), (g.min(axis=0), 1 - g + 1e-12)):
+    weights, parts = np.array([sample.weight_squared, sample.weight]), []
+    inside, total = weights @ sample.membership, weights.sum(axis=1, keepdims=True)
+    for extreme, side in zip(sample.extremes, (inside, (total - inside).clip(0)), strict=True):
         # An imaginary row weighs what a typical row on its side does.
-        typical = (sample.weight_squared @ side) / (sample.weight @ side)
+        typical = np.divide(*(side + 1e-12 * total))
         # Σ fᵃ over f = 0 and f = 1 is 2, 1, 1.
         corner = np.multiply.outer([2, 1, 1], extreme ** np.arange(3)[:, None])[:, :, None]
         parts.append([typical * corner, typical**2 * corner])
@@ -130,7 +141,8 @@ def group_means(sample: Sample, confidence: float) -> Interval:
     """Each group's mean prediction with Student's interval, which one row does not have."""
     prediction, sizes = sample.outcome[:, 0], sample.sizes
     means = (sample.weight * prediction) @ sample.membership / sizes
-    deviations = sample.membership * (prediction[:, None] - means)
+    deviations = sparse.coo_array(sample.membership, copy=True)
+    deviations.data *= prediction[deviations.row] - means[deviations.col]
     freedom = np.where(sample.effective_sizes > 1 + 1e-9, sample.effective_sizes - 1, np.nan)
     error = np.sqrt(sample.weight_squared @ deviations**2 * (1 + 1 / freedom)) / sizes
     margin = error * stats.t.isf(tail_probability(confidence, len(means)), freedom)

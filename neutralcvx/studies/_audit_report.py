@@ -95,9 +95,3 @@ def tidy(classes: list[Any] | None, groups: list[Any], **columns: Array | float)
     if classes is not None:
         keys = {"prediction": [c for c in classes for _ in groups], "group": groups * len(classes)}
     return pd.DataFrame(keys | {name: np.ravel(values) for name, values in columns.items()})
-
-
-def list_some(labels: list[Any]) -> str:
-    """The first few labels, for a sentence."""
-    more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
-    return ", ".join(map(repr, labels[:5])) + more

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned
+from neutralcvx._validation import as_pandas, check_aligned, warn_if_misordered
 from neutralcvx.datasets import make_encoder
 from neutralcvx.studies._paper_problems import viewpoint_classifier
-from neutralcvx.viewpoints._values import encode_groups, encode_labels
+from neutralcvx.viewpoints import encode_groups, encode_labels
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def make_folds(
         `imputed`.
     """
     check_aligned("X", X, y=y, sensitive_features=sensitive_features)
-    table = pd.DataFrame(X).rename(columns=str)
+    warn_if_misordered(y=y, sensitive_features=sensitive_features)
+    table = pd.DataFrame(as_pandas(X)).rename(columns=str)
     target, (groups, labels) = encode_labels("y", y)[0], encode_groups(sensitive_features)
     if len(labels) < 2 or np.bincount(groups).min() < n_splits:
         raise ValueError(

@@ -11,8 +11,7 @@ from sklearn.base import clone
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice
 from neutralcvx.estimators import NeutralLogisticRegression, eta_path
-from neutralcvx.solvers import SCP
-from neutralcvx.solvers._multistart import as_solver
+from neutralcvx.solvers import SCP, as_solver
 from neutralcvx.studies._folds import Rows
 
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils import Bunch
 
 from neutralcvx._validation import check_choice
-from neutralcvx.baselines._logistic import converged_logistic
+from neutralcvx.baselines import converged_logistic
 from neutralcvx.datasets import fetch_dutch_census, load_adult, load_housing, make_encoder
 from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
 

@@ -1,6 +1,8 @@
 """Any solvers on any problems."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -8,9 +10,7 @@ import pandas as pd
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.problems import Problem
-from neutralcvx.solvers import Result, Status
-from neutralcvx.solvers._multistart import as_solver
-from neutralcvx.solvers._result import Iteration
+from neutralcvx.solvers import Iteration, Result, Status, as_solver
 
 _COLUMNS = [
     *("problem", "solver", "status", "objective", "eta", "achieved_eta", "violation"),
@@ -62,7 +62,7 @@ def compare_solvers(
     runs, steps = [], []
     for problem_name, problem in problems.items():
         finders = {"unconstrained": problem.unconstrained_fit, "neutral": problem.start}
-        theta = finders[start]() if start in finders else None
+        common_start = cache(finders.get(start, lambda: None))
         for solver_name, solver in solvers.items():
             names = {"problem": problem_name, "solver": solver_name}
 
@@ -73,8 +73,8 @@ def compare_solvers(
                 return iteration.seconds > limit
 
             try:
-                result = solver.solve(problem, None if theta is None else theta.copy(), watch)
-            except Exception as error:  # one solver's failure is a finding, not the study's end
+                result = solver.solve(problem, copy(common_start()), watch)
+            except Exception as error:  # one run's failure is a finding, not the study's end
                 outcome = {"status": "error", "message": f"{type(error).__name__}: {error}"}
             else:
                 outcome = _summarise(result) | dict(measure(problem, result) if measure else {})

@@ -4,26 +4,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_finite, check_number
+from neutralcvx._validation import check_finite, check_number, warn
+from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
+from neutralcvx.viewpoints._labels import as_frame, encode_groups
 from neutralcvx.viewpoints._several import Viewpoints, declared_entries
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
     DeferredGroups,
     DiscreteViewpoint,
     Viewpoint,
-    as_frame,
-    encode_groups,
     given_groups,
-    warn,
 )
 
 _ROWS_PER_COEFFICIENT = 10
@@ -57,14 +54,29 @@ class FittedViewpoint:
     ) -> Viewpoint:
         """g(v | x) on the rows of `X`."""
         if self.model is None:
-            labels = _select(sensitive_features, self.columns, self.name)
-            return replace(given_groups(labels, sensitive_proba), name=self.name)
+            given = given_groups(self.select(sensitive_features), sensitive_proba)
+            return replace(given, name=self.name)
         if self.noise is not None:
             return ContinuousViewpoint(self.model.predict(X), self.noise, self.name)
         viewpoint = DiscreteViewpoint.from_proba(self.model.predict_proba(X), self.name)
         classes = np.asarray(getattr(self.model, "classes_", viewpoint.groups)).tolist()
         groups = classes if self.groups is None else [self.groups[code] for code in classes]
         return replace(viewpoint, groups=groups)
+
+    def select(self, sensitive_features: Table) -> Table:
+        """The viewpoint's own columns."""
+        if sensitive_features is None or self.columns is None:
+            return sensitive_features
+        frame = as_frame(sensitive_features)
+        wanted = list(self.columns) if isinstance(self.columns, list | tuple) else [self.columns]
+        if all(column in frame.columns for column in wanted):
+            return frame[wanted]
+        if all(isinstance(column, int) and 0 <= column < frame.shape[1] for column in wanted):
+            return frame.iloc[:, wanted]
+        raise ValueError(
+            f"Viewpoint {self.name!r} asks for columns {wanted}, but sensitive_features has "
+            f"{list(frame.columns)}."
+        )
 
 
 def fit_viewpoints(
@@ -84,7 +96,6 @@ def fit_viewpoints(
     values : list of DiscreteViewpoint or ContinuousViewpoint
         Each one's g(v | x) on the rows of `X`.
     """
-    check_aligned("X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba)
     if viewpoint is not None and sensitive_proba is not None:
         raise ValueError(
             "sensitive_proba already is g(v | x), so it cannot be combined with `viewpoint`. "
@@ -94,7 +105,7 @@ def fit_viewpoints(
         deferred = _defer(viewpoint, X, sensitive_features, sensitive_proba)
         return [FittedViewpoint("viewpoint", viewpoint)], [deferred]
     entries = declared_entries(viewpoint)
-    noises = _noise_by_name(noise, [name for name, model, _ in entries if _is_continuous(model)])
+    noises = _noise_by_name(noise, [name for name, model, _ in entries if is_continuous(model)])
     fitted = [
         _fit_one(
             FittedViewpoint(name, model, columns, noise=noises.get(name)),
@@ -121,7 +132,7 @@ def as_attribute(viewpoint: Any, fitted: list[FittedViewpoint], field: str) -> A
 def _defer(model: Any, X: Any, sensitive_features: Table, sensitive_proba: Table) -> DeferredGroups:
     if model is None:
         return DeferredGroups.given(sensitive_features, sensitive_proba)
-    if not isinstance(model, FrozenEstimator) or _is_continuous(model):
+    if not isinstance(model, FrozenEstimator) or is_continuous(model):
         raise ValueError(
             "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
             "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator."
@@ -130,7 +141,8 @@ def _defer(model: Any, X: Any, sensitive_features: Table, sensitive_proba: Table
     return DeferredGroups(map_rows(model.predict_proba, X), is_proba=True, groups=groups)
 
 
-def _is_continuous(model: Any) -> bool:
+def is_continuous(model: Any) -> bool:
+    """Whether a viewpoint's model declares it continuous."""
     if model is None:
         return False
     if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
@@ -156,21 +168,6 @@ def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> 
     return {name: check_number("viewpoint_noise", x, ends="()") for name, x in noises.items()}
 
 
-def _select(sensitive_features: Table, columns: Any, name: str) -> Table:
-    if sensitive_features is None or columns is None:
-        return sensitive_features
-    frame = as_frame(sensitive_features)
-    wanted = list(columns) if isinstance(columns, list | tuple) else [columns]
-    if all(column in frame.columns for column in wanted):
-        return frame[wanted]
-    if all(isinstance(column, int) and 0 <= column < frame.shape[1] for column in wanted):
-        return frame.iloc[:, wanted]
-    raise ValueError(
-        f"Viewpoint {name!r} asks for columns {wanted}, but sensitive_features has "
-        f"{list(frame.columns)}."
-    )
-
-
 def _fit_one(
     declared: FittedViewpoint, X: Table, sensitive_features: Table, weight: Array | None
 ) -> FittedViewpoint:
@@ -178,7 +175,7 @@ def _fit_one(
     if model is None:
         return declared
     if isinstance(model, FrozenEstimator):
-        if _is_continuous(model) and declared.noise is None:
+        if is_continuous(model) and declared.noise is None:
             raise ValueError(
                 f"{name} is a frozen regressor, whose errors cannot be measured here. Set "
                 "viewpoint_noise to its root-mean-square error on rows that it has not seen."
@@ -189,8 +186,8 @@ def _fit_one(
             f"The model of {name} has no labels to learn from. Pass sensitive_features to fit, or "
             "wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
         )
-    labels = _select(sensitive_features, declared.columns, name)
-    if not _is_continuous(model):
+    labels = declared.select(sensitive_features)
+    if not is_continuous(model):
         codes, groups = encode_groups(labels)
         if len(groups) == 1:
             raise ValueError(f"{name} has only one group, so every model is neutral to it.")
@@ -204,26 +201,6 @@ def _fit_one(
     return replace(declared, model=model, noise=noise)
 
 
-def fit_clone(model: Any, X: Table, y: Array, weight: Array | None) -> Any:
-    """Fit a clone of `model`, handing it the sample weights if there are any."""
-    if weight is None:
-        return clone(model).fit(X, y)
-    key, last = "sample_weight", model
-    # Without routing, a Pipeline wants to be told which step an argument is for.
-    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
-        step, last = last.steps[-1]
-        key = key.removesuffix("sample_weight") + f"{step}__sample_weight"
-    try:
-        return clone(model).fit(X, y, **{key: weight})
-    except TypeError as error:
-        if "sample_weight" not in str(error):
-            raise
-        raise ValueError(
-            f"{type(last).__name__} does not take sample_weight. Choose a model that does, or fit "
-            "it yourself and wrap it in sklearn.frozen.FrozenEstimator."
-        ) from error
-
-
 def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Array | None) -> float:
     """The root-mean-square residual: in sample for a small linear model, else out of fold."""
     last = model[-1] if isinstance(model, Pipeline) else model
@@ -231,11 +208,8 @@ def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Arra
     if is_rigid:
         prediction = np.ravel(model.predict(X))
     else:
-        prediction = np.empty(len(target))
-        for train, test in KFold(min(5, len(target)), shuffle=True, random_state=0).split(target):
-            fold_weight = None if weight is None else weight[train]
-            fold = fit_clone(model, _safe_indexing(X, train), target[train], fold_weight)
-            prediction[test] = np.ravel(fold.predict(_safe_indexing(X, test)))
+        folds = KFold(min(5, len(target)), shuffle=True, random_state=0).split(target)
+        prediction = out_of_fold(model, X, target, weight, folds, lambda m, X: m.predict(X)).ravel()
     noise = np.sqrt(np.average((target - prediction) ** 2, weights=weight))
     if np.ptp(target) == 0:
         raise ValueError(f"{name} has only one value, so every model is neutral to it.")

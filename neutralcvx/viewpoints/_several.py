@@ -30,7 +30,7 @@ class Viewpoints(BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The list of viewpoints and, if `deep`, each model and its parameters."""
         params = super().get_params(deep=False)
-        for name, model, _ in self._entries() if deep else []:
+        for name, model, _ in declared_entries(self) if deep else []:
             params[name] = model
             nested = model.get_params() if hasattr(model, "get_params") else {}
             params |= {f"{name}__{key}": value for key, value in nested.items()}
@@ -40,28 +40,26 @@ class Viewpoints(BaseEstimator):
         """Replace the list, one viewpoint's model, or a parameter of one."""
         self.viewpoints = params.pop("viewpoints", self.viewpoints)
         self.viewpoints = [
-            (name, params.pop(name, model), columns) for name, model, columns in self._entries()
+            (name, params.pop(name, model), columns)
+            for name, model, columns in declared_entries(self)
         ]
         return super().set_params(**params)
-
-    def _entries(self) -> list[tuple[str, Any, Any]]:
-        entries = self.viewpoints if isinstance(self.viewpoints, list | tuple) else []
-        if not entries or any(not isinstance(e, list | tuple) or len(e) != 3 for e in entries):
-            raise ValueError(
-                f"Viewpoints takes a list of (name, model, columns); got {self.viewpoints!r}."
-            )
-        names = [entry[0] for entry in entries]
-        is_usable = all(isinstance(n, str) and "__" not in n and n != "viewpoints" for n in names)
-        if not is_usable or len(set(names)) < len(names):
-            raise ValueError(
-                "Viewpoint names must be distinct strings, without '__' and other than "
-                f"'viewpoints'; got {names}."
-            )
-        return list(entries)
 
 
 def declared_entries(viewpoint: Any) -> list[tuple[str, Any, Any]]:
     """The (name, model, columns) that an estimator's `viewpoint` parameter declares."""
-    if isinstance(viewpoint, Viewpoints):
-        return viewpoint._entries()
-    return [("viewpoint", viewpoint, None)]
+    if not isinstance(viewpoint, Viewpoints):
+        return [("viewpoint", viewpoint, None)]
+    entries = viewpoint.viewpoints if isinstance(viewpoint.viewpoints, list | tuple) else []
+    if not entries or any(not isinstance(e, list | tuple) or len(e) != 3 for e in entries):
+        raise ValueError(
+            f"Viewpoints takes a list of (name, model, columns); got {viewpoint.viewpoints!r}."
+        )
+    names = [entry[0] for entry in entries]
+    is_usable = all(isinstance(n, str) and "__" not in n and n != "viewpoints" for n in names)
+    if not is_usable or len(set(names)) < len(names):
+        raise ValueError(
+            "Viewpoint names must be distinct strings, without '__' and other than "
+            f"'viewpoints'; got {names}."
+        )
+    return list(entries)

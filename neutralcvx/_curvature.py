@@ -1,0 +1,169 @@
+"""Positive definite models of the Lagrangian's Hessian: a matrix, or only products with one."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from neutralcvx._typing import Array
+
+MAX_DENSE_PARAMS = 1200
+"""Above this many parameters a step is matrix-free."""
+
+CURVATURE_FLOOR = 0.05
+"""The least curvature in any direction, relative to the loss's. Flooring near 0 stalls."""
+
+
+class Curvature(Protocol):
+    """A positive definite matrix H that acts on columns, of shape (n_params, n_columns)."""
+
+    def dot(self, columns: Array) -> Array:
+        """H @ columns."""
+
+    def solve(self, columns: Array) -> Array:
+        """H⁻¹ @ columns, perhaps approximately."""
+
+
+class DenseCurvature:
+    """The Lagrangian's Hessian itself if it is positive definite, else a nearby matrix that is.
+
+    Parameters
+    ----------
+    hessian : array of shape (n_params, n_params)
+    loss_hessian, normals : callable
+        The loss's Hessian and the active constraints' Jacobian; called only if they are needed.
+    ridge : float
+        Added to the diagonal, relative to it. It must exceed the matrix's rounding error, since
+        collinear columns make the matrix singular.
+    """
+
+    def __init__(
+        self,
+        hessian: Array,
+        loss_hessian: Callable[[], Array],
+        normals: Callable[[], Array],
+        ridge: float = 1e-12,
+    ) -> None:
+        try:
+            self._factor = _cholesky(hessian, ridge)
+        except np.linalg.LinAlgError:
+            self._factor = _convexified_factor(hessian, loss_hessian(), normals(), ridge)
+        # Not SciPy's triangular solve: SciPy has a BLAS of its own, whose threads and NumPy's
+        # fight for the cores when calls alternate. That made whole fits three times slower.
+        self._inverse = np.linalg.inv(self._factor)
+
+    def dot(self, columns: Array) -> Array:
+        """H @ columns."""
+        return self._factor @ (self._factor.T @ columns)
+
+    def solve(self, columns: Array) -> Array:
+        """H⁻¹ @ columns."""
+        return self._inverse.T @ (self._inverse @ columns)
+
+
+def _cholesky(matrix: Array, ridge: float) -> Array:
+    """Factor a positive semidefinite matrix; raise LinAlgError if it is indefinite."""
+    size = np.abs(matrix.diagonal()).max()
+    factor = np.linalg.cholesky(
+        matrix + np.diag(ridge * np.abs(matrix.diagonal()) + 1e-14 * size + 1e-100)
+    )
+    if factor.diagonal().min() ** 2 > 1e-9 * size:
+        return factor
+    # Collinear or constant columns leave directions in which nothing changes. They get enough
+    # curvature that rounding in the gradient does not become a step along them.
+    eigenvalues, vectors = np.linalg.eigh(matrix)
+    flat = vectors[:, eigenvalues < 1e-14 * eigenvalues[-1]]
+    return np.linalg.cholesky(factor @ factor.T + 1e-4 * size * flat @ flat.T)
+
+
+def _convexified_factor(hessian: Array, loss_hessian: Array, normals: Array, ridge: float) -> Array:
+    """Factor a positive definite stand-in, found in coordinates where the loss's Hessian is I.
+
+    A minimum needs positive curvature only along the active constraints, and they fix the step
+    across them. So the block across them is replaced by I, which keeps convergence superlinear.
+    Along them, eigenvalues are replaced by their absolute values.
+    """
+    try:
+        metric = _cholesky(loss_hessian, ridge)
+    except np.linalg.LinAlgError:  # the loss itself is not convex, if only by rounding
+        metric = _absolute_factor(loss_hessian, max(ridge, 1e-8) * np.abs(loss_hessian).max())
+        loss_hessian = metric @ metric.T
+    identity, whiten = np.eye(len(hessian)), np.linalg.inv(metric)
+    excess = whiten @ (hessian - loss_hessian) @ whiten.T
+    if len(normals):
+        directions, strengths, _ = np.linalg.svd(whiten @ normals.T, full_matrices=False)
+        across = directions[:, strengths > 1e-6 * strengths[0]]
+        along = identity - across @ across.T
+        excess = along @ excess @ along
+    return metric @ _absolute_factor(identity + excess, CURVATURE_FLOOR)
+
+
+def _absolute_factor(matrix: Array, floor: float) -> Array:
+    """Factor the matrix that has the absolute eigenvalues, and none below `floor`."""
+    eigenvalues, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(np.abs(eigenvalues), floor + 1e-100))
+
+
+class MatrixFreeCurvature:
+    """A Hessian known through its products, inverted by preconditioned conjugate gradients.
+
+    Parameters
+    ----------
+    product : callable
+        Multiplies columns by the Lagrangian's Hessian.
+    convex_product : callable
+        The same for a positive definite stand-in, which takes over if `product` is indefinite.
+    diagonal : array of shape (n_params,)
+        The stand-in's diagonal, roughly.
+    """
+
+    _TOLERANCE = 0.02
+    _MAX_ITER = 200
+
+    def __init__(
+        self,
+        product: Callable[[Array], Array],
+        convex_product: Callable[[Array], Array],
+        diagonal: Array,
+    ) -> None:
+        self._product, self._convex_product = product, convex_product
+        self._diagonal = np.maximum(diagonal, 1e-12)
+
+    def dot(self, columns: Array) -> Array:
+        """H @ columns."""
+        return self._product(columns) + 1e-12 * columns
+
+    def solve(self, columns: Array) -> Array:
+        """H⁻¹ @ columns, to a few per cent of each column."""
+        # The constraints' gradients are redundant, so only a basis of the columns is solved for.
+        lengths = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        units = columns / lengths
+        strengths, mixtures = np.linalg.eigh(units.T @ units)
+        mixtures = mixtures[:, strengths > 1e-13 * strengths[-1]]
+        return self._conjugate_gradients(units @ mixtures) @ (mixtures.T * lengths)
+
+    def _conjugate_gradients(self, columns: Array) -> Array:
+        # SciPy's version takes one column at a time and does not notice negative curvature.
+        residual = np.ascontiguousarray(columns.T)
+        solution, direction = np.zeros_like(residual), residual / self._diagonal
+        energy = np.vecdot(residual, direction)
+        goal = self._TOLERANCE**2 * energy
+        for _ in range(self._MAX_ITER):
+            live = np.flatnonzero(energy > goal)
+            if not len(live):
+                break
+            heading = direction[live]
+            image = self.dot(heading.T).T
+            bend = np.vecdot(heading, image)
+            if (bend <= 0).any():
+                if self._product is self._convex_product:
+                    break
+                self._product = self._convex_product
+                return self._conjugate_gradients(columns)
+            length = (energy[live] / bend)[:, None]
+            solution[live] += length * heading
+            residual[live] -= length * image
+            scaled = residual[live] / self._diagonal
+            previous, energy[live] = energy[live], np.vecdot(residual[live], scaled)
+            direction[live] = scaled + (energy[live] / previous)[:, None] * heading
+        return solution.T

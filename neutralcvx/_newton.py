@@ -1,0 +1,78 @@
+"""Newton's method, and second derivatives for functions that give only their first."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neutralcvx._curvature import Curvature
+from neutralcvx._typing import Array
+
+_ROUGH_ITERATIONS = 10
+
+
+class Minimum(NamedTuple):
+    """The last point, the Hessian that served there, and whether that ended the search."""
+
+    point: Any
+    curvature: Curvature | None
+    converged: bool
+
+
+def newton_step(point: Any, curvature: Curvature) -> Array:
+    """−H⁻¹g."""
+    return -curvature.solve(point.gradient[:, None])[:, 0]
+
+
+def minimise(
+    point: Any,
+    at: Callable[[Array], Any],
+    hessian: Callable[[Any, bool], Curvature],
+    *,
+    tol: float,
+    curvature: Curvature | None = None,
+    propose: Callable[[Any, Curvature], Array] = newton_step,
+) -> Minimum:
+    """Take steps inside a growing radius, with backtracking, until one promises less than `tol`.
+
+    Parameters
+    ----------
+    point : object with `problem`, `theta`, `objective` and `gradient`
+    at : callable
+        Gives such a point at any θ.
+    hessian : callable
+        Takes a point, and whether a rough Hessian will do.
+    tol : float
+    curvature : Curvature, optional
+        A Hessian from nearby, to start with.
+    propose : callable
+        Gives the step.
+    """
+    previous, radius = np.inf, 2.0
+    for iteration in range(100):
+        curvature = curvature or hessian(point, iteration < _ROUGH_ITERATIONS)
+        step = propose(point, curvature)
+        decrease = -point.gradient @ step
+        if decrease <= tol:
+            return Minimum(point, curvature, True)
+        fraction = radius / max(point.problem.step_length(step), radius)
+        radius *= 2 if fraction < 1 else 1
+        for _ in range(30):
+            trial = at(point.theta + fraction * step)
+            if trial.objective <= point.objective - 0.1 * fraction * decrease + 1e-15:
+                break
+            fraction /= 2
+        else:
+            break
+        # A Hessian is kept only while it gives short steps that shrink fast.
+        if fraction < 1 or decrease > min(1e-5, 0.05 * previous):
+            curvature = None
+        point, previous = trial, decrease
+    return Minimum(point, curvature, False)
+
+
+def differentiate(gradient: Callable[[Array], Array], x: Array, width: float = 1e-5) -> Array:
+    """The Hessian by central differences: (p, p) for x of shape (p,), and (p, p, n) for (p, n)."""
+    moves = width * np.eye(len(x))
+    changes = np.array([gradient((x.T + move).T) - gradient((x.T - move).T) for move in moves])
+    return (changes + changes.swapaxes(0, 1)) / (4 * width)

@@ -1,0 +1,117 @@
+"""Samples of the rows, for work that need not be exact: Hessians, scales and starting points.
+
+They shape only the path to the optimum. Their seeds are fixed, so that it is repeatable.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neutralcvx._rows._blocks import Block, Rows
+from neutralcvx._rows._design import Scaling
+from neutralcvx._rows._scaling import measure_columns, refuse_nonfinite
+from neutralcvx._typing import Array
+
+_ROWS_PER_COLUMN = 200
+_LEAST_ROWS = 10_000
+_PILOT_SHARE = 1 / 20
+ENOUGH_ROWS = 200
+"""So many rows pin a mean down to about 7%."""
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows of a problem, with their scaling and their samples.
+
+    Attributes
+    ----------
+    all : Rows
+    count : int
+    total_weight : float
+    scaling : Scaling
+    sketch : Rows or None
+        Standardised float32 rows whose weighted sums estimate those of all rows.
+    pilot : Rows or None
+        A uniform sample, if there are very many rows and it is typical of every column.
+    """
+
+    all: Rows
+    count: int
+    total_weight: float
+    scaling: Scaling
+    sketch: Rows | None = None
+    pilot: Rows | None = None
+
+    @property
+    def rough(self) -> Rows:
+        """The cheapest rows that stand for all."""
+        return self.sketch or self.all
+
+
+def survey(
+    rows: Rows, n_rows: int, total_weight: float, ridge: float, *, with_samples: bool = False
+) -> TrainingRows:
+    """Check and scale the columns, and draw the samples. See `measure_columns` for `ridge`."""
+    if not (with_samples and rows.are_dense_and_local):
+        scaling = measure_columns(rows, ridge)
+        return TrainingRows(rows.map(_scaled, scaling), n_rows, total_weight, scaling)
+    n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
+    share = max(n_wanted / n_rows, _PILOT_SHARE)
+    if share <= 1 / 8 and (found := _survey_by_pilot(rows, ridge, share)):
+        return TrainingRows(rows.map(_scaled, found[0]), n_rows, total_weight, *found)
+    scaling = measure_columns(rows, ridge)
+    rows = rows.map(_scaled, scaling)
+    if n_rows <= 1.5 * n_wanted:
+        sketch = rows.map(_standardise)
+    else:
+        kept = Rows([_standardise(_thin(block, scaling, n_wanted)) for block in rows.blocks])
+        sketch = Rows(kept.gather().split())
+    return TrainingRows(rows, n_rows, total_weight, scaling, sketch)
+
+
+def _survey_by_pilot(rows: Rows, ridge: float, share: float) -> tuple[Scaling, Rows, Rows] | None:
+    """Spare two passes over the rows, unless some column's variance rests on a few of them."""
+    generator = np.random.default_rng(0)
+    picks = (np.flatnonzero(generator.random(len(b.weight)) < share) for b in rows.blocks)
+    sample = Rows([b.select(p) for b, p in zip(rows.blocks, picks, strict=True)]).gather()
+    if not sample.weight.any():
+        return None
+    refuse_nonfinite(rows.sum(_column_sums)[0])
+    pilot = Rows(sample._replace(weight=sample.weight / sample.weight.sum()).split())
+    scaling = measure_columns(pilot, ridge)
+    pilot = pilot.map(_scaled, scaling)
+    sketch = pilot.map(_standardise)
+    variance, concentration = sketch.sum(_concentration)
+    return (scaling, sketch, pilot) if (variance**2 > ENOUGH_ROWS * concentration).all() else None
+
+
+def _column_sums(block: Block) -> tuple[Array]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (np.ones(len(block.weight), dtype=block.inputs.dtype) @ block.inputs,)
+
+
+def _concentration(block: Block) -> tuple[Array, Array]:
+    """Σ s and Σ s², for each row's part s of a column's variance."""
+    squares = np.square(block.inputs)
+    weight = block.weight.astype(np.float32)
+    return weight @ squares, weight**2 @ np.square(squares, out=squares)
+
+
+def _scaled(block: Block, scaling: Scaling) -> Block:
+    return block._replace(scaling=scaling)
+
+
+def _standardise(block: Block) -> Block:
+    return block._replace(inputs=block.design.to_array(np.float32), scaling=None)
+
+
+def _thin(block: Block, scaling: Scaling, n_wanted: int) -> Block:
+    """Keep each row with a probability that grows with its squared length, and reweight it.
+
+    So the few rows of a rare category, which alone give it curvature, are all kept.
+    """
+    deviations = block.inputs - scaling.centre
+    lengths = np.square(deviations, out=deviations) @ scaling.scale**-2
+    chance = np.minimum(n_wanted * block.weight * (0.25 + 0.75 * lengths / len(scaling.scale)), 1)
+    kept = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+    return block.select(kept)._replace(weight=block.weight[kept] / chance[kept])

@@ -1,0 +1,160 @@
+"""The functions of a row from which constraints are made, numbered as columns.
+
+Column c stands for u_c(x), and a class's rate on it is mean(f_k u_c). The groups of all discrete
+viewpoints come first, with u = g(v | x) / Pr(v), so that their rate is Pr(k | v). Each continuous
+viewpoint then adds one for each distinct prediction v̂_j. Next is everybody, with u = 1, and last
+are the columns that other bounds have brought.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neutralcvx._ratios import GaussianAxis, in_noise_units, kernel
+from neutralcvx._typing import Array
+from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint, Viewpoint
+
+
+class Coefficients(NamedTuple):
+    """Some a_i as `mixture @ columns + constant`, small enough to send to every block of rows.
+
+    Attributes
+    ----------
+    mixture : array of shape (m, n_used)
+    constant : array of shape (m,)
+    source, centre : arrays of shape (n_used,)
+        Each used column's row in `Block.viewpoint`, and its v̂_j in noise units or else NaN.
+    """
+
+    mixture: Array
+    constant: Array
+    source: Array
+    centre: Array
+
+    def on(self, viewpoint: Array) -> Array:
+        """The a_i of some rows, of shape (m, n)."""
+        values = viewpoint[self.source]
+        for source in np.unique(self.source[~np.isnan(self.centre)]):
+            here = self.source == source
+            values[here] = kernel(self.centre[here], viewpoint[source])
+        coefficients = self.mixture @ values
+        coefficients += self.constant[:, None]
+        return coefficients
+
+    def combined(self, weights: Array) -> "Coefficients":
+        """Weights @ a, for weights of shape (n_combinations, m)."""
+        return self._replace(mixture=weights @ self.mixture, constant=weights @ self.constant)
+
+
+class ContinuousColumns(NamedTuple):
+    """One continuous viewpoint, and for each distinct prediction the first row that has it."""
+
+    viewpoint: ContinuousViewpoint
+    axis: GaussianAxis
+    rows: Array
+
+
+@dataclass
+class Columns:
+    """All columns.
+
+    Attributes
+    ----------
+    groups : list of (viewpoint name, group label)
+    shares : array of shape (n_groups,)
+        Pr(v) of each group.
+    continuous : list of ContinuousColumns
+    others : list of (name, number, mean absolute value)
+    is_partition : bool
+        Whether each row's probabilities sum to 1 in every viewpoint, as they should.
+    everybody : int
+        The number of that column, which is also how many the viewpoints have.
+    """
+
+    groups: list[tuple[str, Any]]
+    shares: Array
+    continuous: list[ContinuousColumns] = field(default_factory=list)
+    others: list[tuple[str, int, float]] = field(default_factory=list)
+    is_partition: bool = True
+
+    def __post_init__(self) -> None:
+        sizes = [1] * len(self.groups) + [len(part.rows) for part in self.continuous]
+        self.everybody = sum(sizes)
+        stored = np.repeat(np.arange(len(sizes)), sizes)
+        self.source = np.hstack([stored, 0, len(sizes) + np.arange(len(self.others))])
+        marginals = [part.axis.marginal[part.rows] for part in self.continuous]
+        self.marginal = np.hstack([self.shares, *marginals, 1, [size for *_, size in self.others]])
+        self.centre = np.full(len(self.source), np.nan)
+        centres = [part.axis.positions[part.rows] for part in self.continuous]
+        self.centre[len(self.groups) : self.everybody] = np.hstack([[], *centres])
+
+    @property
+    def are_groups(self) -> bool:
+        """Whether every column is a combination of the groups' probabilities."""
+        return self.is_partition and not self.continuous and not self.others
+
+    def rates(self, marginal: Array, joint: Array, proba: Any = None) -> Array:
+        """mean(f_k u_c), of shape (n_classes, n_columns).
+
+        `marginal` is mean(f) and `joint` is mean(f · each row of `Block.viewpoint`). `proba()`
+        gives f on all rows, and is needed only if a viewpoint is continuous.
+        """
+        table = joint[:, self.source]
+        table[:, self.everybody] = marginal
+        if self.continuous:
+            f = proba()
+            points = [part.axis.joint(f)[:, part.rows] for part in self.continuous]
+            table[:, len(self.groups) : self.everybody] = np.hstack(points)
+        return table / self.marginal
+
+    def mix(self, columns: Array, factors: Array) -> Coefficients:
+        """A = Σ_t factors[t] u_columns[t], for arrays of shape (n_terms, m)."""
+        is_constant = columns == self.everybody
+        used, place = np.unique(columns[~is_constant], return_inverse=True)
+        mixture = np.zeros((columns.shape[1], len(used)))
+        np.add.at(mixture, (np.nonzero(~is_constant)[1], place), factors[~is_constant])
+        constant = (factors * is_constant).sum(axis=0)
+        mixture /= self.marginal[used]
+        return Coefficients(mixture, constant, self.source[used], self.centre[used])
+
+    @property
+    def unit_on_groups(self) -> Array:
+        """1 as a combination of the groups, whose probabilities sum to 1 in each viewpoint."""
+        return np.full(len(self.groups), 1 / round(self.shares.sum()))
+
+    def on_groups(self, coefficients: Coefficients) -> Array:
+        """If `are_groups`, the matrix of shape (m, n_groups) that maps g(v | x) to those a."""
+        matrix = np.outer(coefficients.constant, self.unit_on_groups)
+        matrix[:, coefficients.source] += coefficients.mixture
+        return matrix
+
+    def describe(self, column: int) -> tuple[str, Any, int | None]:
+        """A column's viewpoint, its group or value, and the row where a value occurs."""
+        if column < len(self.groups):
+            return (*self.groups[column], None)
+        if column >= self.everybody:
+            name, number, _ = [("everybody", 0, 1.0), *self.others][column - self.everybody]
+            return name, number, None
+        part = self.continuous[self.source[column] - len(self.groups)]
+        row = int(part.rows[column - np.argmax(self.source == self.source[column])])
+        return part.viewpoint.name, float(part.viewpoint.prediction[row]), row
+
+
+def build_columns(viewpoints: Sequence[Viewpoint], weight: Array) -> tuple[Columns, Array]:
+    """Number the columns, and stack what each row keeps: group probabilities, then positions."""
+    discrete = [v for v in viewpoints if isinstance(v, DiscreteViewpoint)]
+    continuous = []
+    for viewpoint in viewpoints:
+        if isinstance(viewpoint, ContinuousViewpoint):
+            axis = GaussianAxis(in_noise_units(viewpoint.prediction, viewpoint.noise), weight)
+            present = np.flatnonzero(weight)
+            first = np.unique(axis.positions[present], return_index=True)[1]
+            continuous.append(ContinuousColumns(viewpoint, axis, present[first]))
+    groups = [(viewpoint.name, group) for viewpoint in discrete for group in viewpoint.groups]
+    memberships = [column for viewpoint in discrete for column in viewpoint.proba.T]
+    stacked = np.array([*memberships, *(part.axis.positions for part in continuous)])
+    g = stacked[: len(groups)]
+    is_partition = np.abs(g.sum(axis=0) - len(discrete)).max(where=weight > 0, initial=0) < 1e-12
+    return Columns(groups, g @ weight, continuous, is_partition=is_partition), stacked

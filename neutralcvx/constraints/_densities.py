@@ -1,0 +1,112 @@
+"""The constraints of a regression: log ratio(ŷ_j, v) ≤ log(1 + η) at every row j.
+
+They depend on the model only through its `positions`, the predictions in noise units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._ratios import (
+    GaussianAxis,
+    in_noise_units,
+    kernel,
+    ratios_at_rows,
+    ratios_with_groups,
+)
+from neutralcvx._typing import Array
+from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
+from neutralcvx.viewpoints import DiscreteViewpoint, Viewpoint
+
+
+@dataclass(frozen=True, eq=False)
+class DensityRatios:
+    """Constraint ids run over (line, row); a line is one group, or one continuous viewpoint.
+
+    Attributes
+    ----------
+    viewpoints : list of (viewpoint, its probabilities or axis on the kept rows)
+    kept, weight : arrays of shape (n_rows,)
+        The numbers of the rows that have weight, and their weights.
+    eta : float
+    """
+
+    viewpoints: list[tuple[Any, Array | GaussianAxis]]
+    kept: Array
+    weight: Array
+    eta: float
+
+    @classmethod
+    def on(cls, viewpoints: Sequence[Viewpoint], kept: Array, weight: Array, eta: float) -> Self:
+        """The constraints for viewpoints on all rows."""
+
+        def distribution(viewpoint: Viewpoint) -> Array | GaussianAxis:
+            if isinstance(viewpoint, DiscreteViewpoint):
+                return viewpoint.proba if len(kept) == len(viewpoint) else viewpoint.proba[kept]
+            return GaussianAxis(in_noise_units(viewpoint.prediction[kept], viewpoint.noise), weight)
+
+        return cls([(one, distribution(one)) for one in viewpoints], kept, weight, eta)
+
+    @cached_property
+    def lines(self) -> list[tuple[Any, Any, Array | GaussianAxis]]:
+        """Each line's viewpoint, group label, and probabilities or axis."""
+        lines: list[tuple[Any, Any, Array | GaussianAxis]] = []
+        for viewpoint, g in self.viewpoints:
+            if isinstance(g, GaussianAxis):
+                lines.append((viewpoint, None, g))
+            else:
+                lines += [(viewpoint, group, g[:, v]) for v, group in enumerate(viewpoint.groups)]
+        return lines
+
+    def ratios(self, positions: Array) -> Array:
+        """The ratio at every point, of shape (n_lines, n_rows)."""
+        return np.vstack(
+            [
+                ratios_at_rows(positions, g)
+                if isinstance(g, GaussianAxis)
+                else ratios_with_groups(positions, g, self.weight).T
+                for _, g in self.viewpoints
+            ]
+        )
+
+    def working_set(self, positions: Array, ratios: Array, size: int) -> Array:
+        """A spread of the worst points of each line."""
+        if size == 1:
+            return largest(ratios.ravel(), size)
+        candidates = []
+        for line, (_, _, g) in enumerate(self.lines):
+            axes = [positions, *([g.positions] if isinstance(g, GaussianAxis) else [])]
+            rows = spread_out(ratios[line], axes, POINTS_PER_STEP * len(axes))
+            candidates.append(line * len(positions) + rows)
+        pool = np.concatenate(candidates)
+        return pool[largest(ratios.flat[pool], min(size, 4 * POINTS_PER_STEP))]
+
+    def neighbourhoods(self, positions: Array, ids: Array) -> tuple[Array, Array, Array]:
+        """For the point at row j: δ_i = t_i − t_j, p_i ∝ q_i g(v | x_i) and q_i ∝ weight_i K(δ_i).
+
+        Each has shape (len(ids), n_rows), and the rows of p and q sum to 1.
+        """
+        lines, rows = np.divmod(ids, len(positions))
+        q = kernel(positions[rows], positions) * self.weight
+        p = q.copy()
+        for weights, line, row in zip(p, lines, rows, strict=True):
+            g = self.lines[line][2]
+            is_axis = isinstance(g, GaussianAxis)
+            weights *= kernel(g.positions[[row]], g.positions)[0] if is_axis else g
+        p /= np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
+        q /= q.sum(axis=1, keepdims=True)
+        return positions - positions[rows, None], p, q
+
+    def describe(self, ids: Array, predictions: Array, ratios: Array) -> pd.DataFrame:
+        """The viewpoint, its group or value, the row, its prediction, the ratio and the bound."""
+        records = []
+        for line, row in zip(*np.divmod(ids, len(predictions)), strict=True):
+            (viewpoint, group, g), number = self.lines[line], self.kept[row]
+            value = viewpoint.prediction[number] if isinstance(g, GaussianAxis) else group
+            facts = predictions[row], ratios[line, row], 1 + self.eta
+            records.append((viewpoint.name, value, number, *facts))
+        return pd.DataFrame(records, columns=DESCRIPTION)

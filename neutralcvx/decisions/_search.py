@@ -1,0 +1,159 @@
+"""The last step to neutral decisions: a local search on the decisions themselves.
+
+Row i gets the class with the largest `scores[k, i] + weights[k] @ features[:, i]`. Along a line
+that changes one class's weights each row changes its decision at most once, so one sort and one
+running sum give the exact accuracy and constraints at every point of that line.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neutralcvx._typing import Array
+from neutralcvx.decisions._task import ROUNDING, DecisionTask
+
+_TIED = 1e-7  # rows whose changes lie closer than this, in units of the scores, are not parted
+_MAX_ENTRIES = 2**17  # of one line's running sums
+_MAX_LINES = 1500
+_NEAR_MISS = 1e-3
+_DRIFT_COST = 0.003  # in accuracy, of changing the scores by their own typical size
+
+
+class Rule(NamedTuple):
+    """What to add to the scores: `weights @ features + intercepts[:, None]`.
+
+    If `is_met`, its decisions meet the bounds and are better than constant ones. `near_value` is
+    the best gain that the search saw among decisions that miss the bounds narrowly, if at all.
+    """
+
+    weights: Array
+    intercepts: Array
+    is_met: bool
+    near_value: float
+
+
+def search_decisions(task: DecisionTask, scores: Array, features: Array) -> Rule:
+    """Adjust `scores` (n_classes, n_rows) along `features` (n_features, n_rows) to meet the bounds.
+
+    Each step goes to the point of a line with the best gain less penalties, and the penalty of a
+    bound grows for as long as it is broken. The lines are pseudo-random, from a fixed seed.
+    """
+    search = _Search(task, scores, features)
+    n_free = (len(scores) - 1) * (len(features) + 1)
+    patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
+    # Few rows can be decided in few ways, and those are soon all tried.
+    for line in range(min(_MAX_LINES, 25 * scores.shape[1])):
+        before = search.best_value
+        search.step()
+        if search.best_value > before + 1e-5:
+            last_gain = line
+        if search.best is not None and line - last_gain > patience:
+            break
+    table = search.table if search.best is None else search.best
+    return Rule(table[:, :-1], table[:, -1], search.best is not None, search.near_value)
+
+
+class _Search:
+    """The state of one search. The last feature is the constant 1."""
+
+    def __init__(self, task: DecisionTask, scores: Array, features: Array) -> None:
+        self.task, self.generator = task, np.random.default_rng(0)
+        self.features = np.vstack([features, np.ones(scores.shape[1])])
+        self.centre = features @ task.weight
+        self.spread = np.sqrt((features - self.centre[:, None]) ** 2 @ task.weight)
+        self.gram = (self.features * task.weight) @ self.features.T
+        self.unit = float(np.ptp(scores, axis=0) @ task.weight) or 1.0
+        # A linear program leaves rows exactly on the boundary, where rounding would decide them.
+        shape = (len(scores), len(self.features))
+        self.table = 10 * _TIED * self.unit * self.generator.normal(size=shape)
+        self.scores = scores + self.table @ self.features
+        chosen = self.scores.argmax(axis=0)
+        self.totals, self.value = task.totals(chosen), task.value(chosen)
+        # A multiplier is about this large when it starts to overturn confident decisions.
+        self.least_penalty = 1 / np.maximum(task.loads**2 @ (1 / task.weight), 1e-6)
+        self.penalty = np.tile(self.least_penalty, (len(scores), 1))
+        self.best: Array | None = None
+        self.best_value = self.near_value = -np.inf
+
+    def step(self) -> None:
+        """Search one line."""
+        moved, direction = self.pick_class(), self.pick_direction()
+        reach = self.unit * 10 ** self.generator.uniform(-2.5, 0.3)
+        slope = direction @ self.features
+        steps, values, totals = self.follow(moved, slope, reach)
+        excess = np.maximum(totals - ROUNDING, 0).reshape(len(steps), -1)
+        self.near_value = values.max(
+            where=excess.sum(axis=1) <= _NEAR_MISS, initial=self.near_value
+        )
+        # Constant decisions meet every bound, and would trap the search.
+        is_useful = values > self.task.constant_value + 1e-12
+        merit = values - self.drift(moved, direction, steps)
+
+        allowed = np.where(is_useful & ~excess.any(axis=1), merit, -np.inf)
+        if allowed.max() > self.best_value:
+            self.best, self.best_value = self.table.copy(), allowed.max()
+            self.best[moved] += steps[allowed.argmax()] * direction
+
+        merit -= excess @ self.penalty.ravel()
+        stop = np.where(is_useful | (steps == 0), merit, -np.inf).argmax()
+        if steps[stop]:
+            self.table[moved] += steps[stop] * direction
+            self.scores[moved] += steps[stop] * slope
+            self.totals, self.value = totals[stop], values[stop]
+        factor = np.where(self.totals > ROUNDING, 1.15, 0.97)
+        self.penalty = np.clip(self.penalty * factor, self.least_penalty, 1e6)
+
+    def drift(self, moved: int, direction: Array, steps: Array) -> Array:
+        """A small charge on the mean square change of the scores, which decisions cannot see."""
+        table = self.table - self.table.mean(axis=0)
+        along = (1 - 1 / len(table)) * (direction @ self.gram @ direction)
+        across = 2 * (table[moved] @ self.gram @ direction)
+        square = np.sum(table @ self.gram * table) + steps * (across + steps * along)
+        return _DRIFT_COST * square / self.unit**2
+
+    def pick_class(self) -> int:
+        """Any class, or as often one that breaks a bound."""
+        broken = np.flatnonzero(self.totals.max(axis=1) > ROUNDING)
+        if len(broken) and self.generator.random() < 0.5:
+            return int(self.generator.choice(broken))
+        return int(self.generator.integers(len(self.scores)))
+
+    def pick_direction(self) -> Array:
+        """One feature alone, or a mixture of all; either changes the scores by about 1."""
+        size = len(self.features)
+        if self.generator.random() < 0.4:
+            lengths = np.append(np.hypot(self.centre, self.spread), 1)
+            return (np.arange(size) == self.generator.integers(size)) / np.maximum(lengths, 1e-9)
+        mixture = self.generator.normal(size=size) / np.sqrt(size)
+        slopes = mixture[:-1] / np.where(self.spread > 1e-9, self.spread, np.inf)
+        return np.append(slopes, mixture[-1] - slopes @ self.centre)
+
+    def follow(self, moved: int, slope: Array, reach: float) -> tuple[Array, Array, Array]:
+        """Steps to both sides that give different decisions, with their gains and constraints."""
+        others = np.delete(np.arange(len(self.scores)), moved)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            lead = self.scores[moved] - self.scores[others].max(axis=0)
+            crossing = -lead / slope
+        parts = [(np.zeros(1), np.array([self.value]), self.totals[None])]
+        for side in (1, -1):
+            rows, stops, lengths = self.crossings(side * crossing, reach)
+            rival = others[self.scores[np.ix_(others, rows)].argmax(axis=0)]
+            joins = np.where(lead[rows] < 0, 1.0, -1.0)
+            gains = joins * (self.task.gain[moved, rows] - self.task.gain[rival, rows])
+            loads = joins[:, None] * self.task.loads[:, rows].T
+            changes = np.zeros((len(rows), *self.totals.shape))
+            changes[:, moved], changes[np.arange(len(rows)), rival] = loads, -loads
+            values, totals = gains.cumsum()[stops], changes.cumsum(axis=0)[stops]
+            parts.append((side * lengths, self.value + values, self.totals + totals))
+        steps, values, totals = map(np.concatenate, zip(*parts, strict=True))
+        return steps, values, totals
+
+    def crossings(self, distance: Array, reach: float) -> tuple[Array, Array, Array]:
+        """The rows that change within `reach`, in order; after which to stop; and how far to go."""
+        rows = np.flatnonzero((distance > 0) & (distance < reach))
+        rows = rows[np.argsort(distance[rows])]
+        limit = max(_MAX_ENTRIES // self.totals.size, 32)
+        rows, edges = rows[:limit], np.append(distance[rows], reach)[: limit + 1]
+        # Halfway between two changes, rounding in `predict` cannot undo either.
+        stops = np.flatnonzero(np.diff(edges) > _TIED * self.unit)
+        return rows, stops, (edges[stops] + edges[stops + 1]) / 2

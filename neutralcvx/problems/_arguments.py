@@ -1,0 +1,83 @@
+"""From a problem's arguments to its rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from neutralcvx._dask import is_dask
+from neutralcvx._rows import Block, Rows
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_aligned, check_weights, warn_if_misordered
+from neutralcvx.constraints import Columns, build_columns
+from neutralcvx.viewpoints import DeferredGroups, Viewpoint, encode_labels, given_groups, screen
+
+MAX_CLASSES = 100
+
+INPUT_CHECKS: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+    "ensure_all_finite": False,  # `measure_columns` finds such values without a pass of its own
+}
+
+
+def read_arguments(
+    X: Table,
+    y: Table,
+    features: Table,
+    proba: Table,
+    viewpoints: Sequence[Viewpoint] | None,
+    sample_weight: Table,
+) -> tuple[Any, Array, list[Viewpoint]]:
+    """Check a problem's arguments, and return its inputs, sample weights and viewpoints."""
+    if is_dask(X):
+        raise ValueError("Only the classifier takes a Dask array. Pass X.compute().")
+    given = {"sensitive_features": features, "sensitive_proba": proba}
+    check_aligned("X", X, y=np.asarray(y), **given)
+    warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **given)
+    if not viewpoints:
+        viewpoints = [given_groups(features, proba)]
+    elif features is not None or proba is not None:
+        raise ValueError("Pass only one of viewpoints, sensitive_features and sensitive_proba.")
+    X = check_array(X, input_name="X", **INPUT_CHECKS)
+    weight = check_weights(sample_weight, X.shape[0])
+    X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    return X, weight, [screen(viewpoint, weight) for viewpoint in viewpoints]
+
+
+def read_labelled_rows(
+    X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table
+) -> tuple[Rows, tuple[int, int], Array, Array, Columns]:
+    """A classifier's rows, the shape of X, the classes, their total weights, and the columns."""
+    if is_dask(X):
+        from neutralcvx.problems._partitions import read_partitions  # Dask is optional
+
+        (viewpoint, *others) = viewpoints or [DeferredGroups.given(features, proba)]
+        if others or not isinstance(viewpoint, DeferredGroups):
+            raise ValueError("With a Dask array, pass sensitive_features or sensitive_proba.")
+        partitions, classes, totals, columns = read_partitions(X, y, viewpoint, weight)
+        return partitions, X.shape, check_classes(classes), totals, columns
+    X, weight, viewpoints = read_arguments(X, y, features, proba, viewpoints, weight)
+    y = column_or_1d(np.asarray(y))
+    codes, labels = encode_labels("y", y)
+    totals, weight = np.bincount(codes, weight), weight / weight.sum()
+    # A class whose rows all have weight 0 is absent, as it would be had they been dropped.
+    classes = check_classes(np.array(labels, dtype=y.dtype)[totals > 0])
+    codes = np.maximum(np.cumsum(totals > 0) - 1, 0).astype(np.int8)[codes]
+    columns, stored = build_columns(viewpoints, weight)
+    rows = Rows(Block(X, weight, codes, stored).split())
+    return rows, X.shape, classes, totals[totals > 0], columns
+
+
+def check_classes(classes: Array) -> Array:
+    """Refuse a target with one class, or with too many."""
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least two.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes; the limit is {MAX_CLASSES}. "
+            "For a numeric target use NeutralLinearRegression."
+        )
+    return classes

@@ -1,0 +1,122 @@
+"""A classifier's problem at one θ: sums over blocks, assembled into values and derivatives."""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._curvature import Curvature
+from neutralcvx._rows import Block
+from neutralcvx._typing import Array
+from neutralcvx.constraints import Chosen, Coefficients
+from neutralcvx.models import Decisions, LinearScores, Model, RowHessians
+from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
+from neutralcvx.problems._composed import ComposedPoint
+
+_FEW_GROUPS = 3
+
+
+class _Sums(NamedTuple):
+    """The mean loss, the table of rates, and `Model.evaluate`'s gradients."""
+
+    loss: float
+    rates: Array
+    gradients: Array
+
+
+class ClassifierPoint(ComposedPoint):
+    """A classifier's problem at one θ."""
+
+    @cached_property
+    def _sums(self) -> _Sums:
+        return self._latest(self.theta.tobytes(), self._visit_rows)
+
+    def _visit_rows(self) -> _Sums:
+        problem, model, columns = self.problem, self._model, self._constraints.columns
+        # In the commonest case the whole Jacobian comes with the gradient, while each block is
+        # still in the cache.
+        is_small = len(problem.classes) == 2 and len(columns.groups) <= _FEW_GROUPS
+        with_slopes = is_small and columns.are_groups and not isinstance(model.bounded, Decisions)
+        loss, *means, gradients = problem.rows.all.sum(model.evaluate, self.theta, with_slopes)
+        rates = columns.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
+        return _Sums(loss, rates, gradients)
+
+    @cached_property
+    def objective(self) -> float:
+        """The mean negative log-likelihood plus the ridge penalty."""
+        return float(self._sums.loss + self._ridge @ self.theta**2 / 2)
+
+    @cached_property
+    def gradient(self) -> Array:
+        """The objective's gradient."""
+        return self._sums.gradients[0] + self._ridge * self.theta
+
+    @cached_property
+    def ratios(self) -> Array:
+        """Pr(y, v) / (Pr(y) Pr(v)), of shape (n_classes, n_viewpoint_values)."""
+        return self._constraints.ratios(self._sums.rates)
+
+    @cached_property
+    def _measured(self) -> tuple[Array, Array]:
+        return self._constraints.measure(self._sums.rates)
+
+    @cached_property
+    def values(self) -> Array:
+        """(mean(f_k a) − b) / π_k, which is linear in f."""
+        return self._measured[0]
+
+    def slack(self) -> Array:
+        """How far each constraint's ratio lies inside its bound."""
+        return self._measured[1].copy()
+
+    def working_set(self, size: int) -> Array:
+        """The worst constraints, with only a spread of points along each continuous viewpoint."""
+        return self._constraints.working_set(self.values, size)
+
+    def describe(self, ids: Array) -> pd.DataFrame:
+        """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
+        return self._constraints.describe(ids, self._sums.rates)
+
+    def jacobian(self, ids: Array) -> Array:
+        """The gradients of the given constraints."""
+        if not len(ids):
+            return np.empty((0, len(self.theta)))
+        return self.gradients(self._constraints.choose(ids))
+
+    def gradients(self, chosen: Chosen) -> Array:
+        """The gradients of any functions mean(f_k a), of shape (m, n_params)."""
+        if len(of_groups := self._sums.gradients[1:]):
+            # Those are the gradients of class 0, and class 1 gains what it loses.
+            mixture = self._constraints.columns.on_groups(chosen.coefficients)
+            return (1 - 2 * chosen.classes[:, None]) * mixture @ of_groups
+        return self.problem.rows.all.sum(_gradients, self._model, self.theta, chosen)[0]
+
+    def _row_hessians(self, ids: Array, multipliers: Array) -> RowHessians:
+        costs = None
+        if len(ids):
+            costs = self._constraints.choose(ids).costs(multipliers, len(self.problem.classes))
+        of_rows = partial(_lagrangian_hessians, self._model, costs)
+        return RowHessians(self.problem.rows, self._model.scores, self._ridge, self.theta, of_rows)
+
+    def hessian(self, ids: Array, multipliers: Array) -> Array:
+        """The Lagrangian's Hessian."""
+        if not isinstance(self._model.scores, LinearScores):
+            return super().hessian(ids, multipliers)
+        return self._row_hessians(ids, multipliers).matrix()
+
+    def curvature(self, ids: Array, multipliers: Array, *, rough: bool = False) -> Curvature:
+        """A positive definite model of the Hessian; if `rough`, from a float32 sample of rows."""
+        if not isinstance(self._model.scores, LinearScores):
+            return super().curvature(ids, multipliers)
+        return self._row_hessians(ids, multipliers).curvature(
+            self._row_hessians(NO_IDS, NO_MULTIPLIERS), lambda: self.jacobian(ids), rough=rough
+        )
+
+
+def _gradients(block: Block, model: Model, theta: Array, chosen: Chosen) -> tuple[Array]:
+    return (model.gradients(block, theta, chosen.classes, chosen.coefficients.on(block.viewpoint)),)
+
+
+def _lagrangian_hessians(model: Model, costs: Coefficients | None, block: Block, z: Array) -> Array:
+    return model.row_hessians(z, block.target, costs and costs.on(block.viewpoint))

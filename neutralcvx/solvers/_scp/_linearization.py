@@ -1,0 +1,137 @@
+"""What is known at one iterate, as arrays and as CVXPY expressions."""
+
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, DenseCurvature
+from neutralcvx._typing import Array
+from neutralcvx.problems import Point, Problem
+from neutralcvx.solvers._kkt import fit_multipliers
+
+WORKING_SET = 256
+MAX_PRICE = 1e6
+# At η = 0 the inequalities leave no interior, and rounding could make their linearisation empty.
+MARGIN = 1e-9
+_ROUGH_ITERATIONS = 14
+
+
+class Hessians:
+    """The Lagrangian's Hessians of one run: rough, and reused, for as long as steps go well.
+
+    Where only a sliver of each step is accepted, the search would creep. The Hessian is then damped
+    to H + μI, as by Levenberg and Marquardt, which shortens the step along the constraints only.
+    """
+
+    def __init__(self) -> None:
+        self.are_rough, self.damping, self._energy, self._n_steps = True, 0.0, np.inf, 0
+        self._kept: Curvature | None = None
+
+    def at(self, point: Point, ids: Array, multipliers: Array) -> Curvature:
+        """The Hessian for the next step."""
+        if self._kept is None or not self.are_rough:
+            active = multipliers > 0
+            self._kept = point.curvature(ids[active], multipliers[active], rough=self.are_rough)
+        if not self.damping:
+            return self._kept
+        identity = np.eye(len(point.theta))
+        damped = self._kept.dot(identity) + self.damping * identity
+        return DenseCurvature(damped, lambda: damped, lambda: identity[:0])
+
+    def review(self, direction: Array, energy: float, fraction: float, was_rejected: bool) -> None:
+        """Learn from a step d, its ½ dᵀH d, and how much of it was taken."""
+        self._n_steps += 1
+        if fraction < 0.3 and not self.are_rough and len(direction) <= MAX_DENSE_PARAMS:
+            along = 2 * energy / (direction @ direction + 1e-300)  # the curvature along the step
+            self.damping += (1 / max(fraction, 0.1) - 1) * along
+        elif fraction == 1:
+            self.damping /= 3
+        is_lost = was_rejected and fraction <= 0.2
+        self.are_rough &= self._n_steps < _ROUGH_ITERATIONS and not is_lost
+        # A Hessian is kept only while it gives short steps that shrink fast.
+        if fraction < 1 or energy > min(1e-4, 0.03 * self._energy):
+            self._kept = None
+        self._energy = energy
+
+
+class Linearization:
+    """The problem around one iterate θ₀, with f and so the constraints c linearised.
+
+    Attributes
+    ----------
+    point : Point
+    ids, values, multipliers : arrays of shape (m,)
+        The constraints in play, their values at θ₀, and the latest estimate of their multipliers.
+    jacobian : array of shape (m, n_params)
+    curvature : object with `dot` and `solve`
+        H, a positive definite model of the Lagrangian's Hessian.
+    radius : float
+        Of the trust region. It grows after good steps and shrinks after bad ones.
+    price : float
+        What a unit of slack should cost.
+    """
+
+    def __init__(
+        self, point: Point, multipliers: dict[int, float] | None, hessians: Hessians, region: Any
+    ) -> None:
+        active = np.fromiter(multipliers or (), int)
+        self.ids = np.unique(np.r_[point.working_set(WORKING_SET), active, region.obstacles])
+        self.point, self.jacobian = point, point.jacobian(self.ids)
+        self.values = point.constraints(self.ids) - MARGIN
+        if multipliers is None:
+            self.multipliers = self._first_multipliers()
+        else:
+            self.multipliers = np.array([multipliers.get(i, 0.0) for i in self.ids])
+        self.curvature = hessians.at(point, self.ids, self.multipliers)
+        penalty = region.merit.penalty or 2 * self.multipliers.sum()
+        self.radius, self.price = region.radius, min(max(10 * penalty, 10.0), MAX_PRICE)
+
+    def _first_multipliers(self) -> Array:
+        """A start near an optimum shows its own multipliers, so a warm start needs only θ."""
+        multipliers, residual = fit_multipliers(self.point.gradient, self.jacobian, self.values)
+        is_balanced = residual < 0.5 * np.linalg.norm(self.point.gradient)
+        return multipliers * (is_balanced and multipliers @ np.abs(self.values) < 0.05)
+
+    @cached_property
+    def theta(self) -> cp.Variable:
+        """The next θ."""
+        return cp.Variable(len(self.point.theta), name="theta")
+
+    @cached_property
+    def slack(self) -> cp.Variable:
+        """T ≥ 0, by which the linearised constraints may be missed."""
+        return cp.Variable(nonneg=True, name="slack")
+
+    @property
+    def step(self) -> cp.Expression:
+        """D = θ − θ₀."""
+        return self.theta - self.point.theta
+
+    @property
+    def constraints(self) -> cp.Expression:
+        """C + J d."""
+        return self.values + self.jacobian @ self.step
+
+    @property
+    def quadratic_loss(self) -> cp.Expression:
+        """Objective + gᵀd + ½ dᵀH d."""
+        return quadratic_model(self.point, self.step, self.curvature)
+
+
+def quadratic_model(point: Point, step: cp.Expression, curvature: Curvature) -> cp.Expression:
+    """The objective after a step, to second order."""
+    check_width(point.problem)
+    hessian = curvature.dot(np.eye(len(point.theta)))
+    bend = cp.quad_form(step, (hessian + hessian.T) / 2, assume_PSD=True)
+    return point.objective + point.gradient @ step + bend / 2
+
+
+def check_width(problem: Problem) -> None:
+    """Refuse a quadratic model whose matrix would be too large."""
+    if problem.n_params > MAX_DENSE_PARAMS:
+        raise ValueError(
+            f"A step over all parameters takes at most {MAX_DENSE_PARAMS} of them; this problem "
+            f"has {problem.n_params}. Use fewer columns, or the exact loss."
+        )

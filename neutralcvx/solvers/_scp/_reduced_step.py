@@ -1,0 +1,161 @@
+"""One SCP step with the quadratic loss model, as a CVXPY problem the size of the working set.
+
+The step d solves
+
+    minimise    gᵀd + ½ dᵀH d + price · t
+    subject to  c + J d ≤ t,    t ≥ 0
+
+Stationarity puts d in the span of H⁻¹g and H⁻¹Jᵀ. In a basis of that span that is orthonormal
+under H, and measured from the Newton step, this is the search for the shortest x with
+b + R x ≤ t. Its size depends neither on the number of rows nor on the number of parameters.
+"""
+
+from functools import lru_cache
+from threading import Lock
+
+import cvxpy as cp
+import numpy as np
+from scipy.optimize import nnls
+
+from neutralcvx._cones import solve_convex
+from neutralcvx._typing import Array
+from neutralcvx.solvers._scp._linearization import Linearization
+from neutralcvx.solvers._scp._region import Proposal
+
+_MAX_COMPILED = 64  # beyond this many constraints, parameters cost more than they save
+_COMPILED_LOCK = Lock()
+
+
+class ReducedSubproblem:
+    """The subproblem at one iterate; it can be solved for several values of the constraints."""
+
+    def __init__(self, here: Linearization, cone_solvers: list[str]) -> None:
+        gradient, jacobian, curvature = here.point.gradient, here.jacobian, here.curvature
+        # The Lagrangian's gradient spans the same space as the objective's, but vanishes at the
+        # optimum, and so does any error made in solving with it.
+        span = curvature.solve(
+            np.column_stack([gradient + here.multipliers @ jacobian, jacobian.T])
+        )
+        gram = span.T @ curvature.dot(span)
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-60))
+        strengths, mixtures = np.linalg.eigh(gram / np.outer(lengths, lengths))
+        kept = strengths > max(1e-13 * strengths[-1], 1e-30)
+        self._basis = span @ (mixtures[:, kept] / np.sqrt(strengths[kept]) / lengths[:, None])
+        self._gradient, self._normals = gradient @ self._basis, jacobian @ self._basis
+        self._was_active, self._price = here.multipliers > 0, here.price
+        self._cone_solvers = cone_solvers
+
+    def solve(self, values: Array) -> Proposal:
+        """The step for constraints that now have these `values`."""
+        offsets = values - self._normals @ self._gradient
+        # Of many constraints, only those that the step runs into are handed to the cone solver.
+        chosen = self._was_active | (offsets > 0) | (len(values) <= 8)
+        chosen[offsets.argmax()] = True
+        while True:
+            x, found, slack, name = _shortest(
+                self._normals[chosen], offsets[chosen], self._price, self._cone_solvers
+            )
+            missed = ~chosen & (offsets + self._normals @ x > slack + 1e-10)
+            if not missed.any():
+                break
+            chosen |= missed
+        multipliers = np.zeros(len(values))
+        multipliers[chosen] = found
+        step = x - self._gradient
+        change, energy = self._gradient @ step, step @ step / 2
+        return Proposal(self._basis @ step, multipliers, slack, change, energy, name)
+
+
+def _shortest(
+    normals: Array, offsets: Array, price: float, cone_solvers: list[str]
+) -> tuple[Array, Array, float, str]:
+    """Minimise ½‖x‖² + price · t subject to offsets + normals @ x ≤ t and t ≥ 0.
+
+    Returns x, the multipliers, t and the cone solver's name.
+    """
+    # Everything is scaled to order one, or the cone solver's tolerance would limit the accuracy.
+    lengths = np.linalg.norm(normals, axis=1)
+    lengths = np.maximum(lengths, max(1e-6 * lengths.max(), 1e-12))
+    distances = offsets / lengths
+    farthest = distances.argmax()
+    unit = min(distances[farthest], price * lengths.max()) if distances[farthest] > 0 else 1.0
+    rotation, triangle = np.linalg.qr((normals / lengths[:, None]).T)
+    matrix = np.zeros((len(offsets), len(offsets)))
+    matrix[:, : len(triangle)] = triangle.T
+    scaled = np.maximum(distances / unit, -1e4)
+    give = lengths[farthest] / lengths
+    scaled_price = min(price * lengths[farthest] / unit, 1e5)
+
+    x, duals, name = _solve_in_cvxpy(matrix, scaled, give, scaled_price, cone_solvers)
+    exact = _polish(matrix, scaled, x)
+    if exact is not None and exact[1] @ give <= scaled_price:
+        (x, duals), slack = exact, 0.0
+    else:
+        duals = np.where(duals > 1e-6 * duals.max(), duals, 0.0)
+        slack = max(float(((scaled + matrix @ x) * lengths).max() * unit), 0.0)
+    return unit * rotation @ x[: len(triangle)], unit * duals / lengths, slack, name
+
+
+def _formulate(*data: cp.Parameter | Array | float) -> cp.Problem:
+    matrix, offsets, give, price = data
+    x, slack = cp.Variable(np.shape(offsets), name="x"), cp.Variable(nonneg=True)
+    objective = cp.sum_squares(x) / 2 + price * slack
+    return cp.Problem(cp.Minimize(objective), [offsets + matrix @ x <= give * slack])
+
+
+@lru_cache(maxsize=32)
+def _compiled(size: int, first_solver: str) -> tuple[cp.Problem, list[cp.Parameter]]:
+    """A problem with parameters, which CVXPY compiles once for each cone solver."""
+    parameters = [cp.Parameter(shape) for shape in ((size, size), size, size, ())]
+    return _formulate(*parameters), parameters
+
+
+def _solve_in_cvxpy(
+    matrix: Array, offsets: Array, give: Array, price: float, cone_solvers: list[str]
+) -> tuple[Array, Array, str]:
+    def solve(problem: cp.Problem) -> tuple[Array, Array, str]:
+        name = solve_convex(problem, cone_solvers)
+        duals = np.atleast_1d(problem.constraints[0].dual_value)
+        return problem.var_dict["x"].value[:size], duals[:size], name
+
+    size = len(offsets)
+    if size > _MAX_COMPILED:
+        return solve(_formulate(matrix, offsets, give, price))
+    # Padding with constraints that always hold lets a few compiled sizes serve every step.
+    padding = -size % (4 if size <= 8 else 16)
+    data = (
+        np.pad(matrix, (0, padding)),
+        np.append(offsets, -np.ones(padding)),
+        np.append(give, np.ones(padding)),
+        np.float64(price),
+    )
+    with _COMPILED_LOCK:
+        problem, parameters = _compiled(size + padding, cone_solvers[0])
+        for parameter, value in zip(parameters, data, strict=True):
+            parameter.save_value(value)  # `value =` would validate, at a fifth of the step's cost
+        return solve(problem)
+
+
+def _polish(matrix: Array, offsets: Array, x: Array) -> tuple[Array, Array] | None:
+    """Solve exactly on the constraints that are active at CVXPY's x; None unless the two agree.
+
+    An interior-point answer is good to about 1e-4 in x, and where constraints are redundant, as
+    they are at η = 0, its multipliers are arbitrarily large. Non-negative least squares (Lawson
+    and Hanson's least-distance method) removes both faults.
+    """
+    nearby = 1e-3 * (1 + np.linalg.norm(x))
+    active = offsets + matrix @ x > -nearby
+    duals = np.zeros(len(offsets))
+    if active.any():
+        system = np.vstack([-matrix[active].T, offsets[active]])
+        try:
+            weights = nnls(system, np.eye(len(system))[-1], maxiter=10 * len(system))[0]
+        except RuntimeError:
+            return None
+        remainder = 1 - offsets[active] @ weights
+        if remainder < 1e-10:
+            return None
+        duals[active] = weights / remainder
+    exact = -duals @ matrix
+    agrees = np.linalg.norm(exact - x) <= nearby and (offsets + matrix @ exact).max() <= 1e-8
+    return (exact, duals) if agrees else None

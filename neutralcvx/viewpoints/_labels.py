@@ -1,0 +1,114 @@
+"""Reading the labels of classes and groups."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import as_pandas, check_finite, name_rows
+
+MAX_GROUPS = 500
+MAX_NUMERIC_GROUPS = 100
+
+
+def read_target(estimator: Any, y: Table) -> Array:
+    """An estimator's y, of shape (n_rows,)."""
+    if y is None:  # in the words that scikit-learn's estimator checks look for
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    # Left to itself, scikit-learn turns pandas' nullable and categorical labels into floats.
+    return column_or_1d(np.asarray(y), warn=True)
+
+
+def read_classes(estimator: Any, y: Table) -> Array:
+    """A classifier's y, which may not be continuous."""
+    y = read_target(estimator, y)
+    if y.dtype.kind in "fc" and len(y):
+        check_finite("y", y)
+        check_classification_targets(y)
+    return y
+
+
+def encode_labels(name: str, column: Table) -> tuple[Array, list[Any]]:
+    """Number the labels of one column in sorted order, and refuse missing ones."""
+    codes, found = pd.factorize(pd.Series(column), sort=True)
+    labels = found.tolist()
+    # NumPy writes NaN as "nan" when it builds an array of strings.
+    blank = [i for i, label in enumerate(labels) if str(label).strip() in ("", "nan")]
+    is_missing = np.isin(codes, [-1, *blank])
+    if is_missing.any():
+        raise ValueError(
+            f"{name} has a missing label in {name_rows(is_missing)}. "
+            "Drop those rows, or give them a label of their own such as 'unknown'."
+        )
+    return codes, labels
+
+
+def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
+    """Number the groups of one column, or the intersections of several that occur."""
+    frame = as_frame(sensitive_features)
+    columns = [encode_labels("sensitive_features", column) for _, column in frame.items()]
+    for _, labels in columns:
+        check_groups(labels, "sensitive_features")
+    if len(columns) == 1:
+        codes, groups = columns[0]
+    else:
+        cells, codes = np.unique([codes for codes, _ in columns], axis=1, return_inverse=True)
+        groups = [
+            tuple(labels[i] for (_, labels), i in zip(columns, cell, strict=True))
+            for cell in cells.T
+        ]
+    check_groups(groups, "sensitive_features")
+    return codes.ravel(), groups
+
+
+def as_frame(sensitive_features: Table) -> pd.DataFrame:
+    """One or more columns of viewpoint values as a DataFrame."""
+    sensitive_features = as_pandas(sensitive_features)
+    if not isinstance(sensitive_features, list | tuple | pd.Series | pd.DataFrame | pd.Categorical):
+        sensitive_features = np.asarray(sensitive_features)
+    frame = pd.DataFrame(sensitive_features)
+    if frame.empty:
+        raise ValueError(f"sensitive_features is empty: its shape is {frame.shape}.")
+    return frame
+
+
+def check_groups(groups: Sequence[Any], name: str) -> None:
+    """Refuse too many groups, and numbers that are more likely measurements than groups."""
+    are_numbers = name == "sensitive_features" and all(isinstance(x, int | float) for x in groups)
+    if are_numbers and len(groups) > MAX_NUMERIC_GROUPS:
+        raise ValueError(
+            f"sensitive_features has {len(groups)} distinct numbers, which would each be a group "
+            f"(the limit is {MAX_NUMERIC_GROUPS}). For a continuous viewpoint pass a regressor as "
+            "`viewpoint` (in a metric, viewpoint_noise); for probabilities use sensitive_proba."
+        )
+    if len(groups) > MAX_GROUPS:
+        raise ValueError(
+            f"{name} has {len(groups)} groups; the limit is {MAX_GROUPS}. Merge the rare ones."
+        )
+
+
+def match_groups(labels: Sequence[Any], groups: Sequence[Any]) -> list[int | None]:
+    """Each label's position among columns of probabilities, or None if it has none of its own.
+
+    That is the column of the same name, or else the one with the fewest words that has all of the
+    label's: p_female for Female.
+    """
+    names, positions = [_words(group) for group in groups], []
+    for label in labels:
+        holders = [i for i, name in enumerate(names) if name >= _words(label)]
+        nearest = min(holders, key=lambda i: len(names[i]), default=None)
+        positions.append(groups.index(label) if label in groups else nearest)
+    return [one if positions.count(one) == 1 else None for one in positions]
+
+
+def _words(name: Any) -> set[str]:
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return set(re.findall(r"[^\W_]+", re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text))) or {text}

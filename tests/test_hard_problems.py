@@ -1,0 +1,90 @@
+"""Small synthetic problems with several optima, singular Hessians or enormous multipliers."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, NeutralPostProcessor
+from neutralcvx.convexification import certify
+from neutralcvx.decisions import _search
+from neutralcvx.solvers import SCP, SLSQP
+from tests import definitions
+
+# They have groups of one row, and their neutral models are nearly constant.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+MODELS = {
+    "four_classes": NeutralLogisticRegression(eta=0),
+    "wide_regression": NeutralLinearRegression(
+        eta=0.2, viewpoint=Ridge(), target_noise=0.14057834063318583
+    ),
+    "tight_regression": NeutralLinearRegression(eta=1e-4, alpha=1e-3),
+    "steep_bound": NeutralLogisticRegression(eta=0, viewpoint=Ridge(), C=1e6),
+    "singular": NeutralLogisticRegression(eta=0, C=np.inf),
+}
+
+
+def arguments(name):
+    with np.load(Path(__file__).parent / "fixtures" / "hard-problems.npz") as stored:
+        return {key.split(".")[1]: stored[key] for key in stored if key.startswith(f"{name}.")}
+
+
+@pytest.mark.parametrize("name", ["four_classes", "wide_regression", "tight_regression"])
+def test_further_starts_make_scp_as_good_as_slsqp(name):
+    problem = MODELS[name].make_problem(**arguments(name))
+    result, rival = SCP().solve(problem), SLSQP().solve(problem)
+    assert result.converged
+    assert result.objective <= rival.objective + 1e-6 < result.details["runs"][0].objective - 0.01
+    assert result.seconds >= sum(run.seconds for run in result.details["runs"])
+    assert "runs" not in SCP().solve(problem, problem.start()).details
+
+
+def test_a_callback_ends_the_further_starts_too():
+    problem, starts = MODELS["four_classes"].make_problem(**arguments("four_classes")), []
+
+    def stop_at_the_second_start(step, theta):
+        starts.extend([step] * (step.iteration == 0))
+        return len(starts) == 2
+
+    assert SCP().solve(problem, callback=stop_at_the_second_start).converged
+    assert len(starts) == 2
+
+
+def test_a_search_that_is_trapped_outside_the_bounds_says_so_early():
+    problem = MODELS["wide_regression"].make_problem(**arguments("wide_regression"))
+    result = SCP().solve(problem, problem.start())
+    assert (result.status, result.repaired) == ("stalled", True)
+    assert result.n_iter < 100
+
+
+@pytest.mark.parametrize("name", ["steep_bound", "singular"])
+def test_no_accepted_fit_lies_below_the_certificate(name):
+    problem = MODELS[name].make_problem(**arguments(name))
+    certificate = certify(problem, SCP().solve(problem, problem.start()).theta)
+    # This fit uses nearly all of the violation that a solver may leave.
+    loosest = SCP().solve(problem.with_eta(4.9e-7), problem.start())
+    assert problem.at(loosest.theta).violation <= 5e-7
+    assert 0 < certificate.lower_bound <= loosest.objective
+    assert not certificate.is_global
+
+
+def test_twelve_rows_do_not_get_a_long_search(monkeypatch):
+    lines, step = [], _search._Search.step
+    monkeypatch.setattr(_search._Search, "step", lambda self: lines.append(step(self)))
+    model = NeutralLogisticRegression(eta=0.2, C=np.inf, constrain="decisions", threshold=0.8)
+    result = model.fit(**arguments("twelve_rows")).result_
+    assert result.status == "constant"
+    assert all(solve.status != "iteration_limit" for solve in result.details["solves"])
+    assert len(lines) <= 6 * 300
+
+
+def test_a_vanishing_probability_overflows_nothing():
+    given = arguments("faint_group")
+    base = FrozenEstimator(LogisticRegression(max_iter=50).fit(given["X"], given["y"]))
+    rule = NeutralPostProcessor(base).fit(**given)  # a RuntimeWarning would fail the test
+    decided = rule.predict(given["X"], sensitive_proba=given["sensitive_proba"])
+    table = definitions.one_hot(decided), given["sensitive_proba"], given["sample_weight"]
+    assert np.nanmax(definitions.ratios(*table)) <= 1.05 + 1e-6
