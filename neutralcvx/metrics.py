@@ -25,6 +25,7 @@ import pandas as pd
 from scipy.special import entr
 from sklearn import config_context
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -228,10 +229,15 @@ class _Scorer:
     def __call__(
         self, estimator: Any, X: Table, y_true: Table, sample_weight: Table = None, **given: Table
     ) -> float:
-        wanted = get_routing_for_object(estimator).consumes(self._method, given)
-        y_pred = getattr(estimator, self._method)(X, **{name: given[name] for name in wanted})
+        given = self._options | given
         given |= {} if sample_weight is None else {"sample_weight": sample_weight}
-        return -eta_hat(y_true, y_pred, **self._options | given)
+        inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+        wanted = get_routing_for_object(inner).consumes(self._method, given)
+        y_pred = getattr(estimator, self._method)(X, **{name: given[name] for name in wanted})
+        return -eta_hat(y_true, y_pred, **given)
+
+    def __repr__(self) -> str:
+        return repr(self._plain)
 
     def set_score_request(self, **requests: Any) -> "_Scorer":
         self._plain.set_score_request(**requests)

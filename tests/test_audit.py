@@ -215,7 +215,7 @@ def test_bad_input(arguments, message):
     ("labels", "columns"),
     [
         (["white", "Black"], ["p_white", "p_black"]),
-        (["Male", "Female"], ["p_male", "not p_male or Female"]),
+        (["Male", "Female"], ["p_male", "p_female or male"]),
         ([2.0, 1.0], ["race 2", "race 1"]),
     ],
 )
@@ -226,3 +226,10 @@ def test_labels_find_their_columns_by_their_words(labels, columns):
     assert report.viewpoint_check["n_labelled"].tolist() == [3, 1]
     with pytest.raises(ValueError, match="'martian', but the columns"):
         audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=[labels[0]] * 3 + ["martian"])
+
+
+@pytest.mark.parametrize("columns", [["p_non_white", "p_black"], ["white_irish", "white_other"]])
+def test_a_negated_or_doubtful_column_is_no_match(columns):
+    proba = pd.DataFrame([[0.8, 0.2]] * 3 + [[0.2, 0.8]], columns=columns)
+    with pytest.raises(ValueError, match="'white', but the columns"):
+        audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=["white", None, None, None])

@@ -1,5 +1,6 @@
 """Bad input gets an error that names the cause; awkward input gets the right answer."""
 
+from dataclasses import replace
 from inspect import signature
 
 import numpy as np
@@ -24,8 +25,9 @@ from neutralcvx import (
     baselines,
 )
 from neutralcvx.datasets import make_encoder
-from neutralcvx.metrics import eta_hat
+from neutralcvx.metrics import eta_hat, ratio_table
 from neutralcvx.problems import LogisticProblem
+from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit, make_folds
 from tests import definitions
 from tests.synthetic import make_data
@@ -340,6 +342,24 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model):
     assert (predict(model.set_params(**good)) == before).all()
     with pytest.raises(NotFittedError):
         predict(unfitted)
+
+
+def test_polars_categories_are_sorted_like_any_labels():
+    labels = ["m", "f", "m", "f"]
+    for column in (
+        pl.Series(labels, dtype=pl.Categorical),
+        pl.Series(labels, dtype=pl.Enum(["m", "f"])),
+    ):
+        assert list(ratio_table(None, [1, 0, 1, 1], sensitive_features=column)) == ["f", "m"]
+
+
+def test_a_solver_that_returns_nan_is_refused():
+    class Careless:
+        def solve(self, problem, start):
+            return replace(SCP().solve(problem), theta=np.full(problem.n_params, np.nan))
+
+    with pytest.raises(ValueError, match="not neutral"):
+        fit(solver=Careless())
 
 
 def test_polars_frames_are_read_by_their_column_names():

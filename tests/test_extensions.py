@@ -186,6 +186,16 @@ def test_a_bound_that_the_constant_model_breaks_in_any_units(unit):
     assert problem.at(problem.unconstrained_fit()).objective + 0.01 < bound <= result.objective
 
 
+@pytest.mark.parametrize("solver", [SCP(), SLSQP()])
+def test_a_bound_on_a_tiny_rate_is_met_as_a_ratio_too(solver):
+    problem = logistic(eta=0.02).with_bounds(Given((1, np.ones(300), 5e-4)))
+    result = solver.solve(problem)
+    f = problem.predict_proba(result.theta)
+    assert result.converged
+    assert SHARE @ f[:, 1] == pytest.approx(5e-4, abs=1e-6)
+    assert definitions.ratios(f, G, WEIGHT).max() == pytest.approx(1.02, abs=1e-6)
+
+
 def test_a_bound_that_nothing_meets_has_its_status():
     impossible = logistic().with_bounds(Given((1, np.ones(300), -0.1)))
     assert SCP().solve(impossible).status == "no_neutral_point"
@@ -235,6 +245,42 @@ def test_a_box_step_stays_in_its_box_and_takes_the_users_terms():
     assert result.objective == pytest.approx(model.result_.objective)
 
 
+def test_a_linear_program_as_the_step_converges():
+    class Linear(BoxStep):
+        def formulate(self, here):
+            objective = cp.Minimize(here.point.gradient @ here.step + here.price * here.slack)
+            return cp.Problem(objective, super().formulate(here).constraints)
+
+    result = SCP(step=Linear(), tol=1e-6).solve(logistic())
+    assert result.converged
+    assert result.objective == pytest.approx(SCP().solve(logistic()).objective, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "change"),
+    [
+        (Probit, "constant", np.sum),
+        (Probit, "proba", np.transpose),
+        (Probit, "proba", np.sqrt),
+        (Probit, "slopes", np.squeeze),
+        (Network, "constant", np.diff),
+        (Network, "forward", np.ravel),
+        (Network, "backward", np.transpose),
+    ],
+)
+def test_a_wrong_method_of_a_model_is_named(kind, method, change):
+    wrong = type("Wrong", (kind,), {method: lambda *given: change(getattr(kind, method)(*given))})
+    part = {"likelihood": wrong()} if kind is Probit else {"scores": wrong(4, 2)}
+    with pytest.raises(ValueError, match=f"Wrong.{method} must give"):
+        logistic().with_model(**part)
+
+
+class Reordered(Step):
+    def formulate(self, here):
+        t = cp.Variable(len(here.ids))
+        return cp.Problem(cp.Minimize(here.quadratic_loss), [t >= 0, here.constraints <= t])
+
+
 class Concave(Step):
     def formulate(self, here):
         return cp.Problem(cp.Maximize(here.quadratic_loss), [here.constraints <= 0])
@@ -244,6 +290,7 @@ class Concave(Step):
     ("call", "message"),
     [
         (lambda: SCP(step=Concave()).solve(logistic()), "Concave.formulate must return a convex"),
+        (lambda: SCP(step=Reordered()).solve(logistic()), "whose first constraint bounds"),
         (lambda: SCP(step=BoxStep).solve(logistic()), "step must be an object"),
         (lambda: SCP(step=BoxStep(), loss="exact").solve(logistic()), "only one of loss and step"),
         (lambda: logistic().with_model(scores=Probit()), "scores must be a Scores"),

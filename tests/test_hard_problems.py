@@ -12,6 +12,7 @@ from neutralcvx.convexification import certify
 from neutralcvx.decisions import _search
 from neutralcvx.solvers import SCP, SLSQP
 from tests import definitions
+from tests.synthetic import make_data
 
 # They have groups of one row, and their neutral models are nearly constant.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -49,8 +50,15 @@ def test_a_callback_ends_the_further_starts_too():
         starts.extend([step] * (step.iteration == 0))
         return len(starts) == 2
 
-    assert SCP().solve(problem, callback=stop_at_the_second_start).converged
+    assert SCP().solve(problem, callback=stop_at_the_second_start).status == "interrupted"
     assert len(starts) == 2
+
+
+def test_large_multipliers_alone_bring_no_further_starts():
+    data = make_data(500, 6, n_classes=4, n_groups=4)
+    result = NeutralLogisticRegression().fit(data.X, data.y, sensitive_proba=data.G).result_
+    assert sum(result.multipliers.values()) > 1
+    assert "runs" not in result.details
 
 
 def test_a_search_that_is_trapped_outside_the_bounds_says_so_early():

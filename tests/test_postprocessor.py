@@ -189,7 +189,7 @@ def test_routing_equals_a_loop_over_folds():
         ({"estimator": frozen([[0] * 4, [1] * 4], ["no", "yes"])}, "frozen estimator's classes"),
         ({"viewpoint": LinearRegression()}, "needs groups"),
         ({"cv": ShuffleSplit(2)}, "exactly once"),
-        ({"cv": GroupKFold(2)}, "Pass them to fit as groups"),
+        ({"cv": GroupKFold(2)}, "'groups' parameter"),
         ({"eta": -1}, "eta must be"),
         ({"min_ratio": 80}, "min_ratio must be"),
     ],
@@ -210,6 +210,13 @@ def test_folds_can_keep_groups_of_rows_together():
         for cv in (GroupKFold(3), splits)
     )
     assert by_splitter.costs_.equals(by_hand.costs_)
+    rule, given = NeutralPostProcessor(LogisticRegression()), {"sensitive_proba": data.G}
+    with pytest.warns(UserWarning, match="groups parameter is ignored"):
+        rule.fit(data.X, data.y, groups=people, **given)
+    with config_context(enable_metadata_routing=True):
+        rule.set_params(cv=GroupKFold(3))
+        params = given | {"groups": people}
+        cross_val_score(rule, data.X, data.y, cv=2, params=params, error_score="raise")
 
 
 @pytest.mark.parametrize("is_in_pipeline", [False, True])
@@ -226,6 +233,9 @@ def test_the_scorer_hands_the_viewpoint_to_the_rule(is_in_pipeline):
         decisions = model.predict(data.X[test], sensitive_proba=data.G[test])
     expected = 1 - ratios(decisions, data.G[test]).max()
     assert search.cv_results_["split0_test_eta"] == pytest.approx([expected])
+    if not is_in_pipeline:
+        rows, given = (data.X[test], data.y[test]), {"sensitive_proba": data.G[test]}
+        assert neutrality_scorer()(FrozenEstimator(rule), *rows, **given) == pytest.approx(expected)
 
 
 def test_too_many_ratios_are_refused():

@@ -156,3 +156,26 @@ def test_a_viewpoint_object_is_checked_and_is_used_rightly(change):
     for proba, message in (G * np.nan, "NaN"), (G[:, :1], "2 groups, but shape"):
         with pytest.raises(ValueError, match=message):
             LogisticProblem(data.X, data.y, viewpoints=[DiscreteViewpoint(proba, [0, 1])])
+
+
+def test_changing_the_rows_in_place_leaves_no_stale_certificate():
+    data = make_data()
+    problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G, eta=0.33)
+    theta = SCP().solve(problem).theta
+    assert certify(problem, theta).is_global
+    data.X[:] = data.X[::-1].copy()
+    assert not certify(problem, theta).is_global
+
+
+def test_a_subclass_may_look_at_its_points_and_stays_itself():
+    seen = []
+
+    class Watched(LogisticProblem):
+        def at(self, theta):
+            seen.append((point := super().at(theta)).objective)
+            return point
+
+    data = make_data()
+    problem = Watched(data.X, data.y, viewpoints=[ContinuousViewpoint(data.age, 8.0)], eta=0.2)
+    assert SCP().solve(problem).objective in seen
+    assert type(problem.sharpened(0.5)) is Watched

@@ -337,3 +337,11 @@ def test_a_common_start_that_fails_costs_only_its_own_rows():
     broken.unconstrained_fit = lambda: 1 / 0
     table = compare_solvers({"broken": broken, "sound": logistic()}, {"SCP": SCP()})
     assert list(table["status"]) == ["error", "converged"]
+
+
+def test_decisions_have_no_kkt_conditions_to_check():
+    model = NeutralLogisticRegression(constrain="decisions")
+    problem = model.make_problem(DATA.X, DATA.y, sensitive_proba=DATA.G)
+    result = Fixed(problem.constant()).solve(problem)
+    assert result.converged
+    assert np.isnan(result.kkt_residual)

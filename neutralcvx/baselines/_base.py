@@ -51,7 +51,7 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         with all_or_nothing(self):
             self._check_and_fit(X, read_classes(self, y), sensitive_features)
-        warn_if_misordered(X=X, y=y, sensitive_features=sensitive_features)
+            warn_if_misordered(X=X, y=y, sensitive_features=sensitive_features)
         return self
 
     def _check_and_fit(self, X: Table, y: Array, sensitive_features: Table) -> None:

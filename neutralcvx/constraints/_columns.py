@@ -44,7 +44,7 @@ class Coefficients(NamedTuple):
         return coefficients
 
     def combined(self, weights: Array) -> "Coefficients":
-        """Weights @ a, for weights of shape (n_combinations, m)."""
+        """The sums weights @ a, for weights of shape (n_combinations, m)."""
         return self._replace(mixture=weights @ self.mixture, constant=weights @ self.constant)
 
 
@@ -110,7 +110,7 @@ class Columns:
         return table / self.marginal
 
     def mix(self, columns: Array, factors: Array) -> Coefficients:
-        """A = Σ_t factors[t] u_columns[t], for arrays of shape (n_terms, m)."""
+        """The a = Σ_t factors[t] u_columns[t], for arrays of shape (n_terms, m)."""
         is_constant = columns == self.everybody
         used, place = np.unique(columns[~is_constant], return_inverse=True)
         mixture = np.zeros((columns.shape[1], len(used)))

@@ -73,13 +73,13 @@ class Constraints:
 
     def locate(self, ids: Array) -> tuple[Array, Array]:
         """The class and the line of each given constraint."""
-        return np.divmod(self._cells[ids], len(self.lines.column))
+        return np.divmod(self._cells[np.asarray(ids, dtype=int)], len(self.lines.column))
 
     def choose(self, ids: Array) -> Chosen:
         """The given constraints, in the one form."""
         classes, lines = self.locate(ids)
         a, b = self.lines.select(lines).linear_form(self.columns, 1 / self.class_shares[classes])
-        return Chosen(classes, a, b if self.offsets is None else b - self.offsets[ids])
+        return Chosen(classes, a, b if self.offsets is None else b - self.offsets.take(ids))
 
     def measure(self, rates: Array) -> tuple[Array, Array]:
         """Each constraint's value, and how far its ratio lies inside its bound.
@@ -91,12 +91,12 @@ class Constraints:
         values = (lines.sign * (table[:, lines.column] - lines.bound * reference)).flat[self._cells]
         values += 0.0 if self.offsets is None else self.offsets
         reference, undefined = reference.flat[self._cells], np.where(values > 0, -np.inf, np.inf)
-        return values, np.divide(-values, reference, out=undefined, where=reference > 0)
+        return values, np.divide(-values, reference, out=undefined, where=reference != 0)
 
     def ratios(self, rates: Array) -> Array:
         """Pr(y, v) / (Pr(y) Pr(v)), (n_classes, n_values); 1 for a class that nobody gets."""
         values, everybody, _ = np.hsplit(rates, self.columns.everybody + np.arange(2))
-        return np.divide(values, everybody, out=np.ones(values.shape), where=everybody > 0)
+        return np.divide(values, everybody, out=np.ones(values.shape), where=everybody != 0)
 
     def working_set(self, values: Array, size: int) -> Array:
         """The worst constraints, with only a spread of points along each continuous viewpoint."""
@@ -125,7 +125,7 @@ class Constraints:
         column, reference, bound, *_ = self.lines.select(lines)
         table = _with_nobody(rates)
         own, other = table[classes, column], table[classes, reference]
-        ratio = np.divide(own, other, out=np.ones(len(own)), where=other > 0)
+        ratio = np.divide(own, other, out=np.ones(len(own)), where=other != 0)
         unit = np.where(reference == NOBODY, self.columns.marginal[column], 1)
         facts = zip(column, self.classes[classes], ratio * unit, bound * unit, strict=True)
         records = [(*self.columns.describe(c), *rest) for c, *rest in facts]

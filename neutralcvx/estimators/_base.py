@@ -22,7 +22,7 @@ from neutralcvx._validation import (
 )
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
-from neutralcvx.problems import INPUT_CHECKS
+from neutralcvx.problems import INPUT_CHECKS, remembering
 from neutralcvx.solvers import Result, Status, as_solver, solve_next
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
@@ -80,11 +80,12 @@ class NeutralModel(LinearModel, ABC):
         sensitive_proba : array of shape (n_rows, n_groups), optional
             Group probabilities g(v | x), instead of labels and a model.
         """
-        with all_or_nothing(self):
+        with all_or_nothing(self), remembering():
             problem = self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
             self._store(problem, self._solve(problem))
         return self
 
+    @remembering()
     def _fit_path(self, etas: list[float], *arguments: Table) -> list[Self]:
         """Fitted copies for `etas`, which must fall. `arguments` are those of `_prepare`."""
         template: Self = clone(self)
@@ -123,9 +124,9 @@ class NeutralModel(LinearModel, ABC):
         `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model.
         """
         check_is_fitted(self, "coef_")
-        check_aligned(
-            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
-        )
+        tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
+        check_aligned("X", X, **tables)
+        warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
         etas = []
         for fitted in self._viewpoints:
             viewpoint = fitted.evaluate(X, sensitive_features, sensitive_proba)

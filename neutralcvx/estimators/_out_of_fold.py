@@ -9,7 +9,6 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, check_cv
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_probabilities
@@ -36,12 +35,7 @@ def make_folds(cv: Any, X: Table, y: Array, groups: Table) -> Folds:
 
     @cache
     def folds() -> list[tuple[Array, Array]]:
-        needs_groups = get_routing_for_object(splitter).consumes("split", ["groups"])
-        if needs_groups and groups is None:
-            raise ValueError(
-                f"cv={cv!r} keeps groups of rows together. Pass them to fit as groups."
-            )
-        splits = list(splitter.split(X, y, groups) if needs_groups else splitter.split(X, y))
+        splits = list(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
         held_out = np.hstack([np.arange(len(y))[test] for _, test in splits] or [[]])
         if not np.array_equal(np.sort(held_out), np.arange(len(y))):
             raise ValueError(

@@ -8,9 +8,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
 from neutralcvx.constraints import Constraints, build_columns, check_floor
@@ -73,7 +75,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     # The rule is meaningless without its viewpoint, so these are routed without being asked.
     __metadata_request__predict: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
     __metadata_request__score: ClassVar = __metadata_request__predict
-    __metadata_request__fit: ClassVar = __metadata_request__predict | {"groups": True}
+    __metadata_request__fit: ClassVar = __metadata_request__predict | {"groups": False}
 
     def __init__(
         self,
@@ -194,6 +196,13 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """The names of the columns that `estimator_` takes."""
         return self.estimator_.feature_names_in_
 
+    def get_metadata_routing(self) -> Any:
+        """What to route here: the viewpoint, and `groups` if `cv` takes them."""
+        request = super().get_metadata_routing()
+        if get_routing_for_object(self.cv).consumes("split", ["groups"]):
+            request.fit.add_request(param="groups", alias=request.fit.requests["groups"] or True)
+        return request
+
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
@@ -201,6 +210,10 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
         """X in a form whose rows can be selected, and y as an array of labels."""
+        if is_dask(X):
+            raise ValueError(
+                "NeutralPostProcessor needs its rows in one process. Pass X.compute()."
+            )
         y = read_classes(self, y)
         if not hasattr(self.estimator, "predict_proba"):
             raise ValueError(

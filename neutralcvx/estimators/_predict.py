@@ -78,8 +78,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @lazy_on_dask
     def predict(self, X: Table) -> Array:
         """The class of each row, of shape (n_rows,)."""
-        scores = self._scores(X)
-        return self.classes_[decisions(scores, check_threshold(self.threshold, len(self.classes_)))]
+        scores = self.decision_function(X)
+        threshold = check_threshold(self.threshold, len(self.classes_))
+        return self.classes_[decisions(scores.reshape(len(scores), -1), threshold)]
 
 
 class LinearRegressor(RegressorMixin, LinearModel):

@@ -22,6 +22,10 @@ class Outputs(ABC):
     def slopes(self, z: Array, f: Array) -> Array:
         """∂f_k/∂z_l, of shape (K, K − 1, n)."""
 
+    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+        """∂(a f_k)/∂z, of shape (m, K − 1, n), for each of the `classes` (m,) and its a (m, n)."""
+        return self.slopes(z, f)[classes] * a[:, None]
+
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
         """∇²(Σ_k costs_k f_k), (K − 1, K − 1, n), for costs (K, n); by default by differences."""
         return differentiate(

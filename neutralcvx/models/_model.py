@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from neutralcvx._rows import Block
+from neutralcvx._rows import Block, Scaling
 from neutralcvx._typing import Array
 from neutralcvx.models._likelihoods import Likelihood, Outputs
 from neutralcvx.models._scores import Scores
 
-_MAX_PULLS = 2**18  # numbers handed to `Scores.backward` at once, which then stay in the cache
+_MAX_PULLS = 2**20  # numbers handed to `Scores.backward` at once
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,33 @@ class Model:
         """The length of θ."""
         return self.scores.n_params
 
+    def check(self, shares: Array, scaling: Scaling) -> None:
+        """Try the constant model on five made-up rows, and name the first method that is wrong."""
+
+        def expect(part: Any, method: str, found: Any, wanted: Array) -> Array:
+            """NaN in `wanted` stands for any number."""
+            if np.shape(found) != wanted.shape or (np.abs(found - wanted) > 1e-6).any():
+                raise ValueError(
+                    f"{type(part).__name__}.{method} must give shape {wanted.shape} here, and with "
+                    f"`constant` the class shares {shares.round(3)}; got {np.shape(found)}: "
+                    f"{np.ravel(found)[:6].round(3)}."
+                )
+            return np.asarray(found)
+
+        def free(*shape: int) -> Array:
+            return np.full(shape, np.nan)
+
+        link, scores, size = self.likelihood, self.scores, len(shares) - 1
+        z = np.tile(expect(link, "constant", link.constant(shares), free(size))[:, None], 5)
+        f = expect(link, "proba", link.proba(z), np.tile(shares[:, None], 5))
+        expect(link, "slopes", link.slopes(z, f), free(size + 1, size, 5))
+        rows = scaling.centre + np.arange(5)[:, None] * scaling.scale
+        inputs = scores.read(Block(rows, z[0], z[0], z, scaling))
+        theta = expect(scores, "constant", scores.constant(z[:, 0]), free(self.n_params))
+        expect(scores, "forward", scores.forward(theta, inputs), z)
+        gradients = scores.backward(theta, inputs, np.array([z, z]))
+        expect(scores, "backward", gradients, free(2, self.n_params))
+
     def forward(self, block: Block, theta: Array) -> Array:
         """The scores, of shape (K − 1, n)."""
         return self.scores.forward(theta, self.scores.read(block))
@@ -47,7 +74,7 @@ class Model:
         mass, pulls = f * block.weight, np.empty((1 + with_slopes * len(block.viewpoint), *z.shape))
         np.multiply(pull, block.weight, out=pulls[0])
         if with_slopes:
-            slope = self.bounded.slopes(z, f)[0] * block.weight
+            (slope,) = self.bounded.pulls(z, f, np.zeros(1, int), block.weight[None])
             np.multiply(block.viewpoint[:, None], slope, out=pulls[1:])
         gradients = self.scores.backward(theta, inputs, pulls)
         return loss @ block.weight, mass.sum(axis=1), mass @ block.viewpoint.T, gradients
@@ -56,12 +83,10 @@ class Model:
         """∇ mean(f_k a) for each of the `classes` (m,) and its a (m, n), of shape (m, n_params)."""
         inputs = self.scores.read(block)
         z = self.scores.forward(theta, inputs)
-        slopes = self.bounded.slopes(z, self.bounded.proba(z)) * block.weight
-        gradients, size = np.empty((len(a), len(theta))), max(_MAX_PULLS // z.size, 8)
-        for start in range(0, len(a), size):
-            part = slice(start, start + size)
-            pulls = slopes[classes[part]]
-            pulls *= a[part, None]
+        f, a = self.bounded.proba(z), a * block.weight
+        gradients, size = np.empty((len(a), len(theta))), max(_MAX_PULLS // z.size, 1)
+        for part in (slice(start, start + size) for start in range(0, len(a), size)):
+            pulls = self.bounded.pulls(z, f, classes[part], a[part])
             gradients[part] = self.scores.backward(theta, inputs, pulls)
         return gradients
 

@@ -18,9 +18,13 @@ class Softmax(Likelihood):
         return softmax(z)[0]
 
     def slopes(self, z: Array, f: Array) -> Array:
-        slopes = np.multiply(f[:, None], -f[1:], order="C")
-        slopes.reshape(-1, z.shape[1])[len(z) :: len(f)] += f[1:]  # where l = k
-        return slopes
+        return self.pulls(z, f, np.arange(len(f)), np.ones((len(f), 1)))
+
+    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+        mass, own = a * f[classes], np.flatnonzero(classes)
+        pulls = mass[:, None] * -f[1:]  # since ∂f_k/∂z_l = f_k (δ_kl − f_l)
+        pulls[own, classes[own] - 1] += mass[own]
+        return pulls
 
     def constant(self, shares: Array) -> Array:
         return np.log(shares[1:] / shares[0])
@@ -48,6 +52,9 @@ class Sharpened(Outputs):
 
     def slopes(self, z: Array, f: Array) -> Array:
         return Softmax().slopes(z, f) / self.temperature
+
+    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+        return Softmax().pulls(z, f, classes, a / self.temperature)
 
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
         return Softmax().cost_hessians(z, f, costs / self.temperature**2)

@@ -101,14 +101,14 @@ class Problem(ABC):
     n_params : int
     user_terms : UserTerms or None
         The user's convex constraints and penalty on the coefficients.
-    is_small : bool
-        Whether solving it a few more times costs little.
+    is_smooth : bool
+        Whether the constraints have gradients, so that the KKT conditions apply.
     """
 
     eta: float
     n_params: int
     user_terms: Any = None
-    is_small: bool = False
+    is_smooth: bool = True
 
     @abstractmethod
     def constant(self) -> Array:
@@ -121,6 +121,11 @@ class Problem(ABC):
     @property
     def needs_constant(self) -> bool:
         """Whether the answer is the constant model, without any search."""
+        return False
+
+    @property
+    def is_small(self) -> bool:
+        """Whether solving it a few more times costs little."""
         return False
 
     @property

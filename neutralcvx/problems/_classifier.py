@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from sklearn.utils import check_array
 
-from neutralcvx._rows import ENOUGH_ROWS, Block, Rows
+from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
 from neutralcvx.constraints import Bound, Constraints, check_floor, store
 from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores
@@ -20,17 +20,12 @@ class ClassifierProblem(ComposedProblem):
 
     model: Model
     constraints: Constraints
-    C: float
 
-    @property
-    def classes(self) -> Array:
-        """The labels, of shape (n_classes,)."""
-        return self.constraints.classes
-
-    @property
-    def class_shares(self) -> Array:
-        """The share of the weight that each label has."""
-        return self.constraints.class_shares
+    def __init__(
+        self, rows: TrainingRows, model: Model, constraints: Constraints, C: float
+    ) -> None:
+        super().__init__(rows, model, constraints)
+        self.classes, self.class_shares, self.C = constraints.classes, constraints.class_shares, C
 
     @property
     def min_ratio(self) -> float | None:
@@ -67,6 +62,7 @@ class ClassifierProblem(ComposedProblem):
             type(self),
             rows=replace(self.rows, all=pilot, count=n_rows, pilot=None),
             constraints=replace(self.constraints, columns=columns, class_shares=class_shares),
+            class_shares=class_shares,
         )
 
     def step_length(self, step: Array) -> float:
@@ -106,6 +102,7 @@ class ClassifierProblem(ComposedProblem):
         if self.model.bounded is not self.model.likelihood:
             raise ValueError("with_model needs a problem that bounds probabilities, not decisions.")
         model = Model.of(scores or self.model.scores, likelihood or self.model.likelihood)
+        model.check(self.class_shares, self.rows.scaling)
         return self._recomposed(ClassifierProblem, model=model)
 
     def with_bounds(self, *bounds: Bound) -> Self:
@@ -122,7 +119,7 @@ class ClassifierProblem(ComposedProblem):
 
     def scores(self, theta: Array, X: Table = None) -> Array:
         """Scores relative to class 0, (n_rows, n_classes − 1), of X or else of its own rows."""
-        rows, theta = self.rows.all, self.at(theta).theta
+        rows, theta = self.rows.all, np.asarray(theta, dtype=np.float64)
         if X is not None:
             X, width = check_array(X, accept_sparse="csr"), len(self.rows.scaling.scale)
             if X.shape[1] != width:
@@ -140,7 +137,7 @@ class ClassifierProblem(ComposedProblem):
 
         Here a includes the rows' weights. By default `ids` are all constraints.
         """
-        ids = np.arange(len(self.constraints)) if ids is None else np.asarray(ids)
+        ids = np.arange(len(self.constraints)) if ids is None else ids
         classes, a, b = self.constraints.choose(ids)
         return classes, a.on(self.rows.all.column("viewpoint")) * self.rows.all.column("weight"), b
 

@@ -13,6 +13,7 @@ from neutralcvx.constraints import Chosen, Coefficients
 from neutralcvx.models import Decisions, LinearScores, Model, RowHessians
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
 from neutralcvx.problems._composed import ComposedPoint
+from neutralcvx.problems._recall import recall
 
 _FEW_GROUPS = 3
 
@@ -30,7 +31,8 @@ class ClassifierPoint(ComposedPoint):
 
     @cached_property
     def _sums(self) -> _Sums:
-        return self._latest(self.theta.tobytes(), self._visit_rows)
+        parts = self.problem.rows, self._model, self._constraints.columns
+        return recall(parts, self.theta.tobytes(), self._visit_rows)
 
     def _visit_rows(self) -> _Sums:
         problem, model, columns = self.problem, self._model, self._constraints.columns

@@ -1,7 +1,6 @@
 """A problem that is composed of rows, a model and constraints."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,22 +16,6 @@ from neutralcvx.models import Links
 from neutralcvx.problems._base import Point, Problem
 
 _MAX_BINDING = 256
-_SMALL = 20_000  # rows × parameters, below which an iteration costs about what CVXPY does
-
-
-class Latest:
-    """The last pass over the rows, which is asked for again when a result is checked and described.
-
-    It holds nothing that depends on a bound or a penalty, and no array that a user is handed.
-    """
-
-    _entry: tuple[Any, Any] = (None, None)
-
-    def __call__(self, key: Any, compute: Callable[[], Any]) -> Any:
-        entry = self._entry
-        if entry[0] != key:
-            entry = self._entry = key, compute()
-        return entry[1]
 
 
 class ComposedProblem(Problem):
@@ -40,14 +23,18 @@ class ComposedProblem(Problem):
 
     def __init__(self, rows: TrainingRows, model: Any, constraints: Any) -> None:
         self.rows, self.model, self.constraints = rows, model, constraints
-        self.n_params, self.latest = model.n_params, Latest()
-        self.is_small = rows.count * self.n_params <= _SMALL
+        self.n_params = model.n_params
+
+    @property
+    def is_small(self) -> bool:
+        """Whether an iteration costs little more than its CVXPY problem."""
+        return self.rows.count * self.n_params <= 20_000
 
     def _recomposed(self, kind: type, **parts: Any) -> Any:
         """A problem of the given class that differs from this one in the given parts."""
         other: Any = object.__new__(kind)
         vars(other).update(vars(self), **parts)
-        ComposedProblem.__init__(other, other.rows, other.model, other.constraints)
+        other.n_params = other.model.n_params
         return other
 
     @property
@@ -93,7 +80,7 @@ class ComposedPoint(Point):
     def __init__(self, problem: Any, theta: Array) -> None:
         super().__init__(problem, theta)
         self._model, self._constraints = problem.model, problem.constraints
-        self._ridge, self._latest = problem.ridge, problem.latest
+        self._ridge = problem.ridge
 
     @abstractmethod
     def slack(self) -> Array:

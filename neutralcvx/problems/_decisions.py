@@ -8,6 +8,7 @@ from scipy.special import logit
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.models import Decisions
+from neutralcvx.problems._classifier import ClassifierProblem
 from neutralcvx.problems._classifier_point import ClassifierPoint
 from neutralcvx.problems._logistic import LogisticProblem
 
@@ -27,15 +28,17 @@ class DecisionProblem(LogisticProblem):
         With two classes, the second is chosen where its probability exceeds this.
     """
 
+    is_smooth = False
+
     def __init__(self, smooth: LogisticProblem, threshold: float = 0.5) -> None:
         if smooth.user_terms is not None:
             raise ValueError(
                 'coef_constraints and coef_penalty cannot be combined with constrain="decisions". '
                 "Fit with them on probabilities, and pass that model to NeutralPostProcessor."
             )
-        self.C, self.threshold = smooth.C, check_threshold(threshold, len(smooth.classes))
+        self.threshold = check_threshold(threshold, len(smooth.classes))
         model = replace(smooth.model, bounded=Decisions(float(logit(self.threshold))))
-        super(LogisticProblem, self).__init__(smooth.rows, model, smooth.constraints)
+        ClassifierProblem.__init__(self, smooth.rows, model, smooth.constraints, smooth.C)
 
     def _point(self, theta: Array) -> "DecisionPoint":
         return DecisionPoint(self, theta)

@@ -11,7 +11,7 @@ If σ is the root-mean-square residual then ∇(1/σ) = −κ/σ, with κ = Xᵀ
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, MatrixFreeCurvatu
 from neutralcvx._typing import Array
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
 from neutralcvx.problems._composed import ComposedPoint
+from neutralcvx.problems._recall import recall
 
 # A perfect fit would leave f without width. Relative to the deviation of y.
 _LEAST_NOISE = 1e-8
@@ -63,7 +64,8 @@ class GaussianPoint(ComposedPoint):
     @cached_property
     def ratios(self) -> Array:
         """The ratio at every point, of shape (n_lines, n_rows)."""
-        return self._latest(self._key, lambda: self._constraints.ratios(self._positions)).copy()
+        compute = partial(self._constraints.ratios, self._positions)
+        return recall((self._model, self._constraints.viewpoints), self._key, compute).copy()
 
     @cached_property
     def values(self) -> Array:

@@ -74,7 +74,7 @@ class LogisticProblem(ClassifierProblem):
         coef_penalty: CoefPenalty | None = None,
     ) -> None:
         eta, floor = check_number("eta", eta), check_floor(min_ratio)
-        self.C = check_number("C", C, ends="(]")
+        C = check_number("C", C, ends="(]")
         rows, (n_rows, n_features), classes, totals, columns = read_labelled_rows(
             X, y, sensitive_features, sensitive_proba, viewpoints, sample_weight
         )
@@ -84,7 +84,7 @@ class LogisticProblem(ClassifierProblem):
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         scores = LinearScores(surveyed.scaling, len(classes), sum_to_zero=not has_user_terms)
         constraints = Constraints(columns, classes, totals / total, eta, floor)
-        super().__init__(surveyed, Model.of(scores, Softmax()), constraints)
+        super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C)
         if has_user_terms:
             self.user_terms = UserTerms(coef_constraints, coef_penalty, scores)
 
@@ -102,7 +102,8 @@ class LogisticProblem(ClassifierProblem):
         cutoff = float(logit(check_number("threshold", threshold, high=1, ends="()")))
         is_plain = (temperature, cutoff) == (1, 0)
         bounded = self.model.likelihood if is_plain else Sharpened(temperature, cutoff)
-        return self._recomposed(LogisticProblem, model=replace(self.model, bounded=bounded))
+        kind = type(self) if self.is_smooth else LogisticProblem
+        return self._recomposed(kind, model=replace(self.model, bounded=bounded))
 
     def is_separable(self) -> bool:
         """Whether a hyperplane parts the classes, ties allowed, so that the loss has no minimum."""

@@ -10,14 +10,13 @@ from sklearn.base import BaseEstimator
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION
-from neutralcvx.problems import Point, Problem
+from neutralcvx.problems import Point, Problem, remembering
 from neutralcvx.solvers._kkt import kkt_residual
 from neutralcvx.solvers._result import Iteration, Result, Status, Stop
 
 Callback: TypeAlias = Callable[[Iteration, Array], bool | None]
 Record: TypeAlias = Callable[[Point], None]
 
-KKT_TOLERANCE = 1e-3
 _MAX_SQUARE_MATRIX = 5000
 
 
@@ -39,6 +38,7 @@ class Solver(BaseEstimator, ABC):
         """Where the search begins unless the caller says otherwise."""
         return problem.start()
 
+    @remembering()
     def solve(
         self, problem: Problem, start: Array | None = None, callback: Callback | None = None
     ) -> Result:
@@ -71,7 +71,7 @@ class Solver(BaseEstimator, ABC):
             stop = Stop(log.latest, Status.INTERRUPTED)
         # The objective changes with the square of the gradient, so a loose `tol` allows its root.
         tol = getattr(self, "tol", None)
-        allowance = max(KKT_TOLERANCE, 10 * np.sqrt(tol) if isinstance(tol, float) else 0)
+        allowance = np.clip(10 * np.sqrt(tol if isinstance(tol, float) else 0), 1e-3, 0.1)
         return _conclude(problem, stop, log, ceiling, allowance)
 
 
@@ -148,8 +148,9 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance
             status = Status.STALLED if point is None else Status.WORSE_THAN_CONSTANT
         point = best
 
-    residual = np.nan if status == Status.CONSTANT else kkt_residual(point, stop.multipliers)
-    if status == Status.CONVERGED and not residual <= allowance:
+    has_conditions = problem.is_smooth and status != Status.CONSTANT
+    residual = kkt_residual(point, stop.multipliers) if has_conditions else np.nan
+    if status == Status.CONVERGED and residual > allowance:
         status = Status.STALLED
         cause = f"Its point is no optimum: the KKT residual is {residual:.1e}."
         details = details | {"cause": f"{details.get('cause', '')} {cause}".strip()}

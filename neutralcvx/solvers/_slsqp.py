@@ -45,10 +45,10 @@ class SLSQP(Solver):
 
     def minimize(self, problem: Problem, start: Array, record: Record) -> Stop:
         """Search from `start`, and call `record(point)` after each iteration."""
-        theta, remaining, restarts = start, self.max_iter, 0
+        theta, remaining, restarts, margin = start, self.max_iter, 0, _MARGIN
         ids = np.sort(problem.at(start).working_set(_WORKING_SET))
         while True:
-            answer = self._solve_on(problem, ids, theta, remaining, record)
+            answer = self._solve_on(problem, ids, theta, remaining, margin, record)
             if np.isfinite(answer.x).all():
                 theta = answer.x
             point, remaining = problem.at(theta), remaining - max(answer.nit, 1)
@@ -60,10 +60,18 @@ class SLSQP(Solver):
                 return Stop(theta, Status.ITERATION_LIMIT)
             if restarts > _MAX_RESTARTS:
                 return Stop(theta, Status.STALLED, details={"cause": f"SciPy: {answer.message}."})
+            if answer.success and len(enlarged) == len(ids):
+                margin /= 100  # the margin is a large ratio where a class is rarely given
             ids = enlarged
 
     def _solve_on(
-        self, problem: Problem, ids: Array, start: Array, max_iter: int, record: Record
+        self,
+        problem: Problem,
+        ids: Array,
+        start: Array,
+        max_iter: int,
+        margin: float,
+        record: Record,
     ) -> Any:
         latest = problem.at(start)
 
@@ -80,7 +88,7 @@ class SLSQP(Solver):
             jac=lambda theta: at(theta).gradient.copy(),
             constraints={
                 "type": "ineq",
-                "fun": lambda theta: _MARGIN - at(theta).constraints(ids),
+                "fun": lambda theta: margin - at(theta).constraints(ids),
                 "jac": lambda theta: -at(theta).jacobian(ids),
             },
             method="SLSQP",

@@ -15,6 +15,7 @@ from neutralcvx._validation import as_pandas, check_finite, name_rows
 
 MAX_GROUPS = 500
 MAX_NUMERIC_GROUPS = 100
+_NEGATIONS = {"no", "non", "not"}
 
 
 def read_target(estimator: Any, y: Table) -> Array:
@@ -71,7 +72,9 @@ def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
 
 def as_frame(sensitive_features: Table) -> pd.DataFrame:
     """One or more columns of viewpoint values as a DataFrame."""
-    sensitive_features = as_pandas(sensitive_features)
+    if (converted := as_pandas(sensitive_features)) is not sensitive_features:
+        # Polars orders categories as they first occur, and groups must be in sorted order.
+        sensitive_features = pd.DataFrame(converted).apply(np.asarray)
     if not isinstance(sensitive_features, list | tuple | pd.Series | pd.DataFrame | pd.Categorical):
         sensitive_features = np.asarray(sensitive_features)
     frame = pd.DataFrame(sensitive_features)
@@ -98,14 +101,20 @@ def check_groups(groups: Sequence[Any], name: str) -> None:
 def match_groups(labels: Sequence[Any], groups: Sequence[Any]) -> list[int | None]:
     """Each label's position among columns of probabilities, or None if it has none of its own.
 
-    That is the column of the same name, or else the one with the fewest words that has all of the
-    label's: p_female for Female.
+    That is the column of the same name, or else the only one with the fewest words that has all of
+    the label's and does not negate them: p_female for Female.
     """
-    names, positions = [_words(group) for group in groups], []
-    for label in labels:
-        holders = [i for i, name in enumerate(names) if name >= _words(label)]
-        nearest = min(holders, key=lambda i: len(names[i]), default=None)
-        positions.append(groups.index(label) if label in groups else nearest)
+
+    def position(label: Any) -> int | None:
+        if label in groups:
+            return groups.index(label)
+        own = _words(label)
+        sizes = [len(n) if n >= own and not (n - own) & _NEGATIONS else np.inf for n in names]
+        is_clear = min(sizes) < np.inf and sizes.count(min(sizes)) == 1
+        return sizes.index(min(sizes)) if is_clear else None
+
+    names = [_words(group) for group in groups]
+    positions = [position(label) for label in labels]
     return [one if positions.count(one) == 1 else None for one in positions]
 
 

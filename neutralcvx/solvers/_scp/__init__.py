@@ -58,7 +58,7 @@ class SCP(Solver):
     def minimize(self, problem: Problem, start: Array, record: Record) -> Stop:
         """Search from `start`, and call `record(point)` after each iteration."""
         step, cones = choose_step(self.loss, self.step), solver_order(self.cvxpy_solver)
-        region, hessians = TrustRegion(step, self.tol), Hessians()
+        region, hessians = TrustRegion(step, self.tol), Hessians(step.needs_damping)
         point, multipliers = problem.at(start), None
         status, details = Status.ITERATION_LIMIT, dict[str, Any](cone_solvers=Counter())
         try:
@@ -83,7 +83,7 @@ class SCP(Solver):
         """Solve the problem; see `Solver.solve`.
 
         Without a `start`, a small problem that turns out hard is briefly tried from others too.
-        `details["runs"]` then holds every run.
+        The callback sees every run, and `details["runs"]` then holds them.
         """
         first = super().solve(problem, start, callback)
         if start is None and self.step is None and self.loss == "quadratic" and problem.is_small:

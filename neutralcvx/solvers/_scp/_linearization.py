@@ -13,8 +13,6 @@ from neutralcvx.solvers._kkt import fit_multipliers
 
 WORKING_SET = 256
 MAX_PRICE = 1e6
-# At η = 0 the inequalities leave no interior, and rounding could make their linearisation empty.
-MARGIN = 1e-9
 _ROUGH_ITERATIONS = 14
 
 
@@ -25,9 +23,10 @@ class Hessians:
     to H + μI, as by Levenberg and Marquardt, which shortens the step along the constraints only.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, may_damp: bool) -> None:
         self.are_rough, self.damping, self._energy, self._n_steps = True, 0.0, np.inf, 0
         self._kept: Curvature | None = None
+        self._may_damp = may_damp
 
     def at(self, point: Point, ids: Array, multipliers: Array) -> Curvature:
         """The Hessian for the next step."""
@@ -43,7 +42,8 @@ class Hessians:
     def review(self, direction: Array, energy: float, fraction: float, was_rejected: bool) -> None:
         """Learn from a step d, its ½ dᵀH d, and how much of it was taken."""
         self._n_steps += 1
-        if fraction < 0.3 and not self.are_rough and len(direction) <= MAX_DENSE_PARAMS:
+        may_damp = self._may_damp and len(direction) <= MAX_DENSE_PARAMS
+        if may_damp and fraction < 0.3 and not self.are_rough:
             along = 2 * energy / (direction @ direction + 1e-300)  # the curvature along the step
             self.damping += (1 / max(fraction, 0.1) - 1) * along
         elif fraction == 1:
@@ -79,7 +79,7 @@ class Linearization:
         active = np.fromiter(multipliers or (), int)
         self.ids = np.unique(np.r_[point.working_set(WORKING_SET), active, region.obstacles])
         self.point, self.jacobian = point, point.jacobian(self.ids)
-        self.values = point.constraints(self.ids) - MARGIN
+        self.values = point.constraints(self.ids) - region.merit.margin
         if multipliers is None:
             self.multipliers = self._first_multipliers()
         else:
@@ -101,22 +101,22 @@ class Linearization:
 
     @cached_property
     def slack(self) -> cp.Variable:
-        """T ≥ 0, by which the linearised constraints may be missed."""
+        """The t ≥ 0 by which the linearised constraints may be missed."""
         return cp.Variable(nonneg=True, name="slack")
 
     @property
     def step(self) -> cp.Expression:
-        """D = θ − θ₀."""
+        """The step d = θ − θ₀."""
         return self.theta - self.point.theta
 
     @property
     def constraints(self) -> cp.Expression:
-        """C + J d."""
+        """The linearised constraints, c + J d."""
         return self.values + self.jacobian @ self.step
 
     @property
     def quadratic_loss(self) -> cp.Expression:
-        """Objective + gᵀd + ½ dᵀH d."""
+        """The objective + gᵀd + ½ dᵀH d."""
         return quadratic_model(self.point, self.step, self.curvature)
 
 

@@ -13,7 +13,6 @@ from neutralcvx.problems import Point
 from neutralcvx.solvers._base import positive_multipliers
 from neutralcvx.solvers._result import Status
 from neutralcvx.solvers._scp._linearization import (
-    MARGIN,
     MAX_PRICE,
     WORKING_SET,
     Hessians,
@@ -49,27 +48,28 @@ class Merit:
     """objective + penalty · (largest constraint)₊."""
 
     def __init__(self) -> None:
-        self.penalty = 0.0
+        # At η = 0 the inequalities leave no interior, and without a margin rounding could make
+        # their linearisation empty.
+        self.penalty, self.margin = 0.0, 1e-9
         self._recent: deque[tuple[float, float]] = deque(maxlen=3)  # objectives and violations
 
     def expect(self, point: Point, proposal: Proposal) -> float:
         """Set the penalty for a step from `point`, and return the decrease that it promises."""
-        self._recent.append((point.total_objective, _excess(point)))
+        self._recent.append((point.total_objective, self._excess(point)))
         total = proposal.multipliers.sum()
         # Any penalty above the multipliers' sum makes the step go downhill. If the slack is in
         # use, only the price that it was bought at does.
         self.penalty = total if proposal.slack > 1e-7 else max(2 * total, total + self.penalty / 2)
-        return self.penalty * (_excess(point) - proposal.slack) - proposal.model_change
+        return self.penalty * (self._excess(point) - proposal.slack) - proposal.model_change
 
     def accepts(self, trial: Point, decrease: float) -> bool:
         """Whether the merit falls below that of the last few points, which spares good steps."""
         reference = max(objective + self.penalty * excess for objective, excess in self._recent)
-        merit = trial.total_objective + self.penalty * _excess(trial)
+        merit = trial.total_objective + self.penalty * self._excess(trial)
         return merit <= reference - 0.01 * max(decrease, 0.0) + 1e-13
 
-
-def _excess(point: Point) -> float:
-    return max(float(point.values.max()) - MARGIN, 0.0)
+    def _excess(self, point: Point) -> float:
+        return max(float(point.values.max()) - self.margin, 0.0)
 
 
 class TrustRegion:
@@ -112,6 +112,8 @@ class TrustRegion:
         multipliers = positive_multipliers(here.ids, blend * (blend > 1e-9 * blend.max()))
         if is_last and point.violation <= ACCEPTED_VIOLATION:
             return point, multipliers, Status.CONVERGED
+        if is_last and point.values.max() < 2 * self.merit.margin:
+            self.merit.margin /= 100  # the margin is a large ratio where a class is rarely given
         # At any price, no step then removes a tenth of the violation.
         is_trapped = here.price == MAX_PRICE and proposal.slack > 0.9 * here.values.max() > 1e-7
         is_stuck = fraction == 0 and not (was_rough or is_last)
@@ -135,7 +137,7 @@ class TrustRegion:
         self.obstacles = trial.working_set(WORKING_SET)
         if fraction == 1:
             # The second-order correction: shift the constraints by what their linearisation missed.
-            shifted = trial.constraints(here.ids) - MARGIN - here.jacobian @ direction
+            shifted = trial.constraints(here.ids) - self.merit.margin - here.jacobian @ direction
             trial = problem.at(theta + subproblem.solve(shifted).direction)
             if self.merit.accepts(trial, decrease):
                 return fraction, trial

@@ -20,10 +20,7 @@ _FEW_CONSTRAINTS = 100  # with more, the steps' CVXPY problems are too dear
 
 def improve(first: Result, problem: Problem, solver: Any, callback: Callback | None) -> Result:
     """`first`, or a better optimum that brief runs of the solver reach from other starts."""
-    # Multipliers above 1 let the constraints' curvature outweigh the convexity of the loss.
-    is_suspect = first.converged and sum(first.multipliers.values()) > 1
-    is_suspect |= first.status in (Status.STALLED, Status.WORSE_THAN_CONSTANT)
-    if not is_suspect or len(problem.at(first.theta).working_set(256)) > _FEW_CONSTRAINTS:
+    if not _is_suspect(first, problem):
         return first
     best, runs, began = first, [first], perf_counter() - first.seconds
     brief, rough = copy(solver), copy(solver)
@@ -36,10 +33,24 @@ def improve(first: Result, problem: Problem, solver: Any, callback: Callback | N
             problem.constant() + way * length / max(problem.step_length(way), 1e-3),
             problem.random_start(generator),
         ):
-            if runs[-1].status != Status.INTERRUPTED:
-                runs.append(run := brief.solve(problem, start, callback))
-                needed = 1e-6 if best.converged else -1e-6
-                best = run if run.converged and run.objective < best.objective - needed else best
-        if np.ptp([run.objective for run in runs]) < 1e-6:
+            runs.append(run := brief.solve(problem, start, callback))
+            needed = 1e-6 if best.converged else -1e-6
+            best = run if run.converged and run.objective < best.objective - needed else best
+            if run.status == Status.INTERRUPTED:
+                best = replace(best, status=run.status)
+                break
+        if best.status == Status.INTERRUPTED or np.ptp([run.objective for run in runs]) < 1e-6:
             break
     return replace(best, seconds=perf_counter() - began, details=best.details | {"runs": runs})
+
+
+def _is_suspect(run: Result, problem: Problem) -> bool:
+    """Whether the run was trapped, or large multipliers have made its Lagrangian nonconvex."""
+    is_trapped = run.status in (Status.STALLED, Status.WORSE_THAN_CONSTANT)
+    if not (is_trapped or (run.converged and sum(run.multipliers.values()) > 1)):
+        return False
+    point = problem.at(run.theta)
+    if problem.user_terms is not None or len(point.working_set(256)) > _FEW_CONSTRAINTS:
+        return False
+    ids, multipliers = np.fromiter(run.multipliers, int), np.array([*run.multipliers.values()])
+    return is_trapped or np.linalg.eigvalsh(point.hessian(ids, multipliers))[0] < -1e-8

@@ -19,12 +19,14 @@ from neutralcvx.solvers._scp._region import Proposal, TrustRegion
 class Step(ABC):
     """How `SCP` finds its next step. A new kind supplies `formulate`."""
 
+    needs_damping = False  # which stands in for a trust region that the subproblem lacks
+
     @abstractmethod
     def formulate(self, here: Linearization) -> cp.Problem:
         """A convex problem in `here.theta`.
 
-        Its first constraint bounds `here.constraints`, and its duals become the multipliers. The
-        problem's own `coef_constraints` and `coef_penalty` are added to it.
+        Its first constraint bounds `here.constraints`. Its duals become the multipliers, so the
+        loss must keep its scale. The problem's `coef_constraints` and `coef_penalty` are added.
         """
 
     def length(self, problem: Problem, step: Array) -> float:
@@ -38,6 +40,8 @@ class Step(ABC):
 
 class QuadraticStep(Step):
     """Minimise gᵀd + ½ dᵀH d + price · t subject to c + J d ≤ t."""
+
+    needs_damping = True
 
     def formulate(self, here: Linearization) -> cp.Problem:
         objective = here.quadratic_loss + here.price * here.slack
@@ -104,7 +108,7 @@ def linearize(
         constraints with the ids `np.sort(problem.at(theta).working_set(256))`.
     """
     chosen, point = choose_step(loss, step), problem.at(np.asarray(theta, dtype=np.float64))
-    here = Linearization(point, None, Hessians(), TrustRegion(chosen, 0.0))
+    here = Linearization(point, None, Hessians(False), TrustRegion(chosen, 0.0))
     if radius is not None:
         here.radius = check_number("radius", radius, ends="()")
     elif step is None:
@@ -119,8 +123,8 @@ def _formulate(step: Step, here: Linearization) -> cp.Problem:
     """The step's problem, checked, with the user's terms."""
     found, terms = step.formulate(here), here.point.problem.user_terms
     is_convex = isinstance(found, cp.Problem) and found.is_dcp()
-    first = found.constraints[0] if is_convex and found.constraints else None
-    if first is None or first.shape != here.ids.shape or "theta" not in found.var_dict:
+    first: Any = found.constraints[0] if is_convex and found.constraints else cp.Constant(0)
+    if first.shape != here.ids.shape or not any(one is here.theta for one in first.variables()):
         raise ValueError(
             f"{type(step).__name__}.formulate must return a convex cvxpy.Problem in here.theta, "
             "whose first constraint bounds here.constraints."
@@ -147,7 +151,6 @@ class _Subproblem:
         if (terms := point.problem.user_terms) is not None:
             change += terms.penalty_at(here.theta.value) - terms.penalty_at(point.theta)
         slack = max(float((values + here.jacobian @ direction).max()), 0.0)
-        energy = direction @ here.curvature.dot(direction[:, None])[:, 0] / 2
-        # A step that is short only because of its trust region still promises a gain.
-        energy = max(energy, (duals @ (values - slack) - change) / 2)
+        # Half the promised gain is ½ dᵀH d, plus what the step's own trust region holds back.
+        energy = abs(duals @ (values - slack) - change) / 2
         return Proposal(direction, np.where(duals > 1e-7, duals, 0.0), slack, change, energy, name)
