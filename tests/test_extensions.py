@@ -251,7 +251,7 @@ def test_a_linear_program_as_the_step_converges():
             objective = cp.Minimize(here.point.gradient @ here.step + here.price * here.slack)
             return cp.Problem(objective, super().formulate(here).constraints)
 
-    result = SCP(step=Linear(), tol=1e-6).solve(logistic())
+    result = SCP(step=Linear(), tol=3e-8).solve(logistic())
     assert result.converged
     assert result.objective == pytest.approx(SCP().solve(logistic()).objective, abs=1e-6)
 
