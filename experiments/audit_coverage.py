@@ -59,7 +59,10 @@ def draw_sample(population: Population, generator: np.random.Generator) -> dict[
     viewpoint = (
         {"sensitive_features": stratum}
         if population.group_proba is None
-        else {"sensitive_proba": np.array(population.group_proba)[stratum]}
+        else {
+            "sensitive_proba": np.array(population.group_proba)[stratum],
+            "proxy_estimator": "weighted",
+        }
     )
     weight = generator.lognormal(sigma=population.weight_spread, size=n_rows)
     return {"y_pred": y_pred, "sample_weight": weight, "kind": population.kind} | viewpoint

@@ -1,8 +1,9 @@
 """Neutral decisions beside fairlearn's, from the same logistic regression on the same folds.
 
 With "true" groups a method learns from the true sex. With "imputed" groups it has only a model of
-sex: ours take its probabilities, and fairlearn, which needs labels, its likeliest group. All are
-scored on held-out rows against the true sex.
+sex, and ours take its probabilities. fairlearn needs labels: it gets each row's likeliest group,
+and as "drawn" groups one drawn from those probabilities, which in expectation states our own
+constraint. All are scored on held-out rows against the true sex.
 """
 
 from collections.abc import Callable
@@ -35,6 +36,8 @@ def base_model() -> LogisticRegression:
 
 def labels(rows: Rows, groups: str) -> np.ndarray:
     """The group labels that a method may see."""
+    if groups == "drawn":
+        return np.random.default_rng(SEED).multinomial(1, rows.group_proba).argmax(axis=1)
     return rows.groups if groups == "true" else rows.imputed
 
 
@@ -110,6 +113,7 @@ METHODS: dict[str, tuple[Callable[[Rows, str, float], Selector], list[float]]] =
     "ThresholdOptimizer (needs the group)": (threshold_optimizer, [0.0]),
     "unconstrained": (unconstrained, [np.inf]),
 }
+GROUPS = {post_processor_on_groups: ["true"], exponentiated_gradient: ["true", "imputed", "drawn"]}
 
 
 def scores(selected: np.ndarray, y: np.ndarray, sex: np.ndarray) -> dict[str, float]:
@@ -155,7 +159,7 @@ def study(run: Run) -> None:
     settings = [
         (method, groups, value)
         for method, (fit, values) in METHODS.items()
-        for groups in (["true"] if fit is post_processor_on_groups else ["true", "imputed"])
+        for groups in GROUPS.get(fit, ["true", "imputed"])
         for value in (values[:2][-1:] if run.quick else values)
     ]
     grid: dict[str, Any] = {"data": run.available("adult", "dutch"), "quick": [run.quick]}

@@ -10,13 +10,14 @@ if TYPE_CHECKING:
         NeutralPostProcessor,
         eta_path,
     )
-    from neutralcvx.viewpoints import Viewpoints
+    from neutralcvx.viewpoints import Proxy, Viewpoints
 
 __version__ = "0.1.0"
 __all__ = [
     "NeutralLinearRegression",
     "NeutralLogisticRegression",
     "NeutralPostProcessor",
+    "Proxy",
     "Viewpoints",
     "eta_path",
 ]
@@ -26,7 +27,7 @@ def __getattr__(name: str) -> Any:
     # Importing scikit-learn takes over a second, which `neutralcvx --help` should not pay.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    layer = "viewpoints" if name == "Viewpoints" else "estimators"
+    layer = "viewpoints" if name in ("Proxy", "Viewpoints") else "estimators"
     return getattr(import_module(f"{__name__}.{layer}"), name)
 
 

@@ -41,7 +41,19 @@ from neutralcvx._validation import (
     count_rows,
     warn_if_misordered,
 )
-from neutralcvx.viewpoints import encode_labels, given_groups, screen_groups
+from neutralcvx.viewpoints import (
+    PROXY_ESTIMATORS,
+    DiscreteViewpoint,
+    as_frame,
+    encode_labels,
+    estimate_groups,
+    given_groups,
+    match_labels,
+    regress,
+    require_label,
+    screen_groups,
+    warn_if_unrelated,
+)
 
 __all__ = [
     "calders_verwer_score",
@@ -195,23 +207,31 @@ def ratio_distance(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
     return float(np.nanmax(ratio_table(y_true, y_pred, **viewpoint).to_numpy()))
 
 
-def neutrality_scorer(*, kind: str = "decisions", **options: Any) -> Any:
+def neutrality_scorer(
+    *, kind: str = "decisions", proxy_estimator: str = "weighted", **options: Any
+) -> Any:
     """Make a scikit-learn scorer of −η̂, so that greater is better.
 
     With metadata routing enabled it receives each fold's `sensitive_features` or
     `sensitive_proba`, and `sample_weight`. It hands the viewpoint to a model that needs it to
     predict, such as a post-processor.
 
+    Labels may be missing in some rows. Beside `sensitive_proba` it then estimates the true groups'
+    η̂ as `audit` does, and otherwise it measures the labelled rows alone.
+
     Parameters
     ----------
     kind : {"decisions", "probabilities", "continuous"}
         Score a classifier's `predict`, its `predict_proba`, or a regressor's `predict`.
+    proxy_estimator : {"weighted", "regression", "both"}
+        How `sensitive_proba` is used where there are no labels. "both" takes the larger η̂.
     **options
         Passed to `eta_hat`.
     """
     check_choice("kind", kind, KINDS)
+    check_choice("proxy_estimator", proxy_estimator, PROXY_ESTIMATORS)
     with config_context(enable_metadata_routing=True):
-        return _Scorer(kind, options).set_score_request(
+        return _Scorer(kind, options, proxy_estimator).set_score_request(
             sensitive_features=True, sensitive_proba=True, sample_weight=True
         )
 
@@ -219,7 +239,10 @@ def neutrality_scorer(*, kind: str = "decisions", **options: Any) -> Any:
 class _Scorer:
     """scikit-learn's scorer, which calls `predict` with X alone, but for how it predicts."""
 
-    def __init__(self, kind: str, options: dict[str, Any]) -> None:
+    _proxy_estimator = "weighted"  # for scorers that were pickled by an earlier release
+
+    def __init__(self, kind: str, options: dict[str, Any], proxy_estimator: str) -> None:
+        self._proxy_estimator = proxy_estimator
         self._method = "predict_proba" if kind == "probabilities" else "predict"
         self._options: dict[str, Any] = {"kind": kind} | options
         self._plain = make_scorer(
@@ -234,7 +257,39 @@ class _Scorer:
         inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
         wanted = get_routing_for_object(inner).consumes(self._method, given)
         y_pred = getattr(estimator, self._method)(X, **{name: given[name] for name in wanted})
-        return -eta_hat(y_true, y_pred, **given)
+        if given.get("viewpoint_noise") is not None:
+            return -eta_hat(y_true, y_pred, **given)
+        features, proba = given.pop("sensitive_features", None), given.pop("sensitive_proba", None)
+        weight = row_shares(y_true, y_pred, features, proba, given.get("sample_weight"))
+        return -max(
+            eta_hat(y_true, y_pred, **given | groups)
+            for groups in self._true_groups(y_pred, features, proba, weight)
+        )
+
+    def _true_groups(
+        self, y_pred: Table, features: Table, proba: Table, weight: Array
+    ) -> list[dict[str, Any]]:
+        """The arguments of `eta_hat` for each estimate of them."""
+        if proba is None:
+            if features is None or (is_known := require_label(features)).all():
+                return [{"sensitive_features": features}]
+            stand_in = np.where(is_known, np.arange(len(weight)), is_known.argmax())
+            filled = as_frame(features).iloc[stand_in].to_numpy(dtype=object)
+            return [{"sensitive_features": filled, "sample_weight": weight * is_known}]
+        proxy, kind = DiscreteViewpoint.from_proba(proba), self._options["kind"]
+        if features is None:
+            found = [proxy] if self._proxy_estimator != "regression" else []
+            found += [regress(proxy, weight)] if self._proxy_estimator != "weighted" else []
+            return [{"sensitive_proba": one} for one in found]
+        proxy, codes = match_labels(features, proxy)
+        warn_if_unrelated(proxy, codes)
+        if kind == "continuous":
+            outputs = check_finite("y_pred", y_pred)[:, None]
+            guess = estimate_groups(proxy, codes, outputs, weight, np.sign(weight)).guess
+            return [{"sensitive_proba": guess}]
+        outputs = class_proba(None, y_pred, kind)[0]
+        estimated = estimate_groups(proxy, codes, outputs, weight, np.sign(weight))
+        return [{"sensitive_proba": estimated.memberships}]
 
     def __repr__(self) -> str:
         return repr(self._plain)

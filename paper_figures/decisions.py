@@ -9,6 +9,7 @@ from neutralcvx.plots._style import styled
 from paper_figures import DATA_NAMES, Folders
 
 OURS, RIVAL = "NeutralPostProcessor", "ExponentiatedGradient"
+DRAWN = f"{RIVAL} (groups drawn from g)"
 
 
 def draw(folders: Folders) -> None:
@@ -16,8 +17,10 @@ def draw(folders: Folders) -> None:
     table, times = folders.read("decisions"), folders.read("decision_times")
     # η̂ is a maximum, so one fold's is biased upward. The folds' held-out rows are pooled.
     pooled = table[table["fold"] == "pooled"].drop(columns="fold")
-    styles = method_styles(pooled["method"])
-    panels = pooled.groupby("data")
+    shown = pooled.copy()
+    shown.loc[shown["groups"] == "drawn", ["method", "groups"]] = DRAWN, "imputed"
+    styles = method_styles(shown["method"])
+    panels = shown.groupby("data")
     figure, axes = new_figure(len(panels), 3, panel=(3.9, 3.2), squeeze=False)
     for (data, rows), (*pair, last) in zip(panels, axes, strict=True):
         pair[1].sharey(pair[0])
@@ -48,8 +51,9 @@ def draw_times(times: pd.DataFrame, styles: dict, ax: Axes) -> None:
 def at_equal_eta(pooled: pd.DataFrame) -> pd.DataFrame:
     """Our accuracy at each η̂ of the rival's, interpolated along our curve and never beyond it."""
     lines = []
+    curves = pooled[pooled["method"].isin([OURS, "unconstrained"])].groupby(["data", "groups"])
     for (data, groups), rows in pooled.groupby(["data", "groups"], sort=False):
-        ours = rows[rows["method"].isin([OURS, "unconstrained"])].sort_values("eta_hat")
+        ours = curves.get_group((data, groups.replace("drawn", "imputed"))).sort_values("eta_hat")
         original_sign = np.sign(ours["rate_difference"].iloc[-1])
         for rival in rows[rows["method"] == RIVAL].itertuples():
             accuracy = np.interp(rival.eta_hat, ours["eta_hat"], ours["accuracy"], left=np.nan)

@@ -64,7 +64,9 @@ def test_tables_follow_the_definition(kind):
 def test_interval_widths_match_the_bootstrap():
     data, rng = make_data(n_rows=20_000, n_groups=3), np.random.default_rng(0)
     f, weight = definitions.one_hot(data.y), rng.lognormal(size=20_000, sigma=0.5)
-    table = audit(data.y, sensitive_proba=data.G, sample_weight=weight).ratios
+    table = audit(
+        data.y, sensitive_proba=data.G, sample_weight=weight, proxy_estimator="weighted"
+    ).ratios
     draws = [definitions.ratios(f, data.G, weight * rng.poisson(size=20_000)) for _ in range(400)]
     z = stats.norm.isf((1 - 0.95 ** (1 / 6)) / 2)
     margins = (table["high"] - table["low"]).to_numpy() / 2
@@ -101,7 +103,8 @@ def test_labels_expose_a_model_that_saw_more_than_the_viewpoint_model():
     truth, _ = two_groups((40, 10), (50, 50))
     proba = np.repeat([[0.2, 0.8], [0.8, 0.2]], 50, axis=0)
     report = audit(truth, sensitive_proba=proba, sensitive_features=truth)
-    assert estimates(report)[["eta_hat", "eta_hat_labelled"]].tolist() == pytest.approx([0.36, 1])
+    assert estimates(report)[["eta_hat", "eta_hat_labelled"]].tolist() == pytest.approx([1, 1])
+    assert report.summary["weighted"][0] == pytest.approx(0.36)
     assert "contradict" in report.caveats[0]
     assert not says(report, "not calibrated")
 

@@ -55,7 +55,6 @@ def with_row(table, row, value):
 LABELS = ["a", "b"] * 199 + ["a"]
 BAD_VIEWPOINTS = {
     "none": ({}, "No viewpoint"),
-    "both": ({"sensitive_features": DATA.groups, "sensitive_proba": G}, "Both"),
     "NaN": ({"sensitive_proba": with_row(G, [3, 9], np.nan)}, r"NaN.* 2 rows \(position 3, 9"),
     "pandas NA": (
         {"sensitive_proba": pd.DataFrame(with_row(G, 3, np.nan)).convert_dtypes()},

@@ -44,8 +44,8 @@ def audit(
 ) -> None:
     """Measure how far predictions depend on a viewpoint.
 
-    Beside --sensitive-proba, --sensitive holds the true groups of some rows, against which the
-    probabilities are checked.
+    Beside --sensitive-proba, --sensitive holds the true groups of a random sample of the rows,
+    and the estimates are then for the true groups.
 
     \b
     Examples:

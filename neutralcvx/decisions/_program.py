@@ -29,6 +29,7 @@ def find_costs(
 
     f has shape (n_classes, n) and g (n_groups, n).
     """
+    f, g, weight = f[:, weight > 0], g[:, weight > 0], weight[weight > 0]
     task, unconstrained = DecisionTask(f, constraints, g, weight), f.argmax(axis=0)
     if task.is_met(unconstrained):
         return np.zeros((len(f), len(g))), None
@@ -37,11 +38,21 @@ def find_costs(
     rule, everybody = search_decisions(task, f - costs @ g, g), constraints.columns.unit_on_groups
     costs -= rule.weights + np.outer(rule.intercepts, everybody)
     if not rule.is_met:
-        # No probability outweighs a cost of 2, so everybody gets the likeliest class.
-        costs = 2 * np.outer(np.arange(len(f)) != (f @ weight).argmax(), everybody)
+        costs = constant_costs(constraints)
     chosen, baseline = (f - costs @ g).argmax(axis=0), task.constant_value
     lost = constraints.classes[np.setdiff1d(unconstrained, chosen)]
     return costs, describe_coarseness(task.value(chosen) - baseline, optimum - baseline, lost)
+
+
+def constant_costs(constraints: Constraints) -> Array:
+    """Costs that give everybody the likeliest class. No probability outweighs a cost of 2."""
+    is_other = np.arange(len(constraints.classes)) != constraints.class_shares.argmax()
+    return 2 * np.outer(is_other, constraints.columns.unit_on_groups)
+
+
+def decide(f: Array, g: Array, costs: Array) -> Array:
+    """The rule's one-hot decisions, of shape (n_classes, n)."""
+    return 1.0 * ((f - costs @ g).argmax(axis=0) == np.arange(len(f))[:, None])
 
 
 def solve_program(task: DecisionTask) -> tuple[Array, float]:

@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -18,16 +18,21 @@ from neutralcvx._validation import (
     check_aligned,
     check_number,
     check_weights,
+    count_rows,
     warn_if_misordered,
 )
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
+from neutralcvx.guarantees import Evidence, Family, select, set_aside
 from neutralcvx.problems import INPUT_CHECKS, remembering
 from neutralcvx.solvers import Result, Status, as_solver, solve_next
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
+    FittedViewpoint,
+    Given,
     Viewpoint,
     as_attribute,
+    declare,
     fit_viewpoints,
     read_classes,
     read_target,
@@ -35,6 +40,14 @@ from neutralcvx.viewpoints import (
 
 # In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
 _NEARLY_CONSTANT = 0.35
+
+
+class _Prepared(NamedTuple):
+    """A problem; with `confidence`, also what the rows set aside show, and their inputs."""
+
+    problem: Any
+    evidence: Evidence | None = None
+    held: Table = None
 
 
 class NeutralModel(LinearModel, ABC):
@@ -47,6 +60,10 @@ class NeutralModel(LinearModel, ABC):
     viewpoint: Any
     viewpoint_noise: Any
     solver: Any
+    # Estimators that were pickled by an earlier release lack these.
+    proxy_estimator: str = "weighted"
+    confidence: float | None = None
+    random_state: Any = 0
 
     @abstractmethod
     def _problem(self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None) -> Any:
@@ -55,6 +72,10 @@ class NeutralModel(LinearModel, ABC):
     @abstractmethod
     def _eta_hat(self, X: Table, **arguments: Any) -> float:
         """`eta_hat` of whatever this model constrains, against one viewpoint."""
+
+    def _family(self, problem: Any, held: Table) -> Family:
+        """The models among which `confidence` chooses, given the inputs that are set aside."""
+        raise NotImplementedError
 
     def fit(
         self,
@@ -76,13 +97,14 @@ class NeutralModel(LinearModel, ABC):
             Applies to the loss, the constraint and a learnt viewpoint.
         sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
             The observed viewpoint: group labels, or what the `viewpoint` model learns from.
-            Several columns mean their intersections, unless `Viewpoints` says otherwise.
+            Several columns mean their intersections, unless `Viewpoints` says otherwise. Beside a
+            classifier or `sensitive_proba`, labels may be None, NaN or blank where unknown.
         sensitive_proba : array of shape (n_rows, n_groups), optional
-            Group probabilities g(v | x), instead of labels and a model.
+            Group probabilities g(v | x). Beside labels they are a proxy, from which and from X
+            the true groups are learnt.
         """
         with all_or_nothing(self), remembering():
-            problem = self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
-            self._store(problem, self._solve(problem))
+            self._finish(self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba))
         return self
 
     @remembering()
@@ -92,9 +114,9 @@ class NeutralModel(LinearModel, ABC):
         shared, models, results = template._prepare(*arguments), [], list[Result]()
         for eta in etas:
             fitted: Self = copy(template).set_params(**clone(self).get_params(deep=False))
-            fitted.eta, problem = eta, shared.with_eta(eta)
-            results.append(self._solve(problem, results))
-            fitted._store(problem, results[-1])
+            fitted.eta = eta
+            fitted._finish(shared._replace(problem=shared.problem.with_eta(eta)), results)
+            results.append(fitted.result_)
             models.append(fitted)
         return models
 
@@ -107,9 +129,9 @@ class NeutralModel(LinearModel, ABC):
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
     ) -> Any:
-        """The `Problem` that `fit` would solve. The estimator is left unchanged."""
+        """The `Problem` that `fit` would solve first. The estimator is left unchanged."""
         template: Self = clone(self)
-        return template._prepare(X, y, sample_weight, sensitive_features, sensitive_proba)
+        return template._prepare(X, y, sample_weight, sensitive_features, sensitive_proba).problem
 
     def measure_eta(
         self,
@@ -121,17 +143,19 @@ class NeutralModel(LinearModel, ABC):
     ) -> float:
         """What `eta_` measures, on any rows, with the fitted viewpoint models and noise levels.
 
-        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model.
+        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model,
+        and a model that was learnt from a proxy needs that proxy.
         """
         check_is_fitted(self, "coef_")
         tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
+        weight = None if sample_weight is None else check_weights(sample_weight, count_rows(X))
         etas = []
         for fitted in self._viewpoints:
-            viewpoint = fitted.evaluate(X, sensitive_features, sensitive_proba)
+            viewpoint = fitted.evaluate(Given(X, sensitive_features, sensitive_proba, weight))
             if isinstance(viewpoint, DiscreteViewpoint):
-                given = {"sensitive_proba": viewpoint.proba}
+                given: dict[str, Any] = {"sensitive_proba": viewpoint}
             else:
                 given = {"sensitive_features": viewpoint.prediction}
             etas.append(
@@ -141,29 +165,48 @@ class NeutralModel(LinearModel, ABC):
 
     def _prepare(
         self, X: Table, y: Table, sample_weight: Table, features: Table, proba: Table
-    ) -> Any:
+    ) -> _Prepared:
         check_number("eta", self.eta)
         as_solver(self.solver)
         inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
-        given = {"sensitive_features": features, "sensitive_proba": proba}
-        check_aligned("X", X, **given)
-        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **given)
+        tables = {"sensitive_features": features, "sensitive_proba": proba}
+        check_aligned("X", X, **tables)
+        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **tables)
         weight = sample_weight
         if y is None or not is_dask(X):  # whose workers check their own rows
             y = (read_classes if is_classifier(self) else read_target)(self, y)
             check_aligned("X", inputs, y=y)
             weight = None if weight is None else check_weights(weight, len(y))
         # A viewpoint model sees the columns under the names that it may have been trained on.
-        self._viewpoints, viewpoints = fit_viewpoints(
-            self.viewpoint,
-            X if hasattr(X, "columns") else inputs,
-            sample_weight=weight,
-            noise=self.viewpoint_noise,
-            **given,
-        )
+        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight)
+        declared = declare(self.viewpoint, given, self.proxy_estimator)
+        if self.confidence is None:
+            return _Prepared(
+                self._problem(inputs, y, self._fit_viewpoints(declared, given), weight)
+            )
+
+        is_held = set_aside(declared, given, y, self.confidence, self.random_state)
+        rest = given.take(~is_held)
+        viewpoints = self._fit_viewpoints(declared, rest)
+        problem = self._problem(inputs[~is_held], y[~is_held], viewpoints, rest.weight)
+        evidence = Evidence(self._viewpoints, viewpoints, given, y, is_held)
+        return _Prepared(problem, evidence, inputs[is_held])
+
+    def _fit_viewpoints(self, declared: list[FittedViewpoint], given: Given) -> list[Viewpoint]:
+        self._viewpoints, viewpoints = fit_viewpoints(declared, given, self.viewpoint_noise)
         self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
         self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
-        return self._problem(inputs, y, viewpoints, weight)
+        return viewpoints
+
+    def _finish(self, prepared: _Prepared, earlier: Sequence[Result] = ()) -> None:
+        problem, evidence, held = prepared
+        self.__dict__.pop("guarantee_", None)
+        if evidence is None or self.confidence is None:
+            result = self._solve(problem, earlier)
+        else:
+            family = self._family(problem, held)
+            (problem, result), self.guarantee_ = select(family, evidence, self.confidence)
+        self._store(problem, result)
 
     def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
         return solve_next(as_solver(self.solver), problem, earlier)
@@ -184,7 +227,7 @@ class NeutralModel(LinearModel, ABC):
         self.binding_ = point.describe(point.binding())
         if not result.converged:
             warnings.warn(
-                f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=3
+                f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=4
             )
         elif len(self.binding_) and _is_flattened(problem, result.theta):
             warnings.warn(
@@ -192,7 +235,7 @@ class NeutralModel(LinearModel, ABC):
                 "little about y that they do not also say about the viewpoint. Raise eta, or add "
                 "other inputs.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

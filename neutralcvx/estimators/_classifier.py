@@ -13,6 +13,7 @@ from neutralcvx.convexification import certify
 from neutralcvx.decisions import solve_decisions
 from neutralcvx.estimators._base import NeutralModel
 from neutralcvx.estimators._predict import LinearClassifier
+from neutralcvx.guarantees import LinearFamily
 from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import (
     CoefConstraints,
@@ -44,7 +45,8 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         The model of g(v | x): a classifier for groups, a regressor for a continuous viewpoint. It
         is learnt from `sensitive_features` unless it is a `FrozenEstimator`. It sees this
         estimator's X, which in a `Pipeline` is already transformed. None takes the labels or
-        probabilities given to `fit` as they are.
+        probabilities given to `fit` as they are. Given both, the model learns the labels from X
+        and the probabilities' logarithms; by default it is a logistic correction of them.
     viewpoint_noise : float or dict of name to float, optional
         The standard deviation of a continuous viewpoint around its prediction. By default it is
         the model's root-mean-square residual, out of fold unless the model is small and linear.
@@ -62,6 +64,15 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         only for probabilities.
     certify : bool
         Bound the fit's distance from the global optimum, in `certificate_`.
+    proxy_estimator : {"weighted", "regression", "both"}
+        How `sensitive_proba` stands for the true groups where there are no labels. "weighted" is
+        right if it saw every input. "regression" is right if it saw other things, as BISG does, so
+        that within a true group it is unrelated to the inputs. "both" bounds both estimates.
+    confidence : float, optional
+        With this probability over the training sample, the model meets every bound in the
+        population. Some rows are set aside to test it, and are not fitted.
+    random_state : int, RandomState or None
+        Chooses those rows.
 
     Attributes
     ----------
@@ -75,6 +86,9 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         The constraints that are at their bound; for decisions, within 0.005 of it.
     certificate_ : Certificate
         Only with `certify`: `lower_bound`, `gap`, `is_global`, and a `message`.
+    guarantee_ : Guarantee
+        Only with `confidence`: what is promised, on what evidence and at what price. The other
+        attributes then describe the rows that were not set aside, and the tightened bounds.
     viewpoint_, viewpoint_noise_
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
     """
@@ -93,6 +107,9 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
         certify: bool = False,
+        proxy_estimator: str = "weighted",
+        confidence: float | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.eta = eta
         self.C = C
@@ -105,6 +122,9 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         self.coef_constraints = coef_constraints
         self.coef_penalty = coef_penalty
         self.certify = certify
+        self.proxy_estimator = proxy_estimator
+        self.confidence = confidence
+        self.random_state = random_state
 
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
@@ -143,11 +163,14 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
             return solve_decisions(problem, as_solver(self.solver))
         return super()._solve(problem, earlier)
 
+    def _family(self, problem: Any, held: Table) -> LinearFamily:
+        return LinearFamily(problem, as_solver(self.solver), held, self.threshold)
+
     def _store(self, problem: LogisticProblem, result: Result) -> None:
         self.classes_ = problem.classes
         super()._store(problem, result)
         if caveat := result.details.get("caveat"):
-            warnings.warn(caveat, UserWarning, stacklevel=3)
+            warnings.warn(caveat, UserWarning, stacklevel=4)
         self.__dict__.pop("certificate_", None)
         if self.certify:
             self.certificate_ = certify(problem, result.theta)

@@ -1,10 +1,9 @@
 """Class and group probabilities for each row, from models that have not seen that row."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -16,11 +15,9 @@ from neutralcvx.problems import check_classes
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
-    declared_entries,
-    encode_groups,
+    Given,
     fit_clone,
     fit_viewpoints,
-    is_continuous,
     out_of_fold,
 )
 
@@ -77,40 +74,32 @@ def unseen_probabilities(
 
 
 def fit_groups(
-    viewpoint: Any, X: Table, folds: Folds, features: Table, proba: Table, weight: Array | None
+    declared: list[FittedViewpoint], given: Given, folds: Folds
 ) -> tuple[list[FittedViewpoint], list[DiscreteViewpoint]]:
     """As `fit_viewpoints`, but a learnt model's probabilities are out of fold."""
-    declared = [model for _, model, _ in declared_entries(viewpoint)]
-    if any(map(is_continuous, declared)):
-        raise ValueError(
-            "NeutralPostProcessor needs groups, but a regressor declares a continuous viewpoint. "
-            'Cut it into bands, or use NeutralLogisticRegression(constrain="decisions").'
-        )
-    fitted, found = fit_viewpoints(
-        viewpoint, X, sensitive_features=features, sensitive_proba=proba, sample_weight=weight
-    )
-    values = cast(list[DiscreteViewpoint], found)
-    for position, (model, one) in enumerate(zip(declared, fitted, strict=True)):
-        if model is not None and not isinstance(model, FrozenEstimator):
-            codes, groups = encode_groups(one.select(features))
-            # The folds learn from the same labels as the full fit: the groups, or their numbers.
-            labels = np.array(groups)[codes] if one.groups is None else codes
-            classes = np.asarray(one.model.classes_)
-            unseen = unseen_probabilities(model, X, labels, folds, weight, classes)
-            values[position] = replace(values[position], proba=unseen)
+    fitted, values = fit_viewpoints(declared, given)
+    for position, one in enumerate(fitted):
+        if not isinstance(one.model, FrozenEstimator | None):
+            targets, is_known = one.targets(given)
+            rows = np.arange(len(targets))
+            labelled = [(rows[train][is_known[train]], test) for train, test in folds()]
+            predict = partial(class_probabilities, classes=np.asarray(one.model.classes_))
+            unseen = out_of_fold(
+                one.model, one.inputs(given), targets, given.weight, labelled, predict
+            )
+            values[position] = one.from_model(unseen, given)
     return fitted, values
 
 
-def group_probabilities(
-    fitted: FittedViewpoint, groups: list[Any], X: Table, features: Table, proba: Table
-) -> Array:
+def group_probabilities(fitted: FittedViewpoint, groups: list[Any], given: Given) -> Array:
     """g(v | x) for new rows, with a column for each of the `groups` that the rule knows."""
-    if fitted.model is None and features is None and proba is None:
+    proba = fitted.probabilities(given)
+    if fitted.model is None and proba is None and fitted.labels(given) is None:
         raise ValueError(
             f"The rule needs g(v | x) to predict, and {fitted.name} has no model. Pass "
             "sensitive_proba or sensitive_features to predict, or fit with viewpoint=a classifier."
         )
-    viewpoint: Any = fitted.evaluate(X, features, proba)
+    viewpoint: Any = fitted.evaluate(given)
     found = viewpoint.groups
     is_unnamed = proba is not None and not hasattr(proba, "columns")
     if is_unnamed and fitted.model is None and len(found) == len(groups):

@@ -1,12 +1,14 @@
 """Neutral decisions from any probabilistic classifier."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.multiclass import check_classification_targets
@@ -14,9 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
+from neutralcvx._validation import (
+    all_or_nothing,
+    check_aligned,
+    check_number,
+    check_weights,
+    warn_if_misordered,
+)
 from neutralcvx.constraints import Constraints, build_columns, check_floor
-from neutralcvx.decisions import find_costs
+from neutralcvx.decisions import decide
 from neutralcvx.estimators._out_of_fold import (
     class_probabilities,
     fit_classifier,
@@ -25,7 +33,17 @@ from neutralcvx.estimators._out_of_fold import (
     make_folds,
     unseen_probabilities,
 )
-from neutralcvx.viewpoints import as_attribute, encode_labels, read_classes, screen_groups
+from neutralcvx.guarantees import Evidence, RuleFamily, select, set_aside
+from neutralcvx.viewpoints import (
+    FittedViewpoint,
+    Given,
+    as_attribute,
+    declare,
+    encode_labels,
+    is_continuous,
+    read_classes,
+    screen_groups,
+)
 
 MAX_BOUNDS = 300
 
@@ -55,11 +73,16 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     cv : int, splitter or list of (train, test)
         The folds, which must hold out every row once. A number means stratified folds, shuffled
         with a fixed seed. A splitter such as `GroupKFold` gets the `groups` of `fit`.
+    confidence, random_state
+        As in `NeutralLogisticRegression`. A frozen model must have seen none of the rows.
 
     Attributes
     ----------
     estimator_, viewpoint_
-        The models, refitted on all rows. With `Viewpoints`, `viewpoint_` is a dict by name.
+        The models, refitted on all rows but those that `confidence` sets aside. With `Viewpoints`,
+        `viewpoint_` is a dict by name.
+    guarantee_ : Guarantee
+        Only with `confidence`.
     costs_ : DataFrame
         A row for each class, and a column for each (viewpoint, group).
     eta_ : float
@@ -77,6 +100,10 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     __metadata_request__score: ClassVar = __metadata_request__predict
     __metadata_request__fit: ClassVar = __metadata_request__predict | {"groups": False}
 
+    # Estimators that were pickled by an earlier release lack these.
+    confidence: float | None = None
+    random_state: Any = 0
+
     def __init__(
         self,
         estimator: Any,
@@ -85,12 +112,16 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         eta: float = 0.05,
         min_ratio: float | None = None,
         cv: Any = 5,
+        confidence: float | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.viewpoint = viewpoint
         self.eta = eta
         self.min_ratio = min_ratio
         self.cv = cv
+        self.confidence = confidence
+        self.random_state = random_state
 
     def fit(
         self,
@@ -111,9 +142,11 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         sample_weight : array of shape (n_rows,), optional
             Applies to both models and to the rule.
         sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
-            Group labels, or what the `viewpoint` model learns from.
+            Group labels, or what the `viewpoint` model learns from. Beside a model or
+            `sensitive_proba`, they may be None, NaN or blank where unknown.
         sensitive_proba : array of shape (n_rows, n_groups), optional
-            Group probabilities g(v | x), instead of labels and a model.
+            Group probabilities g(v | x). Beside labels they are a proxy, from which and from X
+            the true groups are learnt.
         groups : array of shape (n_rows,), optional
             For `cv` alone: the rows that belong together, such as one person's.
         """
@@ -122,54 +155,87 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **tables)
         X, y = self._check_rows(X, y)
-        given = None if sample_weight is None else check_weights(sample_weight, len(y))
-        weight = np.ones(len(y)) if given is None else given
-
-        folds = make_folds(self.cv, X, y, groups)
-        estimator = fit_classifier(self.estimator, X, y, given)
-        classes = np.asarray(estimator.classes_)
-        fitted, viewpoints = fit_groups(
-            self.viewpoint, X, folds, sensitive_features, sensitive_proba, given
-        )
-        viewpoints = [screen_groups(viewpoint, weight) for viewpoint in viewpoints]
-        kept, weight = weight > 0, weight / weight.sum()
-        columns, g = build_columns(viewpoints, weight)
-        _check_size(len(classes), len(g))
-        f = unseen_probabilities(self.estimator, X, y, folds, given, classes)
-
-        f, g, weight = f[kept].T, g[:, kept], weight[kept]
-        constraints = Constraints(columns, classes, f @ weight, eta, floor)
-        costs, caveat = find_costs(f, g, weight, constraints)
-        mass = ((f - costs @ g).argmax(axis=0) == np.arange(len(f))[:, None]) * weight
-        ratios = constraints.ratios(columns.rates(mass.sum(axis=1), mass @ g.T))
-
-        self.estimator_, self.classes_ = estimator, classes
-        self._viewpoints, self._groups = fitted, [viewpoint.groups for viewpoint in viewpoints]
-        self.viewpoint_ = as_attribute(self.viewpoint, fitted, "model")
-        names = pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
-        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), names)
-        self.eta_ = max(float(ratios.max()) - 1, 0.0)
+        weight = None if sample_weight is None else check_weights(sample_weight, len(y))
+        given = Given(X, sensitive_features, sensitive_proba, weight)
+        declared = declare(self.viewpoint, given)
+        if any(is_continuous(one.model) for one in declared):
+            raise ValueError(
+                "NeutralPostProcessor needs groups, but a regressor declares a continuous "
+                "viewpoint. Cut it into bands, or use "
+                'NeutralLogisticRegression(constrain="decisions").'
+            )
+        with all_or_nothing(self):
+            self.__dict__.pop("guarantee_", None)
+            if self.confidence is None:
+                rules, _ = self._fit_models(declared, given, y, groups, eta, floor)
+                costs, caveat = rules.fit().model
+            else:
+                self._check_independence(groups)
+                is_held = set_aside(declared, given, y, self.confidence, self.random_state)
+                rest = given.take(~is_held)
+                rules, values = self._fit_models(declared, rest, y[~is_held], None, eta, floor)
+                rules.held = self._probabilities(given.take(is_held))
+                evidence = Evidence(self._viewpoints, values, given, y, is_held)
+                (costs, caveat), self.guarantee_ = select(rules, evidence, self.confidence)
+            self._store(rules, costs)
         if caveat:
             warnings.warn(caveat, UserWarning, stacklevel=2)
         return self
+
+    def _fit_models(
+        self,
+        declared: list[FittedViewpoint],
+        given: Given,
+        y: Array,
+        groups: Table,
+        *bounds: Any,
+    ) -> tuple[RuleFamily, list[Any]]:
+        """Fit f and g, and return the rules on their out-of-fold probabilities, and those of g."""
+        folds, weight = make_folds(self.cv, given.X, y, groups), given.weights
+        self.estimator_ = fit_classifier(self.estimator, given.X, y, given.weight)
+        self.classes_ = classes = np.asarray(self.estimator_.classes_)
+        self._viewpoints, values = fit_groups(declared, given, folds)
+        self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
+        viewpoints = [screen_groups(viewpoint, weight) for viewpoint in values]
+        self._groups, weight = [one.groups for one in viewpoints], weight / weight.sum()
+        columns, g = build_columns(viewpoints, weight)
+        _check_size(len(classes), len(g))
+        f = unseen_probabilities(self.estimator, given.X, y, folds, given.weight, classes).T
+        constraints = Constraints(columns, classes, f @ weight, *bounds)
+        return RuleFamily(constraints, f, g, weight, classes[:, None] == y), values
+
+    def _store(self, rules: RuleFamily, costs: Array) -> None:
+        columns, mass = rules.constraints.columns, decide(rules.f, rules.g, costs) * rules.weight
+        ratios = rules.constraints.ratios(columns.rates(mass.sum(axis=1), mass @ rules.g.T))
+        names = pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
+        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), names)
+        self.eta_ = max(float(ratios.max()) - 1, 0.0)
+
+    def _probabilities(self, given: Given) -> tuple[Array, Array]:
+        """F and g, with a column for each row."""
+        f = class_probabilities(self.estimator_, given.X, self.classes_)
+        check_aligned("X", given.X, sensitive_features=given.features, sensitive_proba=given.proba)
+        pairs = zip(self._viewpoints, self._groups, strict=True)
+        return f.T, np.hstack([group_probabilities(*pair, given) for pair in pairs]).T
+
+    def _check_independence(self, groups: Table) -> None:
+        if groups is not None or isinstance(self.cv, Iterable | PredefinedSplit):
+            raise ValueError(
+                "confidence sets independent rows aside at random, so it takes neither `groups` "
+                "nor fixed folds as cv. Keep one row for each person."
+            )
 
     def predict(
         self, X: Table, *, sensitive_features: Table = None, sensitive_proba: Table = None
     ) -> Array:
         """The class of each row, of shape (n_rows,).
 
-        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model.
+        `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model,
+        and a model that was learnt from a proxy needs that proxy.
         """
         check_is_fitted(self, "costs_")
-        f = class_probabilities(self.estimator_, X, self.classes_)
-        check_aligned(
-            "X", X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
-        )
-        g = [
-            group_probabilities(fitted, groups, X, sensitive_features, sensitive_proba)
-            for fitted, groups in zip(self._viewpoints, self._groups, strict=True)
-        ]
-        return self.classes_[(f - np.hstack(g) @ self.costs_.to_numpy().T).argmax(axis=1)]
+        f, g = self._probabilities(Given(X, sensitive_features, sensitive_proba))
+        return self.classes_[decide(f, g, self.costs_.to_numpy()).argmax(axis=0)]
 
     def score(
         self,

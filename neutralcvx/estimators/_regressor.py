@@ -32,6 +32,8 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         The standard deviation of f, in the units of y; by default the root-mean-square residual.
     viewpoint, viewpoint_noise, solver, coef_constraints, coef_penalty
         As in `NeutralLogisticRegression`. The penalty is added to half the mean squared error.
+    confidence : None
+        Any other value is refused: no guarantee covers continuous predictions.
 
     Attributes
     ----------
@@ -56,6 +58,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         solver: Any = "scp",
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
+        confidence: None = None,
     ) -> None:
         self.eta = eta
         self.alpha = alpha
@@ -65,6 +68,16 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         self.solver = solver
         self.coef_constraints = coef_constraints
         self.coef_penalty = coef_penalty
+        self.confidence = confidence
+
+    def _prepare(self, *arguments: Table) -> Any:
+        if self.confidence is not None:
+            raise ValueError(
+                "confidence covers only classes, and a regression's predictions are continuous: "
+                "their ratios in the tails rest on too few rows to be tested. Audit held-out "
+                "predictions, or fit a classifier to the decision that they serve."
+            )
+        return super()._prepare(*arguments)
 
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
-from neutralcvx.constraints import Bound, Constraints, check_floor, store
+from neutralcvx.constraints import Bound, Comparisons, Constraints, check_floor, store
 from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores
 from neutralcvx.problems._classifier_point import ClassifierPoint
 from neutralcvx.problems._composed import ComposedProblem
@@ -116,6 +116,11 @@ class ClassifierProblem(ComposedProblem):
             rows=replace(self.rows, all=rows, sketch=None, pilot=None),
             constraints=replace(self.constraints, columns=columns, others=lines),
         )
+
+    def with_lines(self, *lines: Comparisons) -> Self:
+        """The same problem with further comparisons of the columns that it has."""
+        others = (*self.constraints.others, *lines)
+        return self._recomposed(type(self), constraints=replace(self.constraints, others=others))
 
     def scores(self, theta: Array, X: Table = None) -> Array:
         """Scores relative to class 0, (n_rows, n_classes − 1), of X or else of its own rows."""

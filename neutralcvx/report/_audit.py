@@ -4,8 +4,8 @@ import pandas as pd
 
 from neutralcvx.io import count
 from neutralcvx.report._groups import groups_section
-from neutralcvx.report._sections import Section, number, with_intervals
-from neutralcvx.studies import Audit
+from neutralcvx.report._sections import Section, estimate_columns, number
+from neutralcvx.studies import Audit, is_side_by_side
 from neutralcvx.tables import TableAudit, against_columns
 
 _CHECKS = {
@@ -30,8 +30,11 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
     for one in found.viewpoints:
         audit = found.audits[one.name]
         heading = "mean" if audit.rates is None else "rate"
+        against = against_columns(one)
+        if audit.viewpoint_check is not None:
+            against = f"the true groups, from {against} and the labels"
         sections += [
-            _summary(audit, f"{outputs} against {against_columns(one)}"),
+            _summary(audit, f"{outputs} against {against}"),
             groups_section(f"Groups of {one.name}", {heading: audit}, positive, is_drawn=is_page),
             *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
             *(_check(_CHECKS[name], t) for name, t in audit.tables.items() if name in _CHECKS),
@@ -49,12 +52,11 @@ def _summary(audit: Audit, subject: str) -> Section:
         "eta_hat": "η̂ (the largest ratio − 1)",
         "npi": "normalised prejudice index",
         "impact_ratio": "impact ratio (lowest rate / highest)",
-        "eta_hat_labelled": "η̂ against the true labels, on the labelled rows",
+        "eta_hat_labelled": "η̂ on the labelled rows alone",
     }
     table = pd.DataFrame({"": audit.summary["measure"].replace(names)})
-    table[f"estimate [{100 * audit.confidence:g}% interval]"] = with_intervals(
-        audit.summary, "estimate", ".4f"
-    )
+    heading = f"estimate [{100 * audit.confidence:g}% interval]"
+    table = table.assign(**estimate_columns(audit.summary, heading, ".4f"))
     return Section(subject[0].upper() + subject[1:], table=table)
 
 
@@ -62,7 +64,9 @@ def _ratios(audit: Audit, ratios: pd.DataFrame) -> Section:
     effective = ratios["group"].map(audit.groups.set_index("group")["effective_size"])
     table = ratios[["prediction", "group"]].astype(str)
     table["effective size"] = [number(size, ",.0f") for size in effective]
-    table["ratio"] = with_intervals(ratios, "ratio")
+    if is_side_by_side(ratios):  # an effective size would promise a precision that they lack
+        del table["effective size"]
+    table = table.assign(**estimate_columns(ratios, "ratio"))
     remark = "Pr(prediction, group) / (Pr(prediction) Pr(group)), which is 1 under independence."
     return Section("Ratios", table=table, n_label_columns=2, remarks=[remark])
 

@@ -50,7 +50,7 @@ def groups_figure(
         ax.set_xlim(left=0)
     if len(tables) > 1:
         figure.legend(loc="outside upper center", ncols=len(tables), frameon=False)
-    return _svg(figure), f"Each group's {label} with its interval, as in the table."
+    return _svg(figure), f"Each group's {label}, as in the table."
 
 
 def save_convergence(history: pd.DataFrame, title: str, bounded: str, stem: Path) -> list[Path]:

@@ -4,8 +4,14 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from neutralcvx.report._sections import Section, digits_for, number, with_intervals
-from neutralcvx.studies import Audit
+from neutralcvx.report._sections import (
+    Section,
+    digits_for,
+    estimate_columns,
+    number,
+    with_intervals,
+)
+from neutralcvx.studies import Audit, is_side_by_side
 
 
 def groups_section(
@@ -22,8 +28,13 @@ def groups_section(
     table = shown[["prediction", "group"] if has_classes else ["group"]].astype(str)
     sizes = shown["group"].map(first.groups.set_index("group")["size"])
     table["size"] = [number(size, ",.0f" if sizes.max() >= 10 else ".3g") for size in sizes]
-    for name, estimates in tables.items():
-        table[name] = with_intervals(estimates, quantity, spec)
+    if len(tables) == 1:
+        table = table.assign(**estimate_columns(shown, next(iter(tables)), spec))
+    else:
+        table = table.assign(**{name: with_intervals(one, spec) for name, one in tables.items()})
+    is_unchecked = is_side_by_side(first.summary)
+    if is_unchecked and len(tables) == 1:
+        tables = {x: shown.assign(**{quantity: shown[x]}) for x in ("weighted", "regression")}
 
     label = "mean prediction"
     if quantity == "rate":
@@ -38,6 +49,9 @@ def groups_section(
         named = {name: estimates.assign(group=lines) for name, estimates in tables.items()}
         figure = groups_figure(named, quantity, label)
     remark = f"Each group's {label}, with {100 * first.confidence:g}% intervals that hold together."
+    if is_unchecked:
+        how = "by two estimates from" if len(audits) == 1 else "weighted by"
+        remark = f"Each group's {label}, {how} the group probabilities. There are no intervals."
     if "continuous viewpoint" in first.subject:
         remark += " The groups are quartiles."
     return Section(title, {}, table, 1 + has_classes, figure, [remark])
@@ -56,7 +70,8 @@ def _estimates(audits: Mapping[str, Audit], positive: str | None) -> dict[str, p
         [classes, first.groups["group"]], names=["prediction", "group"]
     )
     # An audit has no row for a class that is never predicted.
+    never = dict.fromkeys(["rate", "weighted"], 0.0)
     return {
-        name: table.set_index(rows.names).reindex(rows).fillna({"rate": 0.0}).reset_index()
+        name: table.set_index(rows.names).reindex(rows).fillna(never).reset_index()
         for name, table in rates.items()
     }

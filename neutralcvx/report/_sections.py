@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from neutralcvx.studies import is_side_by_side, main_column
+
 
 @dataclass(frozen=True)
 class Section:
@@ -41,9 +43,16 @@ def digits_for(values: pd.Series, significant: int = 4) -> str:
     return f",.{max(significant - 1 - int(np.floor(np.log10(largest))), 0)}f"
 
 
-def with_intervals(table: pd.DataFrame, column: str, spec: str = ".3f") -> list[str]:
-    """Each row as "estimate [low, high]"."""
+def with_intervals(table: pd.DataFrame, spec: str = ".3f") -> list[str]:
+    """Each row of an audit's table as "estimate [low, high]"."""
     return [
         number(value, spec) + ("" if np.isnan(low) else f" [{low:{spec}}, {high:{spec}}]")
-        for value, low, high in table[[column, "low", "high"]].to_numpy(dtype=float)
+        for value, low, high in table[[main_column(table), "low", "high"]].to_numpy(dtype=float)
     ]
+
+
+def estimate_columns(table: pd.DataFrame, heading: str, spec: str = ".3f") -> dict[str, list[str]]:
+    """`with_intervals` under a heading, and the estimates that stand beside it."""
+    columns = {} if is_side_by_side(table) else {heading: with_intervals(table, spec)}
+    beside = table.filter(["weighted", "regression"])
+    return columns | {str(name): [number(x, spec) for x in beside[name]] for name in beside}

@@ -18,8 +18,13 @@ def solve_next(solver: Any, problem: Any, earlier: Sequence[Result]) -> Result:
     if last.eta <= problem.eta and not problem.needs_constant:
         # An optimum that stays feasible in a smaller feasible set stays optimal.
         return replace(last, theta=last.theta.copy(), history=last.history[-1:], seconds=0.0)
-    result = solver.solve(problem, _extrapolate(problem, earlier))
-    return result if result.converged else solver.solve(problem, None)
+    return solve_from(solver, problem, _extrapolate(problem, earlier))
+
+
+def solve_from(solver: Any, problem: Any, start: Array | None) -> Result:
+    """Solve from a warm start, and afresh if that fails."""
+    result = solver.solve(problem, start)
+    return result if result.converged or start is None else solver.solve(problem, None)
 
 
 def _extrapolate(problem: Any, earlier: Sequence[Result]) -> Array:

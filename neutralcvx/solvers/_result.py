@@ -12,6 +12,7 @@ class Status(StrEnum):
 
     CONVERGED = "converged"
     CONSTANT = "constant"
+    SHRUNK = "shrunk"
     ITERATION_LIMIT = "iteration_limit"
     INTERRUPTED = "interrupted"
     STALLED = "stalled"
@@ -23,6 +24,7 @@ class Status(StrEnum):
 _EXPLANATIONS = {
     Status.CONVERGED: "The solver reached a local optimum.",
     Status.CONSTANT: "At η = 0 a continuous variable calls for the constant model.",
+    Status.SHRUNK: "The solver's point was shrunk towards the constant model.",
     Status.ITERATION_LIMIT: "The solver reached its iteration limit; raise its max_iter.",
     Status.INTERRUPTED: "The callback stopped the solver.",
     Status.STALLED: "The solver stopped making progress; try another solver, or a larger η.",
@@ -109,7 +111,7 @@ class Result:
     @property
     def converged(self) -> bool:
         """Whether the search ended as it should."""
-        return self.status in (Status.CONVERGED, Status.CONSTANT)
+        return self.status in (Status.CONVERGED, Status.CONSTANT, Status.SHRUNK)
 
     @property
     def message(self) -> str:

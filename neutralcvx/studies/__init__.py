@@ -1,7 +1,7 @@
 """Studies. Each returns a tidy table."""
 
 from neutralcvx.studies._audit import audit
-from neutralcvx.studies._audit_report import Audit
+from neutralcvx.studies._audit_report import Audit, is_side_by_side, main_column
 from neutralcvx.studies._classifiers import compare_classifiers
 from neutralcvx.studies._folds import make_folds
 from neutralcvx.studies._methods import Method

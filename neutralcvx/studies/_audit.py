@@ -6,50 +6,43 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neutralcvx._intervals import Sample
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
+    check_choice,
     check_finite,
     check_number,
     check_weights,
     list_some,
+    warn,
 )
-from neutralcvx.metrics import (
-    check_kind,
-    class_proba,
-    continuous_values,
-    eta_hat,
-    row_shares,
-    selected_shares,
+from neutralcvx.metrics import check_kind, class_proba, continuous_values, eta_hat, row_shares
+from neutralcvx.studies._audit_bases import Basis, ProxyAndLabels, proxy_alone
+from neutralcvx.studies._audit_check import add_check
+from neutralcvx.studies._audit_report import Audit, main_column, tidy
+from neutralcvx.studies._audit_tables import Question
+from neutralcvx.viewpoints import (
+    ASSUMPTIONS,
+    UNKNOWN,
+    DiscreteViewpoint,
+    given_groups,
+    match_labels,
+    screen_groups,
 )
-from neutralcvx.studies._audit_check import add_check, match_labels
-from neutralcvx.studies._audit_intervals import (
-    Interval,
-    Sample,
-    eta_interval,
-    group_means,
-    impact_interval,
-    prejudice_interval,
-    rates_and_ratios,
-)
-from neutralcvx.studies._audit_report import Audit, tidy
-from neutralcvx.viewpoints import DiscreteViewpoint, given_groups, screen_groups
 
 _SMALL_GROUP = 30
-_UNDEFINED = Interval(np.nan, np.nan, np.nan)
+_INFLATED = 1.5
 
 _SCOPE = (
     "These numbers measure how far the predictions depend on this viewpoint, and nothing else. "
     "The intervals allow only for the sampling of independent rows that the model has not seen."
-)
-_WEIGHTED = (
-    "Rows are weighted by group probabilities. That can understate the disparity of a model that "
-    "saw more than the viewpoint model did, and the intervals do not allow for it."
 )
 _PROBABILITIES = (
     "These are probabilities. The decisions taken from them can depend on the viewpoint far more, "
     "so audit those too."
 )
 _NO_INTERVAL = "η̂ has no interval where the predictions or the viewpoint are continuous."
+_NO_NOISE = "There is no η̂ until y_true or target_noise gives the noise of the predictions."
 _QUARTILES = (
     "η̂ uses the exact values of the viewpoint. Everything else cuts it at its quartiles, so the "
     "ratio table need not match η̂."
@@ -69,6 +62,8 @@ def audit(
     target_noise: float | None = None,
     viewpoint_noise: float | None = None,
     weights_are_counts: bool = False,
+    reference_group: Any = None,
+    proxy_estimator: str | None = None,
 ) -> Audit:
     """Measure how far predictions depend on a viewpoint, with confidence intervals.
 
@@ -77,7 +72,8 @@ def audit(
     y_pred : array of shape (n_rows,) or (n_rows, n_classes)
     sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
         Group labels; several columns mean their intersections. Beside `sensitive_proba` they are
-        the true labels, missing where unknown, against which the probabilities are checked.
+        the true labels of a random sample of the rows, missing elsewhere, and the estimates are
+        then for the true groups.
     sensitive_proba : array of shape (n_rows, n_groups), optional
         Group probabilities g(v | x). A DataFrame's columns name the groups.
     sample_weight : array of shape (n_rows,), optional
@@ -87,12 +83,16 @@ def audit(
         The prediction that means selected, for the impact ratio; by default the later of two.
     confidence : float
     y_true : array of shape (n_rows,), optional
-        It names the classes, and gives the noise of continuous predictions.
+        It names the classes, and gives the error rates or the noise of continuous predictions.
     target_noise, viewpoint_noise : float, optional
         As in `eta_hat`. `viewpoint_noise` declares `sensitive_features` continuous.
     weights_are_counts : bool
         Whether a row of weight 3 is three observations, as in a table of counts. By default it is
         one, as in a survey. Only the intervals and effective sizes depend on this.
+    reference_group : label, optional
+        The group by whose selection rate the others are divided, in the table `impact`.
+    proxy_estimator : {"weighted", "regression"}, optional
+        Without labels, take this estimate's assumption as true, and give intervals under it.
 
     Returns
     -------
@@ -108,75 +108,95 @@ def audit(
     """
     check_kind(kind, target_noise)
     confidence = check_number("confidence", confidence, high=1, ends="()")
-    if pos_label is not None and kind == "continuous":
-        raise ValueError('pos_label does not apply to kind="continuous".')
+    check_choice("proxy_estimator", proxy_estimator or "weighted", tuple(ASSUMPTIONS))
+    for name, value in {"pos_label": pos_label, "reference_group": reference_group}.items():
+        if value is not None and kind == "continuous":
+            raise ValueError(f'{name} does not apply to kind="continuous".')
     n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
     counts = weight if weights_are_counts else np.sign(weight)  # of observations
-    viewpoint, truth, against = _read_viewpoint(
+    viewpoint, codes = _read_viewpoint(
         sensitive_features, sensitive_proba, viewpoint_noise, weight, counts
     )
     if kind == "continuous":
         outcome, classes = check_finite("y_pred", y_pred)[:, None], None
     else:
         outcome, classes = class_proba(y_true, y_pred, kind)
-    kept = weight > 0
-    squared = weight if weights_are_counts else weight**2
-    sample = Sample(outcome[kept], viewpoint.proba[kept], weight[kept], squared[kept])
+    kept, squared = weight > 0, weight if weights_are_counts else weight**2
+    sample = Sample(outcome, viewpoint.proba, weight, squared).take(kept)
 
+    basis, caveats = Basis(sample, viewpoint.groups), []
+    if codes is not None and (codes[kept] == UNKNOWN).all():
+        codes, caveats = None, ["No labelled row has any weight."]
+    if codes is not None:
+        basis = ProxyAndLabels(sample, viewpoint.groups, codes[kept], counts[kept])
+    elif sensitive_proba is not None:
+        basis = proxy_alone(sample, viewpoint.groups, proxy_estimator)
+    if proxy_estimator is not None and "regression" not in basis.beside:
+        warn("proxy_estimator is not used: it applies only to sensitive_proba without labels.")
+
+    def gaussian_eta(one: Basis) -> float:
+        """η̂ where either variable is continuous."""
+        if kind == "continuous" and y_true is None and target_noise is None:
+            return np.nan
+        given = {"sensitive_features": sensitive_features, "viewpoint_noise": viewpoint_noise}
+        if sensitive_proba is not None:
+            table = np.zeros(viewpoint.shape)
+            table[kept] = one.smooth_membership
+            given = {"sensitive_proba": replace(viewpoint, proba=table)}
+        options: dict[str, Any] = {"kind": kind, "target_noise": target_noise} | given
+        return eta_hat(y_true, y_pred, sample_weight=weight, **options)
+
+    is_gaussian = classes is None or viewpoint_noise is not None
+    targets = None if y_true is None else pd.DataFrame(y_true).iloc[kept, 0]
+    eta = gaussian_eta if is_gaussian else None
+    question = Question(confidence, classes, pos_label, reference_group, targets, eta)
+    tables, remarks = _answer(question, basis)
+    applies = {
+        _QUARTILES: viewpoint_noise is not None,
+        _NO_NOISE: classes is None and y_true is None and target_noise is None,
+        _NO_INTERVAL: is_gaussian and not np.isnan(tables["summary"]["estimate"][0]),
+        _PROBABILITIES: kind == "probabilities",
+    }
+    groups, about_groups = _describe_groups(basis)
+    caveats += [*basis.caveats, *about_groups, *remarks, *filter(applies.get, applies)]
+    against = basis.against if viewpoint_noise is None else "a continuous viewpoint"
     subject = f"{'continuous predictions' if classes is None else kind} against {against}"
-    report = _describe_groups(subject, sample, viewpoint.groups, confidence)
-    if classes is None:
-        mean, low, high = group_means(sample, confidence)
-        report = replace(report, means=tidy(None, viewpoint.groups, mean=mean, low=low, high=high))
-    else:
-        report = _add_ratios(report, sample, classes, pos_label)
-    if classes is None or viewpoint_noise is not None:
-        report = _with_continuous_eta(
-            report,
-            y_true,
-            y_pred,
-            sensitive_features=sensitive_features if sensitive_proba is None else None,
-            sensitive_proba=sensitive_proba,
-            sample_weight=weight,
-            kind=kind,
-            target_noise=target_noise,
-            viewpoint_noise=viewpoint_noise,
-        )
-    applies = {_WEIGHTED: sensitive_proba is not None, _PROBABILITIES: kind == "probabilities"}
-    report = _noting(report, *filter(applies.get, applies))
-    if truth is not None:
-        report = add_check(report, sample, truth[kept], classes)
-    return _noting(report, _SCOPE)
+    report = Audit(subject, int(kept.sum()), confidence, groups=groups, caveats=caveats, **tables)
+    if codes is not None:
+        report = add_check(report, sample, codes[kept], classes)
+    return replace(report, caveats=[*report.caveats, _SCOPE])
 
 
-def _noting(report: Audit, *caveats: str) -> Audit:
-    return replace(report, caveats=[*report.caveats, *caveats])
+def _answer(question: Question, basis: Basis) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """The tables on one basis, with a further column for each estimate that stands beside it."""
+    tables, remarks = question.answer(basis)
+    for column, other in basis.beside.items():
+        found = {} if other is None else question.answer(other)[0]
+        for name, table in tables.items():
+            table[column] = found[name][main_column(table)] if name in found else np.nan
+    if not basis.has_intervals:
+        tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
+    return tables, remarks
 
 
 def _read_viewpoint(
     features: Table, proba: Table, noise: float | None, weight: Array, counts: Array
-) -> tuple[DiscreteViewpoint, Array | None, str]:
-    """The groups, the one-hot true labels that check them if there are any, and a description."""
+) -> tuple[DiscreteViewpoint, Array | None]:
+    """The groups, and beside probabilities each row's true one, if any are given."""
     if noise is not None:
-        values = continuous_values(features, proba)
-        return _quartiles(values, weight), None, "a continuous viewpoint"
+        return _quartiles(continuous_values(features, proba), weight), None
     if features is None or proba is None:
-        viewpoint, columns = given_groups(features, proba, is_sparse=True), None
-    else:
-        viewpoint, columns = match_labels(features, DiscreteViewpoint.from_proba(proba))
-    groups, present = viewpoint.groups, counts > 0
-    viewpoint = screen_groups(viewpoint, weight, counts)
-    kept = [groups.index(group) for group in viewpoint.groups]
-    against = "group labels" if proba is None else "group probabilities"
-    if columns is None:
-        return viewpoint, None, against
-    if impossible := [groups[column] for column in np.setdiff1d(columns[present], [-1, *kept])]:
+        return screen_groups(given_groups(features, proba, is_sparse=True), weight, counts), None
+    named, codes = match_labels(features, DiscreteViewpoint.from_proba(proba))
+    viewpoint = screen_groups(named, weight, counts)
+    kept = pd.Index([named.groups.index(group) for group in viewpoint.groups])
+    if impossible := [named.groups[c] for c in np.setdiff1d(codes[counts > 0], [UNKNOWN, *kept])]:
         raise ValueError(
             f"Some rows are labelled {list_some(impossible)}, but sensitive_proba is 0 for that "
             "group in every row. Check that its columns are named after the right groups."
         )
-    return viewpoint, (columns[:, None] == kept).astype(float), against
+    return viewpoint, kept.get_indexer(pd.Index(codes))
 
 
 def _quartiles(values: Array, weight: Array) -> DiscreteViewpoint:
@@ -188,77 +208,30 @@ def _quartiles(values: Array, weight: Array) -> DiscreteViewpoint:
     return DiscreteViewpoint((quartile[:, None] == ranges.index.to_numpy()).astype(float), names)
 
 
-def _describe_groups(subject: str, sample: Sample, groups: list[Any], confidence: float) -> Audit:
-    sizes, effective = sample.sizes, sample.effective_sizes
-    table = tidy(None, groups, size=sizes, share=sizes / sizes.sum(), effective_size=effective)
-    report = Audit(subject, len(sample.weight), confidence, _summary(), table)
+def _describe_groups(basis: Basis) -> tuple[pd.DataFrame, list[str]]:
+    sample, caveats = basis.sample, []
+    sizes, effective = sample.sizes, basis.effective_sizes
+    shares = sizes / sizes.sum()
+    table = tidy(None, basis.groups, size=sizes, share=shares, effective_size=effective)
+    n_people = shares * sample.weight.sum() ** 2 / sample.weight_squared.sum()
     if np.ptp(sample.extremes, axis=0).max() < 1e-9:
-        report = _noting(report, "The viewpoint is the same in every row, so nothing is measured.")
+        caveats.append("The viewpoint is the same in every row, so nothing is measured.")
     if small := table["group"][effective < _SMALL_GROUP].tolist():
-        report = _noting(
-            report,
+        caveats.append(
             f"Group {list_some(small)} has an effective size under {_SMALL_GROUP}, so its "
-            "estimates are rough, and they can decide η̂.",
+            "estimates are rough, and they can decide η̂."
         )
-    n_people = sample.weight.sum() ** 2 / sample.weight_squared.sum()
-    if specks := table["group"][(table["share"] * n_people < 0.5) & (effective > 2)].tolist():
+    if specks := table["group"][(n_people < 0.5) & (effective > 2)].tolist():
         caveat = "adds up to less than one row, whatever its effective size, and can decide η̂."
-        report = _noting(report, f"Group {list_some(specks)} {caveat}")
-    return report
-
-
-def _summary(**measures: Interval) -> pd.DataFrame:
-    rows = [(name, *map(float, interval)) for name, interval in measures.items()]
-    return pd.DataFrame(rows, columns=["measure", *Interval._fields])
-
-
-def _add_ratios(report: Audit, sample: Sample, classes: list[Any], pos_label: Any) -> Audit:
-    groups, joint = report.groups["group"].tolist(), sample.joint
-    rates, ratios = rates_and_ratios(sample, report.confidence)
-    eta = eta_interval(ratios)
-    caveats = []
-    if np.count_nonzero(joint.sum(axis=1)) == 1:
-        eta = _UNDEFINED._replace(estimate=eta.estimate)
-        caveats.append("Everybody gets the same prediction, so η̂ is 0 and has no interval.")
-    impact, remarks = _impact(ratios, joint, classes, groups, pos_label)
-    return replace(
-        _noting(report, *caveats, *remarks),
-        summary=_summary(eta_hat=eta, npi=prejudice_interval(ratios, joint), impact_ratio=impact),
-        rates=tidy(classes, groups, rate=rates.estimate, low=rates.low, high=rates.high),
-        ratios=tidy(classes, groups, ratio=ratios.estimate, low=ratios.low, high=ratios.high),
-    )
-
-
-def _impact(
-    ratios: Interval, joint: Array, classes: list[Any], groups: list[Any], pos_label: Any
-) -> tuple[Interval, list[str]]:
-    """The impact ratio, and the caveats that go with it."""
-    try:
-        selected = selected_shares(pd.DataFrame(joint, index=classes), pos_label)
-    except ValueError:
-        if pos_label is not None:
-            raise
-        return _UNDEFINED, ["There is no impact ratio until pos_label says what means selected."]
-    if not selected.any():
-        return _UNDEFINED, ["Nobody is selected, so the impact ratio is undefined."]
-    position = len(classes) - 1 if pos_label is None else classes.index(pos_label)
-    caveats = [f"The impact ratio takes the prediction {classes[position]!r} to mean selected."]
-    if never := [group for group, share in zip(groups, selected, strict=True) if share == 0]:
-        caveats.insert(
-            0,
-            f"Nobody in group {list_some(never)} is selected. η̂ measures only "
-            "over-representation, so it can be small all the same.",
+        caveats.append(f"Group {list_some(specks)} {caveat}")
+    # Labels alone give (Σ w g)² / Σ w² g, whatever the weights.
+    inflation = effective * (sample.weight_squared @ sample.membership) / sizes**2
+    if inflation.max() > _INFLATED:
+        v, others = inflation.argmax(), np.count_nonzero(inflation > _INFLATED) - 1
+        caveats.append(
+            f"Group {basis.groups[v]!r} holds about {effective[v] / inflation[v]:,.0f} people. Its "
+            f"effective size of {effective[v]:,.0f} is larger only because its weighted estimate "
+            "is spread over people of other groups: it is steady, but is not about that many "
+            "members." + " The same goes for other groups, less so." * bool(others)
         )
-    return impact_interval(ratios, position), caveats
-
-
-def _with_continuous_eta(report: Audit, y_true: Table, y_pred: Table, **options: Any) -> Audit:
-    """Put the Gaussian η̂ in the summary, in the place of that of the quartiles."""
-    if options["viewpoint_noise"] is not None:
-        report = _noting(report, _QUARTILES)
-    if options["kind"] == "continuous" and y_true is None and options["target_noise"] is None:
-        caveat = "There is no η̂ until y_true or target_noise gives the noise of the predictions."
-        return replace(_noting(report, caveat), summary=_summary(eta_hat=_UNDEFINED))
-    eta = _UNDEFINED._replace(estimate=eta_hat(y_true, y_pred, **options))
-    others = {row[0]: Interval(*row[1:]) for row in report.summary.to_numpy()[1:]}
-    return replace(_noting(report, _NO_INTERVAL), summary=_summary(eta_hat=eta, **others))
+    return table, caveats

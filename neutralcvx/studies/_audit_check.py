@@ -8,57 +8,21 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from neutralcvx._typing import Array, Table
+from neutralcvx._intervals import Sample
+from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
-from neutralcvx.studies._audit_intervals import (
-    Sample,
-    eta_interval,
-    group_means,
-    rates_and_ratios,
-    tail_probability,
-)
+from neutralcvx.studies._audit_bases import Basis
+from neutralcvx.studies._audit_intervals import eta_interval, tail_probability
 from neutralcvx.studies._audit_report import Audit, tidy
-from neutralcvx.viewpoints import DiscreteViewpoint, as_frame, encode_groups, match_groups
 
 _N_BINS = 10
 
 
-def match_labels(labels: Table, viewpoint: DiscreteViewpoint) -> tuple[DiscreteViewpoint, Array]:
-    """Name the columns of probabilities, and find each row's true one; −1 if it is unknown."""
-    frame = as_frame(labels)
-    is_blank = frame.astype(str).apply(lambda column: column.str.strip()).isin(["", "nan"])
-    is_known = ~(frame.isna() | is_blank).any(axis=1).to_numpy()
-    if not is_known.any():
-        raise ValueError("sensitive_features has no label in any row. Pass only sensitive_proba.")
-    codes, found = encode_groups(frame[is_known])
-    groups = viewpoint.groups
-    if groups == list(range(len(groups))) and len(found) == len(groups):
-        groups = found  # unnamed columns follow the sorted labels, as `predict_proba`'s do
-    positions = match_groups(found, groups)
-    if strangers := [label for label, one in zip(found, positions, strict=True) if one is None]:
-        raise ValueError(
-            f"sensitive_features has the labels {list_some(strangers)}, but the columns of "
-            f"sensitive_proba are {list_some(groups)}. Name each column after its group's label."
-        )
-    columns = np.full(len(frame), -1)
-    columns[is_known] = np.array(positions)[codes]
-    return replace(viewpoint, groups=groups), columns
-
-
-def add_check(report: Audit, sample: Sample, truth: Array, classes: list[Any] | None) -> Audit:
-    """The report with what the labelled rows show. `truth` is one-hot, and all 0 if unknown."""
-    rows = truth.any(axis=1)
-    if not rows.any():
-        return replace(report, caveats=[*report.caveats, "No labelled row has any weight."])
-    modelled = Sample(*(values[rows] for values in vars(sample).values()))
-    groups, truth = report.groups["group"].tolist(), truth[rows]
+def add_check(report: Audit, sample: Sample, codes: Array, classes: list[Any] | None) -> Audit:
+    """The report with what the labelled rows show. `codes` are true groups, negative if unknown."""
+    groups, modelled = report.groups["group"].tolist(), sample.take(codes >= 0)
+    truth = np.eye(len(groups))[codes[codes >= 0]]
     table, caveats = _check_calibration(modelled, truth, groups, report.confidence)
-    seen: Any = truth.any(axis=0)
-    if not seen.all():
-        caveats.append(f"No row is labelled {list_some(table['group'][~seen].tolist())}.")
-    caveats.append(
-        f"The {rows.sum():,} labelled rows speak for the others only if they are a random sample."
-    )
     report = replace(report, viewpoint_check=table, caveats=report.caveats + caveats)
     return _compare(report, modelled, truth, classes)
 
@@ -99,21 +63,19 @@ def _compare(report: Audit, modelled: Sample, truth: Array, classes: list[Any] |
     """Set the estimates against the true labels beside the weighted ones on the same rows."""
     seen: Any = truth.any(axis=0)
     groups = report.groups["group"][seen].tolist()
-    true = replace(modelled, membership=truth[:, seen])
+    true = Basis(replace(modelled, membership=truth[:, seen]), groups)
     with np.errstate(invalid="ignore"):  # a labelled group may have no probability at all
         weighted = (modelled.joint / modelled.sizes * modelled.weight.sum())[:, seen]
         if classes is not None:
             weighted /= modelled.joint.sum(axis=1, keepdims=True)
     if classes is None:
-        mean, low, high = group_means(true, report.confidence)
+        mean, low, high = true.means(report.confidence)
         table = tidy(None, groups, true_mean=mean, low=low, high=high, modelled_mean=weighted)
         report = replace(report, mean_check=table)
     else:
-        ratio, low, high = ratios = rates_and_ratios(true, report.confidence)[1]
+        ratio, low, high = ratios = true.rates_and_ratios(report.confidence)[1]
         table = tidy(classes, groups, true_ratio=ratio, low=low, high=high, modelled_ratio=weighted)
-        row = pd.DataFrame(
-            [("eta_hat_labelled", *eta_interval(ratios))], columns=report.summary.columns
-        )
+        row = pd.DataFrame([{"measure": "eta_hat_labelled"} | eta_interval(ratios)._asdict()])
         summary = pd.concat([report.summary, row], ignore_index=True)
         report = replace(report, summary=summary, ratio_check=table)
     is_outside = ((weighted < low - 1e-9) | (weighted > high + 1e-9)).any(axis=0)
@@ -122,6 +84,7 @@ def _compare(report: Audit, modelled: Sample, truth: Array, classes: list[Any] |
     contradicted = [group for group, outside in zip(groups, is_outside, strict=True) if outside]
     caveat = (
         f"The labelled rows contradict the weighted estimate for group {list_some(contradicted)}: "
-        "it lies outside the interval from their true labels. Do not rely on it."
+        "it lies outside the interval from their true labels. Do not rely on the probabilities "
+        "alone."
     )
     return replace(report, caveats=[caveat, *report.caveats])

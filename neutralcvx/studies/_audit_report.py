@@ -17,6 +17,10 @@ class Audit:
     A table that does not apply is None. `low` and `high` are confidence limits, and NaN where
     there is no interval; a caveat then says why.
 
+    Against group probabilities, each table of estimates has a further column, `weighted`, which
+    weights rows by them. If no row has a label it also has `regression`, and the main estimate is
+    one of those two: the weighted one, unless `proxy_estimator` chooses.
+
     Attributes
     ----------
     subject : str
@@ -27,7 +31,7 @@ class Audit:
         The chance that all the intervals of a table hold together.
     summary : DataFrame
         measure, estimate, low, high. The measures are "eta_hat", "npi", "impact_ratio", and
-        "eta_hat_labelled", which is η̂ against the true labels of the rows that have one.
+        "eta_hat_labelled", which is η̂ on the labelled rows alone.
     groups : DataFrame
         group, size, share, effective_size.
     rates : DataFrame or None
@@ -44,6 +48,10 @@ class Audit:
         The same for continuous predictions: group, true_mean, low, high, modelled_mean.
     caveats : list of str
         What these numbers do not show.
+    impact : DataFrame or None
+        group, impact_ratio, low, high: its selection rate over that of `reference_group`.
+    errors : DataFrame or None
+        target, group, error_rate, low, high: how often a true class is predicted wrongly.
     """
 
     subject: str
@@ -58,6 +66,8 @@ class Audit:
     ratio_check: pd.DataFrame | None = None
     mean_check: pd.DataFrame | None = None
     caveats: list[str] = field(default_factory=list)
+    impact: pd.DataFrame | None = None
+    errors: pd.DataFrame | None = None
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -79,14 +89,24 @@ class Audit:
         return heading | records | {"caveats": list(self.caveats)}
 
     def __repr__(self) -> str:
-        heading = (
-            f"Audit of {self.subject}: {self.n_rows:,} rows, {100 * self.confidence:g}% intervals"
-        )
-        tables = [
-            f"{name}\n{table.to_string(index=False, float_format='{:.4f}'.format)}"
-            for name, table in self.tables.items()
-        ]
-        return "\n\n".join([heading, *tables, "\n- ".join(["caveats", *self.caveats])])
+        is_unchecked = is_side_by_side(self.summary)
+        intervals = "no" if is_unchecked else f"{100 * self.confidence:g}%"
+        parts = [f"Audit of {self.subject}: {self.n_rows:,} rows, {intervals} intervals"]
+        for name, table in self.tables.items():
+            hidden = [main_column(table), "low", "high"] if is_unchecked and "low" in table else []
+            text = table.drop(columns=hidden).to_string(index=False, float_format="{:.4f}".format)
+            parts.append(f"{name}\n{text}")
+        return "\n\n".join([*parts, "\n- ".join(["caveats", *self.caveats])])
+
+
+def main_column(table: pd.DataFrame) -> str:
+    """The name of the estimate that `low` and `high` belong to."""
+    return table.columns[list(table).index("low") - 1]
+
+
+def is_side_by_side(table: pd.DataFrame) -> bool:
+    """Whether a table has only the weighted and the regression estimate, with no interval."""
+    return "regression" in table and bool(table["low"].isna().all())
 
 
 def tidy(classes: list[Any] | None, groups: list[Any], **columns: Array | float) -> pd.DataFrame:

@@ -1,6 +1,17 @@
 """Labels, probabilities or a model, turned into g(v | x)."""
 
+from neutralcvx.viewpoints._declare import PROXY_ESTIMATORS, declare, is_continuous
+from neutralcvx.viewpoints._fitted import ASSUMPTIONS, FittedViewpoint, Given
 from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
+from neutralcvx.viewpoints._known import (
+    UNKNOWN,
+    encode_known,
+    has_label,
+    looks_random,
+    match_labels,
+    require_label,
+    warn_if_unrelated,
+)
 from neutralcvx.viewpoints._labels import (
     MAX_GROUPS,
     as_frame,
@@ -11,14 +22,16 @@ from neutralcvx.viewpoints._labels import (
     read_classes,
     read_target,
 )
-from neutralcvx.viewpoints._models import (
-    FittedViewpoint,
-    as_attribute,
-    fit_viewpoints,
-    is_continuous,
+from neutralcvx.viewpoints._memberships import (
+    debias,
+    debiased_extremes,
+    estimate_groups,
+    labelled_share,
+    regress,
 )
+from neutralcvx.viewpoints._models import as_attribute, fit_viewpoints
 from neutralcvx.viewpoints._screening import screen, screen_columns, screen_groups
-from neutralcvx.viewpoints._several import Viewpoints, declared_entries
+from neutralcvx.viewpoints._several import Proxy, Viewpoints
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
     DeferredGroups,
@@ -27,4 +40,4 @@ from neutralcvx.viewpoints._values import (
     given_groups,
 )
 
-__all__ = ["ContinuousViewpoint", "DiscreteViewpoint", "Viewpoints"]
+__all__ = ["ContinuousViewpoint", "DiscreteViewpoint", "Proxy", "Viewpoints"]

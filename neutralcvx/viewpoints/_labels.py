@@ -37,17 +37,25 @@ def read_classes(estimator: Any, y: Table) -> Array:
     return y
 
 
-def encode_labels(name: str, column: Table) -> tuple[Array, list[Any]]:
+def is_blank(column: Table) -> Array:
+    """Whether each label is None, NaN or blank."""
+    return _are_blank(*pd.factorize(pd.Series(column)))
+
+
+def _are_blank(codes: Array, labels: Any) -> Array:
+    # NumPy writes NaN as "nan" when it builds an array of strings.
+    blank = [i for i, label in enumerate(labels) if str(label).strip() in ("", "nan")]
+    return np.isin(codes, [-1, *blank])
+
+
+def encode_labels(name: str, column: Table, remedy: str = "") -> tuple[Array, list[Any]]:
     """Number the labels of one column in sorted order, and refuse missing ones."""
     codes, found = pd.factorize(pd.Series(column), sort=True)
     labels = found.tolist()
-    # NumPy writes NaN as "nan" when it builds an array of strings.
-    blank = [i for i, label in enumerate(labels) if str(label).strip() in ("", "nan")]
-    is_missing = np.isin(codes, [-1, *blank])
-    if is_missing.any():
+    if (is_missing := _are_blank(codes, labels)).any():
         raise ValueError(
             f"{name} has a missing label in {name_rows(is_missing)}. "
-            "Drop those rows, or give them a label of their own such as 'unknown'."
+            f"Drop those rows, or give them a label of their own such as 'unknown'.{remedy}"
         )
     return codes, labels
 
@@ -55,7 +63,8 @@ def encode_labels(name: str, column: Table) -> tuple[Array, list[Any]]:
 def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
     """Number the groups of one column, or the intersections of several that occur."""
     frame = as_frame(sensitive_features)
-    columns = [encode_labels("sensitive_features", column) for _, column in frame.items()]
+    remedy = " To learn them, a fit takes viewpoint=a classifier, or sensitive_proba beside them."
+    columns = [encode_labels("sensitive_features", column, remedy) for _, column in frame.items()]
     for _, labels in columns:
         check_groups(labels, "sensitive_features")
     if len(columns) == 1:

@@ -1,121 +1,46 @@
-"""Viewpoints that a model supplies."""
+"""Fitting the models of viewpoints."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 
 from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_finite, check_number, warn
+from neutralcvx._validation import check_finite, check_number, list_some, warn
+from neutralcvx.viewpoints._correction import ProxyCorrection
+from neutralcvx.viewpoints._declare import is_continuous
+
+# Released pickles look for FittedViewpoint in this module.
+from neutralcvx.viewpoints._fitted import FittedViewpoint, Given, LearntProxy, RegressedProxy
 from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
-from neutralcvx.viewpoints._labels import as_frame, encode_groups
-from neutralcvx.viewpoints._several import Viewpoints, declared_entries
-from neutralcvx.viewpoints._values import (
-    ContinuousViewpoint,
-    DeferredGroups,
-    DiscreteViewpoint,
-    Viewpoint,
-    given_groups,
-)
+from neutralcvx.viewpoints._known import encode_known, match_labels, warn_if_unrelated
+from neutralcvx.viewpoints._labels import as_frame
+from neutralcvx.viewpoints._several import Viewpoints
+from neutralcvx.viewpoints._values import DeferredGroups, DiscreteViewpoint
 
 _ROWS_PER_COEFFICIENT = 10
 
 
-@dataclass(frozen=True)
-class FittedViewpoint:
-    """How one viewpoint is obtained for any rows. It holds none of them.
-
-    Attributes
-    ----------
-    name : str
-    model : estimator or None
-        The fitted model of the viewpoint; None if it is given as labels or probabilities.
-    columns : selector or None
-        Its columns in `sensitive_features`; None for all.
-    groups : list or None
-        The labels that a learnt classifier's classes stand for, if it was given their numbers.
-    noise : float or None
-        The standard deviation of a continuous viewpoint around its prediction.
-    """
-
-    name: str
-    model: Any = None
-    columns: Any = None
-    groups: list[Any] | None = None
-    noise: float | None = None
-
-    def evaluate(
-        self, X: Table, sensitive_features: Table = None, sensitive_proba: Table = None
-    ) -> Viewpoint:
-        """g(v | x) on the rows of `X`."""
-        if self.model is None:
-            given = given_groups(self.select(sensitive_features), sensitive_proba)
-            return replace(given, name=self.name)
-        if self.noise is not None:
-            return ContinuousViewpoint(self.model.predict(X), self.noise, self.name)
-        viewpoint = DiscreteViewpoint.from_proba(self.model.predict_proba(X), self.name)
-        classes = np.asarray(getattr(self.model, "classes_", viewpoint.groups)).tolist()
-        groups = classes if self.groups is None else [self.groups[code] for code in classes]
-        return replace(viewpoint, groups=groups)
-
-    def select(self, sensitive_features: Table) -> Table:
-        """The viewpoint's own columns."""
-        if sensitive_features is None or self.columns is None:
-            return sensitive_features
-        frame = as_frame(sensitive_features)
-        wanted = list(self.columns) if isinstance(self.columns, list | tuple) else [self.columns]
-        if all(column in frame.columns for column in wanted):
-            return frame[wanted]
-        if all(isinstance(column, int) and 0 <= column < frame.shape[1] for column in wanted):
-            return frame.iloc[:, wanted]
-        raise ValueError(
-            f"Viewpoint {self.name!r} asks for columns {wanted}, but sensitive_features has "
-            f"{list(frame.columns)}."
-        )
-
-
 def fit_viewpoints(
-    viewpoint: Any,
-    X: Table,
-    *,
-    sensitive_features: Table = None,
-    sensitive_proba: Table = None,
-    sample_weight: Array | None = None,
-    noise: float | dict[str, float] | None = None,
+    declared: list[FittedViewpoint], given: Given, noise: float | dict[str, float] | None = None
 ) -> tuple[list[FittedViewpoint], list[Any]]:
-    """Fit whatever an estimator's `viewpoint` parameter declares.
+    """Fit the models of the viewpoints from `declare`.
 
     Returns
     -------
     fitted : list of FittedViewpoint
     values : list of DiscreteViewpoint or ContinuousViewpoint
-        Each one's g(v | x) on the rows of `X`.
+        Each one's g(v | x) on the given rows.
     """
-    if viewpoint is not None and sensitive_proba is not None:
-        raise ValueError(
-            "sensitive_proba already is g(v | x), so it cannot be combined with `viewpoint`. "
-            "Pass only one."
-        )
-    if is_dask(X):
-        deferred = _defer(viewpoint, X, sensitive_features, sensitive_proba)
-        return [FittedViewpoint("viewpoint", viewpoint)], [deferred]
-    entries = declared_entries(viewpoint)
-    noises = _noise_by_name(noise, [name for name, model, _ in entries if is_continuous(model)])
-    fitted = [
-        _fit_one(
-            FittedViewpoint(name, model, columns, noise=noises.get(name)),
-            X,
-            sensitive_features,
-            sample_weight,
-        )
-        for name, model, columns in entries
-    ]
-    values = [one.evaluate(X, sensitive_features, sensitive_proba) for one in fitted]
+    if is_dask(given.X):
+        return declared, [_defer(declared, given)]
+    noises = _noise_by_name(noise, [one.name for one in declared if is_continuous(one.model)])
+    fitted = [_fit_one(replace(one, noise=noises.get(one.name)), given) for one in declared]
+    values = [one.evaluate(given) for one in fitted]
     for one, value in zip(fitted, values, strict=True):
         if isinstance(one.model, FrozenEstimator) and isinstance(value, DiscreteViewpoint):
             _warn_if_collapsed(value)
@@ -129,31 +54,20 @@ def as_attribute(viewpoint: Any, fitted: list[FittedViewpoint], field: str) -> A
     return getattr(fitted[0], field)
 
 
-def _defer(model: Any, X: Any, sensitive_features: Table, sensitive_proba: Table) -> DeferredGroups:
-    if model is None:
-        return DeferredGroups.given(sensitive_features, sensitive_proba)
-    if not isinstance(model, FrozenEstimator) or is_continuous(model):
+def _defer(declared: list[FittedViewpoint], given: Given) -> DeferredGroups:
+    one, model = declared[0], declared[0].model
+    if isinstance(declared[-1], RegressedProxy):
+        raise ValueError('With a Dask array proxy_estimator must be "weighted". Pass X.compute().')
+    is_single = len(declared) == 1 and one.columns is None and not isinstance(one, LearntProxy)
+    if not is_single or is_continuous(model) or not isinstance(model, FrozenEstimator | None):
         raise ValueError(
             "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
             "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator."
         )
-    groups = np.asarray(getattr(model, "classes_", [])).tolist()
-    return DeferredGroups(map_rows(model.predict_proba, X), is_proba=True, groups=groups)
-
-
-def is_continuous(model: Any) -> bool:
-    """Whether a viewpoint's model declares it continuous."""
     if model is None:
-        return False
-    if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
-        if is_regressor(model):
-            return True
-        if is_classifier(model) and hasattr(model, "predict_proba"):
-            return False
-    raise ValueError(
-        "viewpoint must be None, a scikit-learn classifier with predict_proba (for groups), a "
-        f"regressor (for a continuous viewpoint) or Viewpoints; got {model!r}."
-    )
+        return DeferredGroups.given(given.features, one.probabilities(given))
+    groups = np.asarray(getattr(model, "classes_", [])).tolist()
+    return DeferredGroups(map_rows(model.predict_proba, given.X), is_proba=True, groups=groups)
 
 
 def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> dict[str, float]:
@@ -168,10 +82,10 @@ def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> 
     return {name: check_number("viewpoint_noise", x, ends="()") for name, x in noises.items()}
 
 
-def _fit_one(
-    declared: FittedViewpoint, X: Table, sensitive_features: Table, weight: Array | None
-) -> FittedViewpoint:
+def _fit_one(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
     name, model = declared.name, declared.model
+    if isinstance(declared, LearntProxy):
+        return _learn_groups(_matched(declared, given), given)
     if model is None:
         return declared
     if isinstance(model, FrozenEstimator):
@@ -181,24 +95,44 @@ def _fit_one(
                 "viewpoint_noise to its root-mean-square error on rows that it has not seen."
             )
         return declared
-    if sensitive_features is None:
+    if (labels := declared.labels(given)) is None:
         raise ValueError(
             f"The model of {name} has no labels to learn from. Pass sensitive_features to fit, or "
             "wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
         )
-    labels = declared.select(sensitive_features)
     if not is_continuous(model):
-        codes, groups = encode_groups(labels)
-        if len(groups) == 1:
-            raise ValueError(f"{name} has only one group, so every model is neutral to it.")
-        if len({type(group) for group in groups}) == 1 and isinstance(groups[0], str | int):
-            return replace(declared, model=fit_clone(model, X, np.array(groups)[codes], weight))
+        _, groups = encode_known(labels)
         # scikit-learn takes neither tuples nor fractions as labels.
-        return replace(declared, model=fit_clone(model, X, codes, weight), groups=groups)
+        are_plain = len(set(map(type, groups))) == 1 and isinstance(groups[0], str | int)
+        return _learn_groups(replace(declared, groups=None if are_plain else groups), given)
     target = check_finite("sensitive_features", as_frame(labels))
-    model = fit_clone(model, X, target, weight)
-    noise = declared.noise or _residual_noise(name, model, X, target, weight)
+    model = fit_clone(model, given.X, target, given.weight)
+    noise = declared.noise or _residual_noise(name, model, given.X, target, given.weight)
     return replace(declared, model=model, noise=noise)
+
+
+def _matched(declared: LearntProxy, given: Given) -> LearntProxy:
+    """The proxy with its columns matched to the labels, and the default model if it has none."""
+    raw = DiscreteViewpoint.from_proba(declared.probabilities(given), declared.name)
+    proxy, codes = match_labels(declared.labels(given), raw)
+    warn_if_unrelated(proxy, codes)
+    if unseen := [group for code, group in enumerate(proxy.groups) if code not in codes]:
+        warn(f"No row is labelled {list_some(unseen)}, so its bound rests on the proxy alone.")
+    model = ProxyCorrection(len(proxy.groups)) if declared.model is None else declared.model
+    return replace(declared, model=model, groups=proxy.groups, proxy_names=raw.groups)
+
+
+def _learn_groups(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
+    targets, is_known = declared.targets(given)
+    if len(np.unique(targets[is_known])) == 1:
+        raise ValueError(
+            f"{declared.name} has only one group among its labels, so nothing is learnt."
+        )
+    if not given.weights[is_known].any():
+        raise ValueError(f"No row with a label for {declared.name} has any sample_weight.")
+    rows = given if is_known.all() else given.take(is_known)
+    model = fit_clone(declared.model, declared.inputs(rows), targets[is_known], rows.weight)
+    return replace(declared, model=model)
 
 
 def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Array | None) -> float:

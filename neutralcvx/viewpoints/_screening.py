@@ -8,6 +8,7 @@ from scipy import sparse
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_probabilities, list_some, warn
+from neutralcvx.viewpoints._memberships import Memberships
 from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
 
 
@@ -15,6 +16,8 @@ def screen(viewpoint: Viewpoint, weight: Array) -> Viewpoint:
     """Check a viewpoint object, whoever made it, against the rows of a problem."""
     if len(viewpoint) != len(weight):
         raise ValueError(f"{viewpoint.name} has {len(viewpoint)} rows but X has {len(weight)}.")
+    if isinstance(viewpoint, Memberships):
+        return screen_groups(viewpoint, weight)
     if isinstance(viewpoint, DiscreteViewpoint):
         return screen_groups(_checked(viewpoint), weight)
     if np.ptp(viewpoint.prediction[weight > 0]) < 1e-9 * viewpoint.noise:

@@ -5,6 +5,29 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 
 
+class Proxy(BaseEstimator):
+    """The model, in an entry of `Viewpoints`, of a viewpoint that `sensitive_proba` gives.
+
+    The entry's columns of `sensitive_features` then hold its true labels, missing where they are
+    unknown. With None as its columns it has no labels.
+
+    Parameters
+    ----------
+    model : classifier, optional
+        Learns the labels from X and the logarithms of the probabilities.
+    columns : list, optional
+        Its columns in `sensitive_proba`, by name or by position; by default all.
+
+    Examples
+    --------
+    >>> both = Viewpoints([("race", Proxy(), None), ("sex", None, "sex")])
+    """
+
+    def __init__(self, model: Any = None, *, columns: list[Any] | None = None) -> None:
+        self.model = model
+        self.columns = columns
+
+
 class Viewpoints(BaseEstimator):
     """Several viewpoints, each bounded by η on its own.
 
@@ -13,8 +36,9 @@ class Viewpoints(BaseEstimator):
     viewpoints : list of (name, model, columns)
         `columns` selects from `sensitive_features`, by name or by position; several columns mean
         their intersections. `model` is None for observed groups, a classifier for modelled
-        groups, or a regressor for a continuous viewpoint. A frozen model takes None as columns.
-        A model's parameters are reached as `name__parameter`, as in a `ColumnTransformer`.
+        groups, a regressor for a continuous viewpoint, or a `Proxy` for `sensitive_proba`. A
+        frozen model takes None as columns. A model's parameters are reached as
+        `name__parameter`, as in a `ColumnTransformer`.
 
     Examples
     --------

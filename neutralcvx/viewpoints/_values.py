@@ -1,6 +1,6 @@
 """A viewpoint's distribution g(v | x) on a set of rows, read from labels or probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +42,15 @@ class DiscreteViewpoint:
 
     def __len__(self) -> int:
         return len(self.proba)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(n_rows, n_groups)."""
+        return self.proba.shape
+
+    def take(self, rows: Array) -> "DiscreteViewpoint":
+        """Some of the rows."""
+        return replace(self, proba=self.proba[rows])
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,8 @@ def given_groups(
 ) -> DiscreteViewpoint:
     """The viewpoint from exactly one of labels and probabilities. Labels may stay sparse."""
     _check_exactly_one(sensitive_features, sensitive_proba)
+    if isinstance(sensitive_proba, DiscreteViewpoint):  # which need not hold probabilities
+        return sensitive_proba
     if sensitive_proba is not None:
         return DiscreteViewpoint.from_proba(sensitive_proba)
     if not is_sparse:

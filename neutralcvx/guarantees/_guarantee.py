@@ -1,0 +1,107 @@
+"""What a fit with `confidence` promises."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Guarantee:
+    """With probability `confidence` over the training sample, every bound holds in the population.
+
+    Printing it shows `message`.
+
+    Attributes
+    ----------
+    confidence : float
+    subject : {"probabilities", "decisions"}
+    eta : float
+    min_ratio : float or None
+    assumptions : dict
+        For each viewpoint, what must be true of it for the promise to reach its true groups; None
+        where true labels were tested.
+    n_rows, n_labelled : int
+        How many rows were set aside for the test, and how many of those have a label.
+    labels_look_random : bool
+        False if the labelled rows differ from the others by more than chance.
+    is_constant : bool
+        Whether the test vouched for no model, so that the constant one was returned.
+    limiting_viewpoint, limiting_group, limiting_class
+        The cell that did worst in the last test.
+    accuracy, plain_accuracy : float
+        On the rows that were not set aside: the model's, and that of a fit to them without
+        `confidence`.
+    more_labels, more_rows : int or None
+        About how many more labels, and rows, would win back half of the difference. None if no
+        number of them is in sight.
+    ratios : DataFrame or None
+        viewpoint, group, prediction, ratio, low, high: the model's estimates on the rows set aside
+        and the limits that were tested. Having been selected on, they are no confidence intervals.
+    """
+
+    confidence: float
+    subject: str
+    eta: float
+    min_ratio: float | None
+    assumptions: dict[str, str | None]
+    n_rows: int
+    n_labelled: int
+    labels_look_random: bool
+    is_constant: bool
+    limiting_viewpoint: str
+    limiting_group: Any
+    limiting_class: Any
+    accuracy: float
+    plain_accuracy: float
+    more_labels: int | None
+    more_rows: int | None
+    ratios: pd.DataFrame | None
+
+    @property
+    def message(self) -> str:
+        """The promise, what it rests on, and its price."""
+        labelled = f", {self.n_labelled:,} of them labelled" if self.n_labelled else ""
+        rows = f"{self.n_rows:,} rows set aside{labelled}"
+        parts = [self._promise(rows)]
+        if self.is_constant:
+            parts = [
+                f"At {100 * self.confidence:g}% confidence the data can prove nothing: no model "
+                f"passed its test on the {rows}. The model is therefore constant, which is "
+                "neutral for certain."
+            ]
+        which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)
+        parts.append(f"The limiting group{which} is {self.limiting_group!r}.")
+        return " ".join([*parts, self._price()])
+
+    def _promise(self, rows: str) -> str:
+        floor = f" and at least {self.min_ratio:g}" if self.min_ratio else ""
+        parts = [
+            f"With {100 * self.confidence:g}% confidence, every ratio of the {self.subject} is at "
+            f"most {1 + self.eta:g}{floor} in the population, by a test on {rows}."
+        ]
+        assumed = {name: text for name, text in self.assumptions.items() if text}
+        for name in self.assumptions:
+            groups = "the true groups" + f" of {name}" * (len(self.assumptions) > 1)
+            if name in assumed:
+                parts.append(f"That holds for {groups} only if {assumed[name]}.")
+            else:
+                parts.append(f"That holds for {groups}, as the labels give them.")
+        if 0 < self.n_labelled < self.n_rows:
+            doubt = "" if self.labels_look_random else ", and they do not look like one"
+            parts.append(f"The labelled rows must be a random sample{doubt}.")
+        return " ".join(parts)
+
+    def _price(self) -> str:
+        points = 100 * (self.plain_accuracy - self.accuracy)
+        if self.more_rows == self.more_labels == 0:
+            return "The guarantee costs next to no accuracy."
+        price = f"The guarantee costs {points:.1f} points of training accuracy."
+        if self.more_rows is None:
+            return f"{price} No number of labels in sight would win that back: loosen the bounds."
+        needs = {"labels": self.more_labels, "rows": self.more_rows}
+        more = " and ".join(f"{number:,} more {what}" for what, number in needs.items() if number)
+        return f"{price} About {more} would win back half of that or more."
+
+    def __repr__(self) -> str:
+        return self.message

@@ -1,0 +1,102 @@
+"""Test the candidates in a fixed order, and keep the last that passes.
+
+A candidate passes only if every cell does, and the order is set before any test. A model that
+breaks a bound is therefore returned only if the first such candidate passes the test of one cell
+that it breaks. So neither the cells nor the candidates need a correction for their number.
+"""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from neutralcvx._validation import warn
+from neutralcvx.guarantees._evidence import Evidence
+from neutralcvx.guarantees._families import Family
+from neutralcvx.guarantees._guarantee import Guarantee
+from neutralcvx.guarantees._ladder import Ladder, Margins, Rung
+
+_GROWTHS = np.geomspace(1.1, 10_000, 64)
+_NO_LOSS = 5e-4  # of accuracy
+_NO_ROOM = 1e-3  # of safety, which a fit that ends on its bound has by rounding
+
+
+def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, Guarantee]:
+    """The most accurate model that the rows set aside vouch for, and what is promised of it."""
+    z, plain = stats.norm.isf(1 - confidence), family.fit()
+    if plain is None:
+        raise ValueError("No neutral model meets coef_constraints. Loosen them, or raise eta.")
+    # At a low confidence the widths vanish, but the noise that the rungs must span does not.
+    ladder, passed = Ladder(family, plain, evidence, max(z, stats.norm.isf(0.05))), None
+    for candidate, _ in reversed(ladder.rungs):
+        limits = evidence.test(family.held_outcome(candidate), candidate.outcome, z)
+        if not (last := Margins(limits, family.constraints)).are_met:
+            break
+        passed = Rung(candidate, last)
+
+    constant = family.constant()
+    chosen = constant if passed is None else passed.candidate
+    if chosen is None:
+        raise ValueError(
+            "The rows set aside vouch for no model, and coef_constraints forbid the constant one. "
+            "Loosen them, raise eta, or add labels."
+        )
+    _, k, v = np.unravel_index(last.safeties.argmin(), last.safeties.shape)
+    is_free = plain.accuracy - chosen.accuracy < _NO_LOSS
+    growth = 1.0 if is_free else _growth(ladder.fits[-1], evidence, z)
+    more_labels, more_rows = _needs(growth, evidence)
+    guarantee = Guarantee(
+        confidence=confidence,
+        subject=family.subject,
+        eta=family.constraints.eta,
+        min_ratio=family.constraints.min_ratio,
+        assumptions=evidence.assumptions,
+        n_rows=evidence.n_held,
+        n_labelled=evidence.n_labelled,
+        labels_look_random=evidence.is_random,
+        is_constant=passed is None,
+        limiting_viewpoint=evidence.groups[v][0],
+        limiting_group=evidence.groups[v][1],
+        limiting_class=family.constraints.classes.tolist()[k],
+        accuracy=chosen.accuracy,
+        plain_accuracy=plain.accuracy,
+        more_labels=more_labels,
+        more_rows=more_rows,
+        ratios=None if passed is None else _table(passed.margins, evidence),
+    )
+    gain = plain.accuracy - (constant or chosen).accuracy
+    if passed is None or plain.accuracy - chosen.accuracy > max(gain / 2, 0.01):
+        warn(guarantee.message)
+    return chosen.model, guarantee
+
+
+def _growth(safest: Rung, evidence: Evidence, z: float) -> float | None:
+    """How many times the labels would halve the margins, and let the safest fit pass with ease."""
+    candidate, margins = safest
+    if margins.safety < _NO_ROOM:
+        return None
+
+    def is_enough(growth: float) -> bool:
+        forecast = evidence.forecast(candidate.outcome, z, growth)
+        return Margins(forecast, margins.constraints).safety >= 2 * max(margins.safety, 1)
+
+    position = bisect_left(_GROWTHS, True, key=is_enough)
+    return float(_GROWTHS[position]) if position < len(_GROWTHS) else None
+
+
+def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | None]:
+    """The further labels and rows, to two digits."""
+    if growth is None:
+        return None, None
+    labels = (growth - 1) * evidence.n_scarce if evidence.n_labelled else 0
+    rows = max(growth * evidence.n_scarce - evidence.n_rows, 0)
+    return int(float(f"{np.ceil(labels):.2g}")), int(float(f"{np.ceil(rows):.2g}"))
+
+
+def _table(margins: Margins, evidence: Evidence) -> pd.DataFrame:
+    cells = [(*group, k) for k in margins.constraints.classes.tolist() for group in evidence.groups]
+    table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction"])
+    ratio, low, high = map(np.ravel, margins.ratios)
+    return table.assign(ratio=ratio, low=low, high=high)

@@ -1,0 +1,151 @@
+"""The tables of estimates in an audit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._intervals import Interval
+from neutralcvx._typing import Array
+from neutralcvx._validation import list_some
+from neutralcvx.metrics import selected_shares
+from neutralcvx.problems import MAX_CLASSES
+from neutralcvx.studies._audit_bases import Basis
+from neutralcvx.studies._audit_intervals import (
+    eta_interval,
+    impact_interval,
+    prejudice_interval,
+    reference_interval,
+)
+from neutralcvx.studies._audit_report import tidy
+from neutralcvx.viewpoints import encode_known, has_label, match_groups
+
+_UNDEFINED = Interval(np.nan, np.nan, np.nan)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What an audit is asked, whatever it knows of the groups.
+
+    Attributes
+    ----------
+    classes : list or None
+        None for continuous predictions.
+    targets : Series or None
+        The true outcome of each row.
+    gaussian_eta : callable or None
+        Gives η̂ where either variable is continuous.
+    """
+
+    confidence: float
+    classes: list[Any] | None
+    pos_label: Any
+    reference_group: Any
+    targets: pd.Series | None
+    gaussian_eta: Callable[[Basis], float] | None
+
+    def answer(self, basis: Basis) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        """The tables by their names in `Audit`, and the caveats that go with them."""
+        measures: dict[str, Interval] = {}
+        if self.classes is None:
+            means = _table(None, basis.groups, "mean", basis.means(self.confidence))
+            tables, caveats = {"means": means}, list[str]()
+        else:
+            measures, tables, caveats = self._of_classes(basis, self.classes)
+        if self.gaussian_eta is not None:
+            measures["eta_hat"] = _UNDEFINED._replace(estimate=self.gaussian_eta(basis))
+        rows = [(name, *map(float, interval)) for name, interval in measures.items()]
+        summary = pd.DataFrame(rows, columns=["measure", *Interval._fields])
+        return tables | {"summary": summary}, caveats
+
+    def _of_classes(
+        self, basis: Basis, classes: list[Any]
+    ) -> tuple[dict[str, Interval], dict[str, pd.DataFrame], list[str]]:
+        groups, sample = basis.groups, basis.sample
+        rates, ratios = basis.rates_and_ratios(self.confidence)
+        joint = rates.estimate * sample.sizes / sample.sizes.sum()
+        tables = {
+            "rates": _table(classes, groups, "rate", rates),
+            "ratios": _table(classes, groups, "ratio", ratios),
+        }
+        eta, caveats = eta_interval(ratios), []
+        if np.count_nonzero(sample.class_shares) == 1:
+            eta = _UNDEFINED._replace(estimate=eta.estimate)
+            caveats.append("Everybody gets the same prediction, so η̂ is 0 and has no interval.")
+        selected, remarks = self._selected_class(joint, classes, basis)
+        impact = _UNDEFINED if selected is None else impact_interval(ratios, selected)
+        if self.reference_group is not None:
+            reference = self._reference(groups)
+            if selected is not None:
+                found = reference_interval(ratios, selected, reference)
+                tables["impact"] = _table(None, groups, "impact_ratio", found)
+                remarks.append(f"The table impact divides by the rate of {groups[reference]!r}.")
+                if ratios.low[selected, reference] == 0:
+                    remarks[-1] += " That may be 0, so there is no upper limit."
+        if self.targets is not None and has_label(self.targets).any():
+            if (errors := self._errors(basis, classes, self.targets)) is not None:
+                tables["errors"] = errors
+            else:
+                remarks.append(
+                    "There are no error rates: y_true does not have every class of y_pred."
+                )
+        npi = prejudice_interval(ratios, joint)
+        return {"eta_hat": eta, "npi": npi, "impact_ratio": impact}, tables, caveats + remarks
+
+    def _selected_class(
+        self, joint: Array, classes: list[Any], basis: Basis
+    ) -> tuple[int | None, list[str]]:
+        """Its position if anybody is selected, and the caveats of the impact ratio."""
+        try:
+            selected = selected_shares(pd.DataFrame(joint, index=classes), self.pos_label)
+        except ValueError:
+            if self.pos_label is not None or self.reference_group is not None:
+                raise
+            return None, ["There is no impact ratio until pos_label says what means selected."]
+        if not selected.any():
+            return None, ["Nobody is selected, so the impact ratio is undefined."]
+        position = len(classes) - 1 if self.pos_label is None else classes.index(self.pos_label)
+        caveats = [f"The impact ratio takes the prediction {classes[position]!r} to mean selected."]
+        if never := [basis.groups[v] for v in np.flatnonzero(selected == 0)]:
+            doubt = ", by this estimate" if basis.beside else ""
+            caveats.insert(
+                0,
+                f"Nobody in group {list_some(never)} is selected{doubt}. η̂ measures only "
+                "over-representation, so it can be small all the same.",
+            )
+        return position, caveats
+
+    def _reference(self, groups: list[Any]) -> int:
+        if (position := match_groups([self.reference_group], groups)[0]) is None:
+            raise ValueError(
+                f"reference_group={self.reference_group!r} is none of the groups, "
+                f"{list_some(groups)}."
+            )
+        return position
+
+    def _errors(self, basis: Basis, classes: list[Any], targets: pd.Series) -> pd.DataFrame | None:
+        """Pr(ŷ ≠ y | y, v), or None if the targets and the classes cannot be paired."""
+        if targets.nunique() > MAX_CLASSES:
+            return None
+        codes, labels = encode_known(targets)
+        positions = match_groups(labels, classes)
+        if len(set(positions) - {None}) < len(classes):
+            return None
+        parts = []
+        for code, position in enumerate(positions):
+            part = basis.sample.take(codes == code)
+            right = np.zeros(len(part.weight)) if position is None else part.outcome[:, position]
+            part = replace(part, outcome=np.column_stack([1 - right, right]))
+            # Each part corrects for two cells a group, which are one cell and its complement.
+            rates = basis.rates_and_ratios(self.confidence ** (2 / len(labels)), part)[0]
+            parts.append(np.array(rates)[:, 0])
+        table = _table(labels, basis.groups, "error_rate", Interval(*np.stack(parts, axis=1)))
+        return table.rename(columns={"prediction": "target"})
+
+
+def _table(
+    classes: list[Any] | None, groups: list[Any], name: str, found: Interval
+) -> pd.DataFrame:
+    return tidy(classes, groups, **dict(zip((name, "low", "high"), found, strict=True)))
