@@ -23,6 +23,26 @@ def make_data(n_rows=400, n_features=4, n_classes=2, n_groups=2, seed=0):
     return Bunch(X=X, y=y, score=score, G=G, groups=groups, age=age)
 
 
+def make_proxied(n_rows, n_groups=2, seed=0):
+    """Inputs that depend on `groups`, and a calibrated proxy `G` that has seen none of them.
+
+    `known` has the group of every fourth row. `head(n)` gives it and G for a fit to n rows.
+    """
+    rng, shares = np.random.default_rng(seed), softmax(-0.7 * np.arange(n_groups))
+    groups = rng.choice(n_groups, n_rows, p=shares)
+    X = rng.normal(size=(n_rows, 3)) + np.outer(groups, [1.3, 0, 0])
+    score = X @ [1.2, 1.2, 0.8] - 1 + rng.logistic(size=n_rows)
+    signal = rng.normal(size=(n_rows, n_groups)) + 1.2 * np.eye(n_groups)[groups]
+    G = softmax(1.2 * signal + np.log(shares), axis=1)
+    known = np.where(np.arange(n_rows) % 4 == 0, groups, np.nan)
+
+    def head(n):
+        return {"sensitive_proba": G[:n], "sensitive_features": known[:n]}
+
+    y = (score > 0).astype(int)
+    return Bunch(X=X, y=y, score=score, G=G, groups=groups, known=known, head=head)
+
+
 def awkward_problem(seed):
     """Rare classes, rare groups, bad scaling, near-separable rows, and η down to 0."""
     rng = np.random.default_rng(seed)

@@ -5,13 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import normalized_mutual_info_score, roc_auc_score
+from scipy.special import softmax
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import confusion_matrix, normalized_mutual_info_score, roc_auc_score
 
 from experiments.audit_coverage import measure
 from neutralcvx.metrics import eta_hat
 from neutralcvx.studies._audit import audit
 from tests import definitions
-from tests.synthetic import make_data
+from tests.synthetic import make_data, make_proxied
 
 
 def estimates(report):
@@ -142,6 +144,110 @@ def test_overconfident_probabilities_are_noticed_in_any_column_order():
     assert report.viewpoint_check["auc"].min() > 0.7
 
 
+def selected(data):
+    return (data.X[:, 0] + data.X[:, 1] > 1).astype(int)
+
+
+def test_intervals_cover_the_true_groups_and_beat_the_labelled_rows_alone():
+    population = make_proxied(400_000, n_groups=4, seed=1000)
+    truth = pd.Series(selected(population)).groupby(population.groups).mean().to_numpy()
+    hits, widths, weighted = [], [], []
+    for seed in range(60):
+        data = make_proxied(2000, n_groups=4, seed=seed)
+        given = data.head(2000) | {"sensitive_proba": softmax(2 * np.log(data.G), axis=1)}
+        rates = audit(selected(data), **given).rates[4:]
+        alone = audit(selected(data)[::4], sensitive_features=data.groups[::4]).rates[4:]
+        hits.append(((rates["low"] <= truth) & (truth <= rates["high"])).all())
+        widths.append((rates["high"] - rates["low"]) / (alone["high"] - alone["low"]))
+        weighted.append(rates["weighted"])
+    assert np.mean(hits) >= 0.95
+    assert np.mean(widths, axis=0).max() < 1
+    assert np.abs(np.mean(weighted, axis=0) - truth).max() > 0.1
+
+
+def test_with_every_label_the_probabilities_change_no_estimate():
+    data = make_proxied(1000, n_groups=3)
+    options = {"sensitive_features": data.groups, "y_true": data.y, "reference_group": 1}
+    plain, both = (audit(selected(data), sensitive_proba=G, **options) for G in (None, data.G))
+    for name, column in [("ratios", "ratio"), ("impact", "impact_ratio"), ("errors", "error_rate")]:
+        assert both.tables[name][column].to_numpy() == pytest.approx(plain.tables[name][column])
+
+
+def test_counts_and_order_do_not_matter_beside_labels():
+    data, rng = make_proxied(600), np.random.default_rng(0)
+    counts = rng.integers(0, 4, 600)
+    rows = rng.permutation(np.repeat(np.arange(600), counts))
+    table = audit(selected(data), sample_weight=counts, weights_are_counts=True, **data.head(600))
+    repeated = audit(selected(data)[rows], **{k: v[rows] for k, v in data.head(600).items()})
+    pd.testing.assert_frame_equal(table.ratios, repeated.ratios, atol=1e-4)
+
+
+def test_a_group_without_labels_has_an_interval_that_rules_nothing_out():
+    data = make_proxied(2000, n_groups=3)
+    known = np.where(data.known == 2, np.nan, data.known)
+    report = audit(selected(data), sensitive_proba=data.G, sensitive_features=known)
+    assert report.rates.query("group == 2")[["low", "high"]].to_numpy().tolist() == [[0, 1]] * 2
+    assert says(report, "No row is labelled 2")
+
+
+def test_labels_of_the_selected_alone_are_noticed():
+    data = make_proxied(2000)
+    known = np.where(selected(data), data.groups, np.nan)
+    report = audit(selected(data), sensitive_proba=data.G, sensitive_features=known)
+    assert says(report, "more than chance")
+    assert not says(audit(selected(data), **data.head(2000)), "more than chance")
+
+
+def test_without_labels_two_estimates_stand_side_by_side_with_no_interval():
+    data = make_proxied(20_000, n_groups=4)
+    report = audit(selected(data), sensitive_proba=data.G, y_true=data.y, reference_group=0)
+    rates = report.rates[4:]
+    slopes = LinearRegression(fit_intercept=False).fit(data.G, selected(data)).coef_
+    assert rates["regression"].to_numpy() == pytest.approx(slopes)
+    assert rates["weighted"].to_numpy() == pytest.approx(selected(data) @ data.G / data.G.sum(0))
+    assert all(t.filter(["low", "high"]).isna().all(axis=None) for t in report.tables.values())
+    assert "no intervals" in str(report).splitlines()[0]
+    assert says(report, f"Group 3 holds about {data.G[:, 3].sum():,.0f} people")
+
+    chosen = audit(selected(data), sensitive_proba=data.G, proxy_estimator="regression")
+    truth = pd.Series(selected(data)).groupby(data.groups).mean().to_numpy()
+    assert chosen.rates["rate"][4:].to_numpy() == pytest.approx(slopes)
+    assert ((chosen.rates["low"][4:] < truth) & (truth < chosen.rates["high"][4:])).all()
+    assert says(chosen, "only if the group probabilities are calibrated")
+
+
+def test_probabilities_with_no_regression_estimate_still_get_the_weighted_one():
+    report = audit([0, 1, 1, 1], sensitive_proba=[[0.6, 0.2, 0.2], [0.2, 0.4, 0.4]] * 2)
+    assert report.ratios["regression"].isna().all()
+    assert report.ratios["weighted"].notna().all()
+    assert says(report, "no regression estimate")
+
+
+def test_impact_against_a_reference_group():
+    groups, decisions = list("aabbcc"), [1, 0] * 3
+    counts = {"sample_weight": [40, 60, 10, 40, 30, 20], "weights_are_counts": True}
+    table = audit(decisions, sensitive_features=groups, reference_group="a", **counts).impact
+    assert table["impact_ratio"].tolist() == pytest.approx([1, 0.5, 1.5])
+    for row, (k, n) in zip(table[1:].itertuples(), [(10, 50), (30, 50)], strict=True):
+        classical = stats.contingency.relative_risk(k, n, 40, 100).confidence_interval()
+        assert row.low < classical.low < classical.high < row.high
+
+
+def test_error_rates_are_those_of_each_groups_confusion_matrix():
+    data, rng = make_data(n_classes=3), np.random.default_rng(0)
+    y_pred = np.where(rng.random(400) < 0.7, data.y, rng.integers(3, size=400))
+    report = audit(y_pred, sensitive_features=data.groups, y_true=data.y)
+    for group, rows in report.errors.groupby("group"):
+        inside = data.groups == group
+        recalls = confusion_matrix(data.y[inside], y_pred[inside], normalize="true").diagonal()
+        assert rows["error_rate"].to_numpy() == pytest.approx(1 - recalls)
+    other_names = audit(
+        y_pred, sensitive_features=data.groups, y_true=np.array(list("xyz"))[data.y]
+    )
+    assert other_names.errors is None
+    assert says(other_names, "no error rates")
+
+
 def test_continuous_predictions():
     data = make_data()
     prediction = data.X[:, 0]
@@ -173,6 +279,7 @@ def reports():
     data, labels = partly_labelled()
     checked = {"sensitive_proba": data.G, "sensitive_features": labels}
     yield audit(data.y, **checked)
+    yield audit(data.y, sensitive_proba=data.G, y_true=data.groups, reference_group=0)
     yield audit(data.score, kind="continuous", target_noise=1.0, **checked)
     yield audit(np.zeros(3000, int), sensitive_features=np.c_[data.groups, data.y])
     yield audit(np.array(list("xyz"))[np.arange(3000) % 3], sensitive_features=data.groups > 0)
@@ -201,6 +308,8 @@ def test_nobody_selected_has_no_impact_ratio():
         ({"sensitive_features": list("aab")}, "3 rows"),
         ({"sensitive_features": list("aabb"), "confidence": 95}, "confidence"),
         ({"sensitive_features": list("aabb"), "pos_label": "yes"}, "pos_label"),
+        ({"sensitive_features": list("aabb"), "reference_group": "c"}, "none of the groups"),
+        ({"sensitive_features": list("aabb"), "proxy_estimator": "ols"}, "proxy_estimator"),
         ({"sensitive_features": list("aabb"), "target_noise": 1.0}, "target_noise"),
         ({"sensitive_features": list("abcc"), "sensitive_proba": np.eye(2)[[0, 0, 1, 1]]}, "Name"),
         (

@@ -97,8 +97,10 @@ class DensityRatios:
             g = self.lines[line][2]
             is_axis = isinstance(g, GaussianAxis)
             weights *= kernel(g.positions[[row]], g.positions)[0] if is_axis else g
-        p /= np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
         q /= q.sum(axis=1, keepdims=True)
+        # Where a ratio is 0 or less its logarithm is floored, and p = q makes that flat.
+        sums = p.sum(axis=1, keepdims=True)
+        p = np.divide(p, sums, out=q.copy(), where=sums > 1e-300)
         return positions - positions[rows, None], p, q
 
     def describe(self, ids: Array, predictions: Array, ratios: Array) -> pd.DataFrame:

@@ -30,7 +30,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         The ridge penalty, as in scikit-learn's `Ridge`.
     target_noise : float, optional
         The standard deviation of f, in the units of y; by default the root-mean-square residual.
-    viewpoint, viewpoint_noise, solver, coef_constraints, coef_penalty
+    viewpoint, viewpoint_noise, solver, coef_constraints, coef_penalty, proxy_estimator
         As in `NeutralLogisticRegression`. The penalty is added to half the mean squared error.
     confidence : None
         Any other value is refused: no guarantee covers continuous predictions.
@@ -58,6 +58,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         solver: Any = "scp",
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
+        proxy_estimator: str = "weighted",
         confidence: None = None,
     ) -> None:
         self.eta = eta
@@ -68,6 +69,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
         self.solver = solver
         self.coef_constraints = coef_constraints
         self.coef_penalty = coef_penalty
+        self.proxy_estimator = proxy_estimator
         self.confidence = confidence
 
     def _prepare(self, *arguments: Table) -> Any:
