@@ -45,6 +45,7 @@ from neutralcvx.viewpoints import (
     PROXY_ESTIMATORS,
     DiscreteViewpoint,
     as_frame,
+    check_proxy,
     encode_labels,
     estimate_groups,
     given_groups,
@@ -52,7 +53,6 @@ from neutralcvx.viewpoints import (
     regress,
     require_label,
     screen_groups,
-    warn_if_unrelated,
 )
 
 __all__ = [
@@ -282,7 +282,7 @@ class _Scorer:
             found += [regress(proxy, weight)] if self._proxy_estimator != "weighted" else []
             return [{"sensitive_proba": one} for one in found]
         proxy, codes = match_labels(features, proxy)
-        warn_if_unrelated(proxy, codes)
+        check_proxy(proxy, codes)
         if kind == "continuous":
             outputs = check_finite("y_pred", y_pred)[:, None]
             guess = estimate_groups(proxy, codes, outputs, weight, np.sign(weight)).guess

@@ -309,6 +309,7 @@ def test_nobody_selected_has_no_impact_ratio():
         ({"sensitive_features": list("aabb"), "confidence": 95}, "confidence"),
         ({"sensitive_features": list("aabb"), "pos_label": "yes"}, "pos_label"),
         ({"sensitive_features": list("aabb"), "reference_group": "c"}, "none of the groups"),
+        ({"sensitive_features": [0, 0, 1, 1], "reference_group": -1}, "none of the groups"),
         ({"sensitive_features": list("aabb"), "proxy_estimator": "ols"}, "proxy_estimator"),
         ({"sensitive_features": list("aabb"), "target_noise": 1.0}, "target_noise"),
         ({"sensitive_features": list("abcc"), "sensitive_proba": np.eye(2)[[0, 0, 1, 1]]}, "Name"),

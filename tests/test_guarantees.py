@@ -142,6 +142,12 @@ def test_where_the_data_can_prove_nothing_the_model_is_constant_and_says_so():
     assert len(set(model.predict(X))) == 1
 
 
+def test_a_class_that_is_never_predicted_is_named():
+    rule = NeutralPostProcessor(LogisticRegression(), eta=1.0, confidence=0.95)
+    with pytest.warns(UserWarning, match="The class 2 is hardly ever predicted"):
+        rule.fit(X, np.where(np.arange(8000) % 40, y, 2), sensitive_features=DATA.groups)
+
+
 def test_labels_that_are_no_random_sample_are_noticed():
     known = np.where((y == 1) & (np.arange(8000) < 5000), DATA.groups, np.nan)
     with pytest.warns(UserWarning, match="differ from the others"):

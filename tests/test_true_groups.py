@@ -8,8 +8,10 @@ import pytest
 import sklearn
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, cross_validate
+from sklearn.pipeline import make_pipeline
 
 from neutralcvx import (
     NeutralLinearRegression,
@@ -134,6 +136,45 @@ def test_labels_that_the_proxy_does_not_predict_get_a_warning():
         NeutralLogisticRegression().fit(X, y, **BOTH | {"sensitive_proba": G[:, ::-1]})
 
 
+def test_a_proxy_that_was_overwritten_by_the_labels_is_not_trusted():
+    overwritten = np.where(np.isnan(DATA.known)[:, None], G, definitions.one_hot(DATA.groups))
+    given, y_pred = BOTH | {"sensitive_proba": overwritten}, X[:, 0] > 0.5
+    with pytest.raises(ValueError, match="equal its labels"):
+        NeutralLogisticRegression().fit(X, y, **given)
+    report, truth = audit(y_pred, **given), eta_hat(None, y_pred, sensitive_features=DATA.groups)
+    assert report.summary["low"][0] < truth < report.summary["high"][0]
+    assert "equal the labels" in report.caveats[0]
+    leaking = BOTH | {"sensitive_proba": 0.8 * overwritten + 0.2 * G}
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        NeutralLogisticRegression(confidence=0.95).fit(X, y, **leaking)
+    assert "differ from the others" in str(caught[0].message)
+
+
+def test_a_column_of_zeros_is_no_group():
+    with pytest.warns(UserWarning, match="left out"):
+        model = NeutralLogisticRegression().fit(X, y, **BOTH | {"sensitive_proba": np.c_[G, 0 * y]})
+    assert model.coef_ == pytest.approx(
+        NeutralLogisticRegression().fit(X, y, **BOTH).coef_, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_the_groups_are_learnt_from_any_table_that_the_classifier_takes(as_array):
+    frame = pd.DataFrame(X).assign(
+        count=pd.array([1, None] * 4000, "Int64"), town=["a", None] * 4000, ratio=np.inf
+    )
+    table = frame.to_numpy() if as_array else frame.rename(columns=str)
+    numbers = make_column_transformer(("passthrough", [0, 1, 2]))
+    rule = NeutralPostProcessor(make_pipeline(numbers, LogisticRegression())).fit(table, y, **BOTH)
+    decisions = rule.predict(table, sensitive_proba=G)
+    assert eta_hat(y, decisions, sensitive_features=DATA.groups) < 0.12
+
+
+def test_measure_eta_does_not_ignore_labels():
+    with pytest.raises(ValueError, match="the fit had only one"):
+        NeutralLogisticRegression().fit(X, y, sensitive_proba=G).measure_eta(X, **BOTH)
+
+
 @pytest.mark.parametrize(
     ("options", "given", "message"),
     [
@@ -141,7 +182,7 @@ def test_labels_that_the_proxy_does_not_predict_get_a_warning():
         ({"proxy_estimator": "regression"}, {"sensitive_proba": 0 * G + 0.5}, "tell its groups"),
         ({}, BOTH | {"sensitive_features": [None] * 8000}, "no label in any row"),
         ({}, BOTH | {"sensitive_features": np.arange(8000) % 3}, "the columns of"),
-        ({}, {"sensitive_features": DATA.known}, "viewpoint=a classifier"),
+        ({}, {"sensitive_features": DATA.known}, "or a viewpoint model"),
         ({"viewpoint": Viewpoints([("a", Proxy(), None)])}, {}, "needs sensitive_proba"),
     ],
 )

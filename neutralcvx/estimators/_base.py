@@ -153,7 +153,14 @@ class NeutralModel(LinearModel, ABC):
         weight = None if sample_weight is None else check_weights(sample_weight, count_rows(X))
         etas = []
         for fitted in self._viewpoints:
-            viewpoint = fitted.evaluate(Given(X, sensitive_features, sensitive_proba, weight))
+            rows = Given(X, sensitive_features, sensitive_proba, weight)
+            sources = fitted.labels(rows), fitted.probabilities(rows)
+            if fitted.model is None and all(source is not None for source in sources):
+                raise ValueError(
+                    "Both sensitive_features and sensitive_proba were given, but the fit had only "
+                    "one. Pass one, or estimate the true groups' η̂ with studies.audit."
+                )
+            viewpoint = fitted.evaluate(rows)
             if isinstance(viewpoint, DiscreteViewpoint):
                 given: dict[str, Any] = {"sensitive_proba": viewpoint}
             else:

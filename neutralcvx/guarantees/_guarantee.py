@@ -29,6 +29,8 @@ class Guarantee:
         Whether the test vouched for no model, so that the constant one was returned.
     limiting_viewpoint, limiting_group, limiting_class
         The cell that did worst in the last test.
+    is_class_rare : bool
+        Whether that class is predicted for too few rows to be tested.
     accuracy, plain_accuracy : float
         On the rows that were not set aside: the model's, and that of a fit to them without
         `confidence`.
@@ -52,6 +54,7 @@ class Guarantee:
     limiting_viewpoint: str
     limiting_group: Any
     limiting_class: Any
+    is_class_rare: bool
     accuracy: float
     plain_accuracy: float
     more_labels: int | None
@@ -70,6 +73,9 @@ class Guarantee:
                 f"passed its test on the {rows}. The model is therefore constant, which is "
                 "neutral for certain."
             ]
+        if self.is_class_rare:
+            rare = f"The class {self.limiting_class!r} is hardly ever predicted, so its ratios"
+            return " ".join([*parts, f"{rare} cannot be tested. Merge it with another class."])
         which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)
         parts.append(f"The limiting group{which} is {self.limiting_group!r}.")
         return " ".join([*parts, self._price()])
@@ -100,6 +106,8 @@ class Guarantee:
         if self.more_rows is None:
             return f"{price} No number of labels in sight would win that back: loosen the bounds."
         needs = {"labels": self.more_labels, "rows": self.more_rows}
+        if self.more_labels == self.more_rows:
+            needs = {"labelled rows": self.more_rows}
         more = " and ".join(f"{number:,} more {what}" for what, number in needs.items() if number)
         return f"{price} About {more} would win back half of that or more."
 

@@ -12,7 +12,7 @@ from neutralcvx.guarantees._evidence import Evidence
 from neutralcvx.guarantees._families import Candidate, Family
 
 _STEP = 0.3  # of safety, from one fit to the next
-_FIT_SAFETY = 3.5
+_FIT_SAFETY = 3.5  # widths: one for the test, and the rest for the noise of the test and the fit
 # If the safest candidate fails, all is lost. Shrinking is cheap, so it goes far beyond the need.
 _SHRUNK_SAFETY = 7.0
 _SHARES = 0.87 ** np.arange(1, 40)
@@ -114,7 +114,8 @@ class Ladder:
         if found is None or (rung := self._rung(found)).margins.safety <= margins.safety:
             return False
         self.fits.append(rung)
-        # Once the limiting cell has no more room to give, the others would give theirs in vain.
+        # Once the limiting cell has no more room to give, the others would give theirs in vain. So
+        # they would once a step gains little of what it aimed at.
         has_room = (room > least).flat[rung.margins.safeties.argmin()]
         return bool(has_room) and rung.margins.safety > margins.safety + _STEP / 4
 

@@ -19,6 +19,7 @@ from neutralcvx.guarantees._guarantee import Guarantee
 from neutralcvx.guarantees._ladder import Ladder, Margins, Rung
 
 _GROWTHS = np.geomspace(1.1, 10_000, 64)
+_FEW_ROWS = 10
 _NO_LOSS = 5e-4  # of accuracy
 _NO_ROOM = 1e-3  # of safety, which a fit that ends on its bound has by rounding
 
@@ -60,6 +61,7 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
         limiting_viewpoint=evidence.groups[v][0],
         limiting_group=evidence.groups[v][1],
         limiting_class=family.constraints.classes.tolist()[k],
+        is_class_rare=passed is None and bool(plain.outcome[:, k].sum() < _FEW_ROWS),
         accuracy=chosen.accuracy,
         plain_accuracy=plain.accuracy,
         more_labels=more_labels,

@@ -16,15 +16,16 @@ from neutralcvx.viewpoints import (
     UNKNOWN,
     DiscreteViewpoint,
     estimate_groups,
+    holds_labels,
     looks_random,
     regress,
 )
 
 _SIDE_BY_SIDE = (
-    "No row has a true label, so there are two estimates and no intervals. The weighted one can "
-    "understate the disparity of a model that saw more than the group probabilities did. The "
-    "regression one is right if they are calibrated, and unrelated to the model within each true "
-    "group. The truth often lies between them. Labels for a random sample of rows would settle it."
+    "No row has a true label, so there are no intervals. Weighting rows by group probabilities "
+    "can understate the disparity of a model that saw more than they did. An audit also gives a "
+    "regression estimate, which is right if they are calibrated, and unrelated to the model within "
+    "each true group. Labels for a random sample of rows would settle it."
 )
 
 
@@ -101,17 +102,24 @@ class ProxyAndLabels(_Unbiased):
 
     def __init__(self, proxy: Sample, groups: list[Any], codes: Array, counts: Array) -> None:
         is_labelled, weight = codes != UNKNOWN, proxy.weight
-        self._found = estimate_groups(
-            DiscreteViewpoint(proxy.membership, groups), codes, proxy.outcome, weight, counts
-        )
+        usable, is_overwritten = proxy.membership, holds_labels(proxy.membership, codes)
+        if is_overwritten:
+            usable = np.tile(proxy.sizes / weight.sum(), (len(weight), 1))
+        viewpoint = DiscreteViewpoint(usable, groups)
+        self._found = estimate_groups(viewpoint, codes, proxy.outcome, weight, counts)
         super().__init__(replace(proxy, membership=self._found.memberships.proba), groups)
         self.beside = {"weighted": Basis(proxy, groups)}
         self._n_members = np.bincount(codes[is_labelled], counts[is_labelled], len(groups))
+        if is_overwritten:
+            self.caveats.append(
+                "The probabilities equal the labels wherever there is one, so their errors cannot "
+                "be seen, and the main estimates ignore them. Pass them as they were before."
+            )
         if not is_labelled.all():
-            facts = np.column_stack([proxy.membership, proxy.outcome])
+            facts = np.column_stack([usable, proxy.outcome])
             is_random = looks_random(is_labelled, facts, weight, proxy.weight_squared)
             self.caveats.append(
-                f"The estimates use every row's probabilities, corrected by {is_labelled.sum():,} "
+                f"The estimates use every row, corrected by {is_labelled.sum():,} "
                 "labelled rows. They hold only if those are a random sample"
                 + ("." if is_random else ", and they differ from the others by more than chance.")
             )

@@ -77,7 +77,7 @@ class Question:
         selected, remarks = self._selected_class(joint, classes, basis)
         impact = _UNDEFINED if selected is None else impact_interval(ratios, selected)
         if self.reference_group is not None:
-            reference = self._reference(groups)
+            reference = self._reference(basis)
             if selected is not None:
                 found = reference_interval(ratios, selected, reference)
                 tables["impact"] = _table(None, groups, "impact_ratio", found)
@@ -117,8 +117,10 @@ class Question:
             )
         return position, caveats
 
-    def _reference(self, groups: list[Any]) -> int:
-        if (position := match_groups([self.reference_group], groups)[0]) is None:
+    def _reference(self, basis: Basis) -> int:
+        groups, has_columns = basis.groups, bool(basis.beside)
+        position = match_groups([self.reference_group], groups)[0]
+        if position is None or not (has_columns or self.reference_group in groups):
             raise ValueError(
                 f"reference_group={self.reference_group!r} is none of the groups, "
                 f"{list_some(groups)}."

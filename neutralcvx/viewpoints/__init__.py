@@ -5,12 +5,13 @@ from neutralcvx.viewpoints._fitted import ASSUMPTIONS, FittedViewpoint, Given
 from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
 from neutralcvx.viewpoints._known import (
     UNKNOWN,
+    check_proxy,
     encode_known,
     has_label,
+    holds_labels,
     looks_random,
     match_labels,
     require_label,
-    warn_if_unrelated,
 )
 from neutralcvx.viewpoints._labels import (
     MAX_GROUPS,

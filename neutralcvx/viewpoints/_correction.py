@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
@@ -55,7 +56,7 @@ class ProxyCorrection(ClassifierMixin, BaseEstimator):
     def fit(self, X: Table, y: Array, sample_weight: Array | None = None) -> Self:
         """Maximise the penalised likelihood of the groups `y`."""
         weight = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
-        self.classes_, self.encoder_ = np.arange(self.n_groups), _encoder(X).fit(X)
+        self.classes_, self.encoder_ = np.arange(self.n_groups), _encoder(X).fit(_plain(X))
         inputs, logs = self._split(X)
         mean, scale = _standards(inputs, weight)
         is_own, mean_logs = y[:, None] == self.classes_, weight @ logs / len(y)
@@ -89,7 +90,7 @@ class ProxyCorrection(ClassifierMixin, BaseEstimator):
         return self.predict_proba(X).argmax(axis=1)
 
     def _split(self, X: Table) -> tuple[Any, Array]:
-        encoded = self.encoder_.transform(X)
+        encoded = self.encoder_.transform(_plain(X))
         return encoded[:, : -self.n_groups], _dense(encoded[:, -self.n_groups :])
 
 
@@ -103,12 +104,21 @@ def _standards(inputs: Any, weight: Array) -> tuple[Array, Array]:
     return moments.mean_, np.where(has_two_values, (high - low) / 2, moments.scale_)[:, None]
 
 
+def _plain(X: Table) -> Table:
+    """A table of mixed columns as floats and text, with NaN for what is not finite."""
+    if not isinstance(X, pd.DataFrame) and X.dtype != object:
+        return X
+    frame = pd.DataFrame(X).infer_objects()
+    kinds = {name: float if is_numeric_dtype(kind) else str for name, kind in frame.dtypes.items()}
+    return frame.astype(kinds).replace([np.inf, -np.inf], np.nan)
+
+
 def _encoder(X: Table) -> Any:
     """A transformer to numbers without gaps, which leaves the last columns last."""
     steps = [SimpleImputer(keep_empty_features=True)]
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := _plain(X), pd.DataFrame):
         levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS)
-        is_text = [not pd.api.types.is_numeric_dtype(kind) for kind in X.dtypes]
+        is_text = [not is_numeric_dtype(kind) for kind in X.dtypes]
         steps.insert(0, make_column_transformer((levels, is_text), remainder="passthrough"))
     return make_pipeline(*steps)
 

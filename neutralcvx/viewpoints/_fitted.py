@@ -144,9 +144,13 @@ class RegressedProxy(WeightedProxy):
 
 @dataclass(frozen=True)
 class LearntProxy(WeightedProxy):
-    """A classifier of the true groups from X and a proxy, whose columns were `proxy_names`."""
+    """A classifier of the true groups from X and a proxy, whose columns were `proxy_names`.
+
+    The groups at the positions `absent` had neither a label nor any probability.
+    """
 
     proxy_names: list[Any] = field(default_factory=list)
+    absent: list[int] = field(default_factory=list)
 
     def proxy(self, given: Given) -> DiscreteViewpoint:
         """The proxy, with its columns in the order of the fit and named after the groups."""
@@ -176,6 +180,9 @@ class LearntProxy(WeightedProxy):
         proxy, seen = self.proxy(given), np.asarray(self.model.classes_)
         learnt, table = DiscreteViewpoint.from_proba(proba).proba, proxy.proba.copy()
         table[:, seen] = learnt * table[:, seen].sum(axis=1, keepdims=True)
+        if self.absent:
+            table[:, self.absent] = 0
+            table /= table.sum(axis=1, keepdims=True)
         return replace(proxy, proba=table)
 
 

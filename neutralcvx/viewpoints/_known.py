@@ -53,8 +53,23 @@ def match_labels(labels: Table, viewpoint: DiscreteViewpoint) -> tuple[DiscreteV
     return replace(viewpoint, groups=groups), np.array([*positions, UNKNOWN])[codes]
 
 
-def warn_if_unrelated(proxy: DiscreteViewpoint, codes: Array) -> None:
-    """Warn if the labelled rows get no more probability for their own group than for any row's."""
+def holds_labels(proba: Array, codes: Array) -> bool:
+    """Whether the probabilities were overwritten by the labels, wherever there is one."""
+    is_known, is_sure = codes != UNKNOWN, proba.max(axis=1) > 1 - 1e-9
+    is_copied = (is_sure & (proba.argmax(axis=1) == codes))[is_known].all()
+    # A proxy that is often sure might be so on every labelled row by chance.
+    return bool(
+        is_copied and not is_known.all() and is_sure[~is_known].mean() ** is_known.sum() < 1e-4
+    )
+
+
+def check_proxy(proxy: DiscreteViewpoint, codes: Array) -> None:
+    """Refuse a proxy that holds the labels, and warn about one that does not predict them."""
+    if holds_labels(proxy.proba, codes):
+        raise ValueError(
+            f"The probabilities of {proxy.name} equal its labels wherever there is one, so those "
+            "rows cannot show the proxy's errors. Pass the probabilities as they were before."
+        )
     proba, codes = proxy.proba[codes != UNKNOWN], codes[codes != UNKNOWN]
     centred = proba - proba.mean(axis=0)
     own = centred[np.arange(len(codes)), codes]
@@ -67,10 +82,12 @@ def warn_if_unrelated(proxy: DiscreteViewpoint, codes: Array) -> None:
 
 
 def looks_random(is_labelled: Array, values: Array, weight: Array, squared: Array) -> bool:
-    """Whether the labelled rows have the same mean of each column of `values` as the others.
+    """Whether each column of `values` has the same mean and spread on the labelled rows as on all.
 
-    `squared` is what each row's weight adds to a variance.
+    `squared` is what each row's weight adds to a variance. The spread exposes a proxy that has
+    seen the labels.
     """
+    values = np.hstack([values, (values - values.mean(axis=0)) ** 2])
     share = weight @ is_labelled / weight.sum()
     centred = values - weight @ values / weight.sum()
     surplus = (weight * is_labelled) @ centred

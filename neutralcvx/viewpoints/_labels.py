@@ -63,7 +63,7 @@ def encode_labels(name: str, column: Table, remedy: str = "") -> tuple[Array, li
 def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
     """Number the groups of one column, or the intersections of several that occur."""
     frame = as_frame(sensitive_features)
-    remedy = " To learn them, a fit takes viewpoint=a classifier, or sensitive_proba beside them."
+    remedy = " Gaps are allowed in a fit or an audit beside sensitive_proba, or a viewpoint model."
     columns = [encode_labels("sensitive_features", column, remedy) for _, column in frame.items()]
     for _, labels in columns:
         check_groups(labels, "sensitive_features")

@@ -17,7 +17,7 @@ from neutralcvx.viewpoints._declare import is_continuous
 # Released pickles look for FittedViewpoint in this module.
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given, LearntProxy, RegressedProxy
 from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
-from neutralcvx.viewpoints._known import encode_known, match_labels, warn_if_unrelated
+from neutralcvx.viewpoints._known import check_proxy, encode_known, match_labels
 from neutralcvx.viewpoints._labels import as_frame
 from neutralcvx.viewpoints._several import Viewpoints
 from neutralcvx.viewpoints._values import DeferredGroups, DiscreteViewpoint
@@ -115,11 +115,15 @@ def _matched(declared: LearntProxy, given: Given) -> LearntProxy:
     """The proxy with its columns matched to the labels, and the default model if it has none."""
     raw = DiscreteViewpoint.from_proba(declared.probabilities(given), declared.name)
     proxy, codes = match_labels(declared.labels(given), raw)
-    warn_if_unrelated(proxy, codes)
-    if unseen := [group for code, group in enumerate(proxy.groups) if code not in codes]:
-        warn(f"No row is labelled {list_some(unseen)}, so its bound rests on the proxy alone.")
+    check_proxy(proxy, codes)
+    unseen = np.setdiff1d(np.arange(len(proxy.groups)), codes)
+    absent = [int(code) for code in unseen if not proxy.proba[:, code].any()]
+    if names := [proxy.groups[code] for code in unseen if code not in absent]:
+        warn(f"No row is labelled {list_some(names)}, so the fit knows it only from the proxy.")
     model = ProxyCorrection(len(proxy.groups)) if declared.model is None else declared.model
-    return replace(declared, model=model, groups=proxy.groups, proxy_names=raw.groups)
+    return replace(
+        declared, model=model, groups=proxy.groups, proxy_names=raw.groups, absent=absent
+    )
 
 
 def _learn_groups(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
