@@ -77,21 +77,28 @@ def post_processor_on_groups(train: Rows, groups: str, eta: float) -> Selector:
     return lambda rows: model.predict(rows.X, **viewpoint(rows, groups))
 
 
-def exponentiated_gradient(train: Rows, groups: str, bound: float) -> Selector:
+def exponentiated_gradient(
+    train: Rows, groups: str, bound: float, moment: str = "DemographicParity"
+) -> Selector:
     """A lottery over classifiers, scored by its expectation so that no draw adds noise."""
-    from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+    from fairlearn import reductions
 
-    model = ExponentiatedGradient(base_model(), DemographicParity(difference_bound=bound))
+    constraint = getattr(reductions, moment)(difference_bound=bound)
+    model = reductions.ExponentiatedGradient(base_model(), constraint)
     model.fit(train.X, train.y, sensitive_features=labels(train, groups))
     chances = model.weights_[model.weights_ > 0]
     return lambda rows: sum(p * model.predictors_[i].predict(rows.X) for i, p in chances.items())
 
 
-def threshold_optimizer(train: Rows, groups: str, value: float) -> Selector:
+def threshold_optimizer(
+    train: Rows, groups: str, value: float, parity: str = "demographic_parity"
+) -> Selector:
     """Randomised thresholds for exact parity, averaged over draws. It needs a group to predict."""
     from fairlearn.postprocessing import ThresholdOptimizer
 
-    model = ThresholdOptimizer(estimator=base_model(), predict_method="predict_proba")
+    model = ThresholdOptimizer(
+        estimator=base_model(), constraints=parity, predict_method="predict_proba"
+    )
     model.fit(train.X, train.y, sensitive_features=labels(train, groups))
 
     def select(rows: Rows) -> np.ndarray:
@@ -150,12 +157,18 @@ def time_fits(data: str, method: str, quick: bool) -> list[dict[str, Any]]:
     return rows
 
 
+def fairlearn_version(run: Run) -> str | None:
+    """None if it is not installed, which the run then reports."""
+    if util.find_spec("fairlearn") is None:
+        run.left_out["fairlearn"] = "the studies of decisions. Install neutralcvx[fairlearn]."
+        return None
+    return metadata.version("fairlearn")
+
+
 def study(run: Run) -> None:
     """Write the tables decisions and decision_times."""
-    if util.find_spec("fairlearn") is None:
-        run.left_out["fairlearn"] = "the decisions study. Install neutralcvx[fairlearn] for it."
+    if (version := fairlearn_version(run)) is None:
         return
-    version = metadata.version("fairlearn")
     settings = [
         (method, groups, value)
         for method, (fit, values) in METHODS.items()

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
         NeutralLinearRegression,
         NeutralLogisticRegression,
         NeutralPostProcessor,
+        SideEffectWarning,
         eta_path,
     )
     from neutralcvx.viewpoints import Proxy, Viewpoints
@@ -18,6 +19,7 @@ __all__ = [
     "NeutralLogisticRegression",
     "NeutralPostProcessor",
     "Proxy",
+    "SideEffectWarning",
     "Viewpoints",
     "eta_path",
 ]

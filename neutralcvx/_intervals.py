@@ -45,7 +45,7 @@ class Sample:
     weight: Array
     weight_squared: Array
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array | slice) -> "Sample":
         """Some of the rows."""
         parts = self.outcome, self.membership, self.weight, self.weight_squared
         return Sample(*(part[rows] for part in parts))

@@ -35,3 +35,40 @@ def entropy(y, weight=None):
     """The objective of the constant classifier."""
     shares = np.average(one_hot(y), axis=0, weights=weight)
     return -shares @ np.log(shares)
+
+
+def strata(y, conditional_on=None, control=None, positive=1):
+    """A mask for each set of rows within which groups are compared."""
+    y = np.asarray(y)
+    targets = {
+        None: [y == y],
+        "target": [y == k for k in np.unique(y)],
+        "positive": [y == positive],
+    }
+    controls = (
+        [y == y] if control is None else [np.asarray(control) == c for c in np.unique(control)]
+    )
+    return [a & b for a in targets[conditional_on] for b in controls if (a & b).any()]
+
+
+def margins(f, g, y, weight=None, control=None, **options):
+    """How far inside its bound each stated ratio lies. Classes are the numbers of f's columns."""
+    weight = np.ones(len(f)) if weight is None else weight
+    positive, found = options.get("pos_label", 1), []
+    for rows in strata(
+        np.where(weight > 0, y, -1), options.get("conditional_on"), control, positive
+    ):
+        mass = weight[rows, None] * g[rows]
+        if not mass.any():
+            continue
+        rates = (f[rows].T @ mass)[:, mass.any(axis=0)] / mass.sum(axis=0)[mass.any(axis=0)]
+        overall = np.average(f[rows], axis=0, weights=weight[rows])
+        table = (rates[overall > 0] / overall[overall > 0, None]).ravel()
+        if np.isfinite(eta := options.get("eta", 0.05)):
+            found += list(1 + eta - table)
+        if "min_ratio" in options:
+            found += list(table - options["min_ratio"])
+        if "min_impact_ratio" in options:
+            own = rates[positive]
+            found += [a / b - options["min_impact_ratio"] for a in own for b in own if b > 0]
+    return np.array(found)

@@ -43,8 +43,8 @@ def interface():
     for module in [neutralcvx, *(import_module(f"neutralcvx.{name}") for name in MODULES)]:
         for name in module.__all__:
             path, value = f"{module.__name__}.{name}", getattr(module, name)
-            is_status = value is solvers.Status  # whose signature is Python's own
-            found[path] = None if is_status else parameters(value)
+            has_builtin_signature = value is solvers.Status or name.endswith("Warning")
+            found[path] = None if has_builtin_signature else parameters(value)
             if inspect.isclass(value):
                 found |= members(path, value)
     for path, value in returned_objects().items():

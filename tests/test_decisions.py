@@ -187,7 +187,7 @@ def test_certificate_is_kept_only_when_asked_for():
         ({"threshold": 1.0}, "threshold must be"),
         ({"threshold": 0.3}, "needs two classes"),
         ({"min_ratio": 80}, "min_ratio must be"),
-        ({"constrain": "decisions", "coef_constraints": lambda coef: [coef >= 0]}, "combined"),
+        ({"constrain": "decisions", "coef_penalty": lambda coef: coef[0, 0]}, "combined"),
     ],
 )
 def test_bad_options(options, message):

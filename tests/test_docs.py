@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from neutralcvx import metrics
+from neutralcvx.metrics import _measures
 from neutralcvx.studies import _audit
 from neutralcvx.viewpoints import _several
 
@@ -32,7 +32,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", [metrics, _several, _audit])
+@pytest.mark.parametrize("module", [_measures, _several, _audit])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)

@@ -11,10 +11,12 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifie
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import (
+    FixedThresholdClassifier,
     GridSearchCV,
     GroupKFold,
     KFold,
     ShuffleSplit,
+    TunedThresholdClassifierCV,
     cross_val_predict,
     cross_val_score,
 )
@@ -24,7 +26,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neutralcvx import NeutralPostProcessor, Viewpoints
+from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor, Viewpoints
 from neutralcvx.constraints import Constraints, build_columns
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.decisions._program import solve_program
@@ -268,3 +270,120 @@ class AnyWidth(ClassifierMixin, BaseEstimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def many_groups(n_rows, n_groups):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5))
+    y = 1 * (X[:, 0] + X[:, 1] + rng.logistic(size=n_rows) > 0)
+    groups = (X[:, 0] + rng.normal(size=n_rows)).argsort().argsort() * n_groups // n_rows
+    base = LogisticRegression().fit(X, y)
+    z = pd.Series(base.decision_function(X))
+    by_medians = np.mean((z > z.groupby(groups).transform("median")) == y)
+    return X, y, groups, FrozenEstimator(base), by_medians
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "options"),
+    [
+        (30, {}),
+        (60, {}),
+        (150, {}),
+        (30, {"eta": np.inf, "min_impact_ratio": 0.9, "selection_rate": 0.5}),
+    ],
+)
+def test_many_groups_do_as_well_as_their_medians(n_groups, options):
+    X, y, groups, base, by_medians = many_groups(6000, n_groups)
+    given = {"sensitive_features": groups.astype(str)}
+    decisions = NeutralPostProcessor(base, **options).fit(X, y, **given).predict(X, **given)
+    margins = definitions.margins(np.eye(2)[decisions], np.eye(n_groups)[groups], y, **options)
+    assert margins.min() >= -1e-6
+    assert np.mean(decisions == y) > by_medians - 0.005
+
+
+def test_so_does_one_linear_model_that_sees_the_groups():
+    X, y, groups, _, by_medians = many_groups(5000, 30)
+    X = np.c_[X, np.eye(30)[groups]]
+    model = NeutralLogisticRegression(constrain="decisions").fit(X, y, sensitive_features=groups)
+    assert model.score(X, y) > by_medians - 0.005
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: FixedThresholdClassifier(model, threshold=0.8),
+        lambda model: FixedThresholdClassifier(model, threshold=0.2, pos_label=0),
+        lambda model: make_pipeline(FixedThresholdClassifier(model, threshold=0.8)),
+        lambda model: TunedThresholdClassifierCV(model, thresholds=[0.8, 0.99]),
+    ],
+)
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_wrapped_models_threshold_is_honoured(wrap, is_frozen):
+    data = make_data(2000)
+    model, given = wrap(LogisticRegression()).fit(data.X, data.y), {"sensitive_proba": data.G}
+    rule = NeutralPostProcessor(FrozenEstimator(model) if is_frozen else model, eta=np.inf)
+    assert rule.fit(data.X, data.y, **given).threshold_ == pytest.approx(0.8)
+    assert np.array_equal(rule.predict(data.X, **given), model.predict(data.X))
+    rule.set_params(threshold=0.3).fit(data.X, data.y, **given)
+    assert np.array_equal(rule.predict(data.X, **given), model.predict_proba(data.X)[:, 1] > 0.3)
+
+
+def test_a_threshold_on_another_scale_is_refused():
+    data = make_data()
+    model = FixedThresholdClassifier(
+        LogisticRegression(), threshold=0.9, response_method="decision_function"
+    )
+    with pytest.raises(ValueError, match="does not cut its probabilities"):
+        NeutralPostProcessor(model).fit(data.X, data.y, sensitive_proba=data.G)
+
+
+def test_the_score_ranks_each_group_as_the_model_does_and_is_cut_at_zero():
+    data = make_data(2000)
+    rule, given = NeutralPostProcessor(LogisticRegression()), {"sensitive_features": data.groups}
+    score = rule.fit(data.X, data.y, **given).decision_function(data.X, **given)
+    own = rule.estimator_.decision_function(data.X)
+    assert np.array_equal(score > 0, rule.predict(data.X, **given))
+    for rows in data.groups == 0, data.groups == 1:
+        assert np.array_equal(score[rows].argsort(), own[rows].argsort())
+
+
+def test_a_regressor_selects_the_best_of_each_group():
+    data, groups = make_data(2000), np.repeat([0, 1], 1000)
+    X = data.X + np.outer(groups, [1, 0, 0, 0])
+    y, given = 1e5 * (data.score + groups), {"sensitive_features": groups}
+    model = LinearRegression().fit(X, y)
+    rule = NeutralPostProcessor(FrozenEstimator(model), eta=0, selection_rate=0.3).fit(
+        X, y, **given
+    )
+    best = pd.Series(-model.predict(X)).groupby(groups).rank() <= 300
+    assert np.array_equal(rule.predict(X, **given), best)
+    assert rule.score(X, y, **given) == pytest.approx(y[best].mean())
+    sure = NeutralPostProcessor(LinearRegression(), eta=0.3, selection_rate=0.3, confidence=0.9)
+    assert sure.fit(X, y, **given).predict(X, **given).mean() == pytest.approx(0.3, abs=0.03)
+    with pytest.raises(ValueError, match="unless selection_rate"):
+        NeutralPostProcessor(model).fit(X, y, **given)
+
+
+def test_odds_that_no_cut_offs_can_equalise_are_met_by_lot_with_a_warning():
+    rng, groups = np.random.default_rng(0), np.arange(8000) % 2
+    y = rng.integers(2, size=8000)
+    strength = np.where(groups, 3.0, 1.0)
+    X = np.c_[strength * (strength * (y - 0.5) + rng.normal(size=8000))]
+    base, given = FrozenEstimator(LogisticRegression().fit(X, y)), {"sensitive_features": groups}
+    rule = NeutralPostProcessor(base, conditional_on="target")
+    with pytest.warns(UserWarning, match="as if by lot"):
+        decisions = rule.fit(X, y, **given).predict(X, **given)
+    f, g = np.eye(2)[decisions], np.eye(2)[groups]
+    assert definitions.margins(f, g, y, conditional_on="target").min() >= -1e-6
+    assert np.mean(decisions == y) > base.score(X[::2], y[::2]) - 0.01
+    assert rule.predict(X[5:6], sensitive_features=groups[5:6]) == decisions[5]
+
+
+def test_a_stratum_that_fit_did_not_see_is_refused():
+    data = make_data(2000)
+    given = {"sensitive_proba": data.G, "control_features": data.X[:, 1] > 0}
+    rule = NeutralPostProcessor(LogisticRegression()).fit(data.X, data.y, **given)
+    with pytest.raises(ValueError, match="did not see"):
+        rule.predict(data.X, **given | {"control_features": ["new"] * 2000})
+    with pytest.raises(ValueError, match="needs them"):
+        rule.predict(data.X, sensitive_proba=data.G)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
 
-from neutralcvx import NeutralLogisticRegression
+from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, Shor
 from neutralcvx.viewpoints import ContinuousViewpoint
@@ -31,6 +32,45 @@ def test_classifier_is_neutral_and_no_worse_than_constant(seed):
             assert result.repaired
             assert not result.converged
             assert not np.array_equal(result.original_theta, result.theta)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_mixture_of_bounds_is_met_or_refused_by_name(seed):
+    data, rng = awkward_problem(seed), np.random.default_rng([1, seed])
+    drawn = {
+        "min_ratio": rng.choice([0.5, 0.9]),
+        "min_impact_ratio": rng.choice([0.5, 0.8, 1.0]),
+        "selection_rate": rng.choice([0.02, 0.3, 0.9]),
+        "conditional_on": str(rng.choice(["target", "positive"])),
+    }
+    options = {name: value for name, value in drawn.items() if rng.random() < 0.5}
+    options |= {"eta": rng.choice([data.eta, np.inf]), "pos_label": 0}
+    control = rng.integers(2, size=len(data.y)) if rng.random() < 0.3 else None
+    given = {"sensitive_proba": data.G, "control_features": control}
+
+    def check(f, leeway):
+        assert (
+            definitions.margins(f, data.G, data.y, None, control, **options).min(initial=0) >= -1e-6
+        )
+        assert abs(f[:, 0].mean() - options.get("selection_rate", f[:, 0].mean())) <= leeway
+
+    for solver in SOLVERS[0], SOLVERS[1 + seed % 3]:
+        model = NeutralLogisticRegression(C=data.C, solver=solver, **options)
+        check(model.fit(data.X, data.y, **given).predict_proba(data.X), 1e-6)
+
+    free = NeutralLogisticRegression(eta=np.inf).fit(data.X, data.y, sensitive_proba=data.G)
+    base = FrozenEstimator(free)
+    deciders = NeutralLogisticRegression(constrain="decisions"), NeutralPostProcessor(base)
+    model = deciders[seed % 2].set_params(**options)
+    try:
+        model.fit(data.X, data.y, **given)
+    except ValueError as error:
+        if "selection_rate" not in options or "selection_rate=" not in str(error):
+            raise
+    else:
+        decisions = model.predict(data.X, **given if seed % 2 else {})
+        tie = np.unique(base.predict_proba(data.X).round(9), axis=0, return_counts=True)[1].max()
+        check(np.eye(data.y.max() + 1)[decisions], tie / len(data.y) + 1e-9)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -1,14 +1,22 @@
 """Real data sets with no hand-tuning, checked against the definition."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
-from neutralcvx.datasets import make_encoder
+from neutralcvx import (
+    NeutralLinearRegression,
+    NeutralLogisticRegression,
+    NeutralPostProcessor,
+    Viewpoints,
+)
+from neutralcvx.datasets import load_adult, make_encoder
 from tests import definitions
-from tests.reference import data_file
+from tests.reference import data_file, dutch_census
 
 
 def check_active_and_useful(model, ratios, baseline):
@@ -65,3 +73,56 @@ def test_readmission_against_race_and_gender(eta):
     groups = np.hstack([definitions.one_hot(people[name]) for name in people])
     ratios = definitions.ratios(model.predict_proba(X), groups)
     check_active_and_useful(model, ratios, definitions.entropy(y))
+
+
+@cache
+def classified(name):
+    """X, y as numbers, the groups, and a control feature."""
+    if name == "diabetes":
+        frame = pd.read_csv(data_file("diabetic_data.csv.gz"), keep_default_na=False)
+        counts = [column for column in frame if column.startswith(("num", "time"))]
+        inputs, y = frame[[*counts, "age", "insulin", "payer_code"]], frame["readmitted"]
+        groups, control = frame["race"] == "Caucasian", frame["gender"] == "Male"
+    else:
+        data = load_adult() if name == "adult" else dutch_census()
+        inputs, y, groups = data.data, data.target, data.sensitive_features
+        control = data.frame["age"].astype(int) > data.frame["age"].astype(int).median()
+    return make_encoder().fit_transform(inputs), pd.factorize(y, sort=True)[0], groups, control
+
+
+@pytest.mark.filterwarnings("ignore:.*(as if by lot|Tied rows|no row gets the classes)")
+@pytest.mark.parametrize("kind", ["probabilities", "decisions", "rule"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"eta": np.inf, "min_impact_ratio": 0.95, "selection_rate": 0.3},
+        {"eta": 0.05, "conditional_on": "target"},
+        {"eta": 0.01, "conditional_on": "positive"},
+        {"eta": 0.05, "min_impact_ratio": 0.95, "control": True},
+    ],
+    ids=["budget", "odds", "opportunity", "control"],
+)
+@pytest.mark.parametrize(
+    "name", ["adult", *(pytest.param(x, marks=pytest.mark.slow) for x in ("dutch", "diabetes"))]
+)
+def test_the_bounds_that_people_are_held_to(name, options, kind):
+    (X, y, groups, control), options = classified(name), options | {"pos_label": 1}
+    control = control if options.pop("control", False) else None
+    given = {"sensitive_features": groups, "control_features": control}
+    if kind == "rule":
+        base = FrozenEstimator(LogisticRegression(solver="newton-cholesky").fit(X, y))
+        y_pred = NeutralPostProcessor(base, **options).fit(X, y, **given).predict(X, **given)
+    else:
+        model = NeutralLogisticRegression(constrain=kind, **options).fit(X, y, **given)
+        y_pred = model.predict(X)
+        assert model.result_.status == "converged"
+    f = model.predict_proba(X) if kind == "probabilities" else np.eye(y.max() + 1)[y_pred]
+    margins = definitions.margins(f, definitions.one_hot(groups), y, None, control, **options)
+    assert margins.min() >= -1e-6
+    assert (
+        np.mean(y_pred == y)
+        > np.bincount(y_pred, minlength=y.max() + 1) @ np.bincount(y) / len(y) ** 2 + 0.03
+    )
+    if "selection_rate" in options:
+        leeway = 1e-6 if kind == "probabilities" else 1 / len(y)
+        assert f[:, 1].mean() == pytest.approx(0.3, abs=leeway)

@@ -66,4 +66,4 @@ def test_a_released_pickle_opens_whole_predicts_the_same_and_fits_again(name):
         assert model.result_.message.endswith(".")
         assert "converged" in repr(model.result_)
     again = clone(model).fit(X, y, **given)
-    assert released.outputs(again, X, given).keys() == expected.keys()
+    assert released.outputs(again, X, given).keys() >= expected.keys()

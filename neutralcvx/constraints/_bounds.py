@@ -33,7 +33,8 @@ class Bound(ABC):
         y : array of shape (n_rows,)
             Each row's position in `problem.classes`.
         g : array of shape (n_rows, n_groups)
-            The group probabilities of all discrete viewpoints, side by side.
+            The group probabilities of all discrete viewpoints, side by side. With strata, there
+            is a column for each group in each stratum.
         weight : array of shape (n_rows,)
             They sum to 1.
         """

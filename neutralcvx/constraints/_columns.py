@@ -3,7 +3,7 @@
 Column c stands for u_c(x), and a class's rate on it is mean(f_k u_c). The groups of all discrete
 viewpoints come first, with u = g(v | x) / Pr(v), so that their rate is Pr(k | v). Each continuous
 viewpoint then adds one for each distinct prediction v̂_j. Next is everybody, with u = 1, and last
-are the columns that other bounds have brought.
+are the strata and the columns that other bounds have brought.
 """
 
 from collections.abc import Sequence
@@ -33,13 +33,17 @@ class Coefficients(NamedTuple):
     source: Array
     centre: Array
 
-    def on(self, viewpoint: Array) -> Array:
-        """The a_i of some rows, of shape (m, n)."""
+    def used(self, viewpoint: Array) -> Array:
+        """The used columns of some rows, of shape (n_used, n)."""
         values = viewpoint[self.source]
         for source in np.unique(self.source[~np.isnan(self.centre)]):
             here = self.source == source
             values[here] = kernel(self.centre[here], viewpoint[source])
-        coefficients = self.mixture @ values
+        return values
+
+    def on(self, viewpoint: Array) -> Array:
+        """The a_i of some rows, of shape (m, n)."""
+        coefficients = self.mixture @ self.used(viewpoint)
         coefficients += self.constant[:, None]
         return coefficients
 
@@ -66,9 +70,11 @@ class Columns:
     shares : array of shape (n_groups,)
         Pr(v) of each group.
     continuous : list of ContinuousColumns
-    others : list of (name, number, mean absolute value)
+    others : list of (name, number or label, mean absolute value)
     is_partition : bool
         Whether each row's probabilities sum to 1 in every viewpoint, as they should.
+    within : array of shape (n_groups,) or None
+        If the groups are cells of strata, the position of each one's stratum in `others`.
     everybody : int
         The number of that column, which is also how many the viewpoints have.
     """
@@ -76,8 +82,9 @@ class Columns:
     groups: list[tuple[str, Any]]
     shares: Array
     continuous: list[ContinuousColumns] = field(default_factory=list)
-    others: list[tuple[str, int, float]] = field(default_factory=list)
+    others: list[tuple[str, Any, float]] = field(default_factory=list)
     is_partition: bool = True
+    within: Array | None = None
 
     def __post_init__(self) -> None:
         sizes = [1] * len(self.groups) + [len(part.rows) for part in self.continuous]
@@ -89,6 +96,19 @@ class Columns:
         self.centre = np.full(len(self.source), np.nan)
         centres = [part.axis.positions[part.rows] for part in self.continuous]
         self.centre[len(self.groups) : self.everybody] = np.hstack([[], *centres])
+
+    @property
+    def references(self) -> Array:
+        """The column with which each of the viewpoints' is compared: its stratum, or everybody."""
+        steps = np.zeros(self.everybody, int) if self.within is None else 1 + self.within
+        return self.everybody + steps
+
+    @property
+    def strata(self) -> list[Any]:
+        """The label of each group's stratum, or None."""
+        if self.within is None:
+            return [None] * len(self.groups)
+        return [self.others[position][1] for position in self.within]
 
     @property
     def are_groups(self) -> bool:
@@ -135,7 +155,7 @@ class Columns:
         if column < len(self.groups):
             return (*self.groups[column], None)
         if column >= self.everybody:
-            name, number, _ = [("everybody", 0, 1.0), *self.others][column - self.everybody]
+            name, number, _ = [("everybody", None, 1.0), *self.others][column - self.everybody]
             return name, number, None
         part = self.continuous[self.source[column] - len(self.groups)]
         row = int(part.rows[column - np.argmax(self.source == self.source[column])])

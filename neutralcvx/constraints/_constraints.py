@@ -1,23 +1,26 @@
 """All the constraints of one classifier."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_number
 from neutralcvx.constraints._bounds import NOBODY, Chosen, Comparisons
 from neutralcvx.constraints._columns import Columns
+from neutralcvx.constraints._demands import Ceiling, Demand, Floor, ImpactRatio, SelectionRate
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
+
+_MANY_PAIRS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """Constraints (mean(f_ik a_i) − b) / π_k ≤ 0, where π_k puts each on the scale of a ratio.
 
-    Their ids run over the bounds (the ceiling, any floor, the others), then classes, then lines.
+    Their ids run over the bounds (those `stated`, then the others), then classes, then lines.
     Methods that take `rates` want the table of `Columns.rates`.
 
     Attributes
@@ -26,6 +29,8 @@ class Constraints:
     classes, class_shares : arrays of shape (n_classes,)
     eta : float
     min_ratio : float or None
+    demands : tuple of Demand
+        Those on the selected class.
     others : tuple of Comparisons
     offsets : array of shape (n_constraints,) or None
         Added to the values.
@@ -38,16 +43,69 @@ class Constraints:
     class_shares: Array
     eta: float
     min_ratio: float | None = None
+    demands: tuple[Demand, ...] = ()
     others: tuple[Comparisons, ...] = ()
     offsets: Array | None = None
     margin: float = 0.0
 
+    @property
+    def stated(self) -> list[Demand]:
+        """The ceiling and the floor, if there are any, and the `demands`."""
+        ceiling: list[Demand] = [Ceiling(self.eta)] if np.isfinite(self.eta) else []
+        return [*ceiling, *([Floor(self.min_ratio)] if self.min_ratio else []), *self.demands]
+
+    @property
+    def rate(self) -> SelectionRate | None:
+        """The demand for a selection rate."""
+        return next((one for one in self.demands if isinstance(one, SelectionRate)), None)
+
+    @property
+    def constant_shares(self) -> Array:
+        """The likeliest class probabilities that are the same for all rows, and allowed."""
+        return self.class_shares if self.rate is None else self.rate.shares(self.class_shares)
+
+    def without(self, *unwanted: Demand | None) -> "Constraints":
+        """The same but for some of those `stated`."""
+        return replace(
+            self,
+            eta=np.inf if Ceiling(self.eta) in unwanted else self.eta,
+            min_ratio=None if Floor(self.min_ratio or 0) in unwanted else self.min_ratio,
+            demands=tuple(one for one in self.demands if one not in unwanted),
+        )
+
+    def with_leeway(self, leeway: float) -> "Constraints":
+        """The same, with so much room on both sides of any selection rate."""
+        rate = self.rate and replace(self.rate, leeway=leeway)
+        demands = (rate if rate and one is self.rate else one for one in self.demands)
+        return replace(self, demands=tuple(demands))
+
+    def banded(self, rates: Array) -> "Constraints":
+        """An impact ratio among many groups as a band near some `rates`, which implies it.
+
+        A search on whole rows gets lost among the lines of all pairs.
+        """
+        for one in self.demands:
+            if isinstance(one, ImpactRatio) and len(one.lines(self.columns).column) > _MANY_PAIRS:
+                band = one.band(self.columns, rates)
+                return replace(self.without(one), others=(*self.others, band))
+        return self
+
+    def conflict(self, can_meet: Callable[["Constraints"], bool], *others: str) -> str:
+        """Name the demands without any one of which `can_meet` holds, beside the `others`."""
+        stated = [str(one) for one in self.stated]
+        needed = [str(one) for one in self.stated if can_meet(self.without(one))]
+        *first, last = [*(needed or stated), *others]
+        if not first:
+            return f"{last} cannot be met."
+        return f"{', '.join(first)} and {last} conflict."
+
     @cached_property
     def _bounds(self) -> list[Comparisons]:
-        values, everybody = np.arange(self.columns.everybody), self.columns.everybody
-        ceiling = Comparisons(values, everybody, 1 + self.eta)
-        floors = [Comparisons(values, everybody, self.min_ratio, -1.0)] if self.min_ratio else []
-        return [bound.select() for bound in (ceiling, *floors, *self.others)]
+        bounds = [*(one.lines(self.columns) for one in self.stated), *self.others]
+        if not any(np.size(bound.column) for bound in bounds):
+            # A line that cannot bind spares every solver the case of having none.
+            bounds = [Comparisons(np.array([self.columns.everybody]), NOBODY, 2.0)]
+        return [bound.select() for bound in bounds]
 
     @cached_property
     def lines(self) -> Comparisons:
@@ -69,7 +127,7 @@ class Constraints:
     @property
     def allow_every_constant(self) -> bool:
         """Whether any model that ignores the inputs is known to meet them."""
-        return not self.others and self.offsets is None
+        return not self.others and self.offsets is None and self.rate is None
 
     def locate(self, ids: Array) -> tuple[Array, Array]:
         """The class and the line of each given constraint."""
@@ -95,8 +153,8 @@ class Constraints:
 
     def ratios(self, rates: Array) -> Array:
         """Pr(y, v) / (Pr(y) Pr(v)), (n_classes, n_values); 1 for a class that nobody gets."""
-        values, everybody, _ = np.hsplit(rates, self.columns.everybody + np.arange(2))
-        return np.divide(values, everybody, out=np.ones(values.shape), where=everybody != 0)
+        values, usual = rates[:, : self.columns.everybody], rates[:, self.columns.references]
+        return np.divide(values, usual, out=np.ones(values.shape), where=usual != 0)
 
     def working_set(self, values: Array, size: int) -> Array:
         """The worst constraints, with only a spread of points along each continuous viewpoint."""
@@ -129,13 +187,14 @@ class Constraints:
         unit = np.where(reference == NOBODY, self.columns.marginal[column], 1)
         facts = zip(column, self.classes[classes], ratio * unit, bound * unit, strict=True)
         records = [(*self.columns.describe(c), *rest) for c, *rest in facts]
-        return pd.DataFrame(records, columns=DESCRIPTION)
+        found, groups = pd.DataFrame(records, columns=DESCRIPTION), self.columns.groups
+        if self.columns.within is not None:
+            strata = self.columns.strata
+            found["stratum"] = [strata[c] if c < len(groups) else None for c in column]
+        if any(isinstance(one, ImpactRatio) for one in self.demands):
+            found["against"] = [groups[c][1] if 0 <= c < len(groups) else None for c in reference]
+        return found
 
 
 def _with_nobody(rates: Array) -> Array:
     return np.column_stack([rates, np.ones(len(rates))])
-
-
-def check_floor(min_ratio: float | None) -> float | None:
-    """Return a floor on the ratios that lies between 0 and 1, or None."""
-    return None if min_ratio is None else check_number("min_ratio", min_ratio, high=1, ends="[]")

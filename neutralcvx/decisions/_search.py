@@ -15,6 +15,9 @@ from neutralcvx.decisions._task import ROUNDING, DecisionTask
 _TIED = 1e-7  # rows whose changes lie closer than this, in units of the scores, are not parted
 _MAX_ENTRIES = 2**17  # of one line's running sums
 _MAX_LINES = 1500
+_LINES_PER_COLUMN = 40
+_FEW_BROKEN = 4
+_AIMED_REACH = 10  # such a line moves few rows, so it can look further
 _NEAR_MISS = 1e-3
 _DRIFT_COST = 0.003  # in accuracy, of changing the scores by their own typical size
 
@@ -42,7 +45,8 @@ def search_decisions(task: DecisionTask, scores: Array, features: Array) -> Rule
     n_free = (len(scores) - 1) * (len(features) + 1)
     patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
     # Few rows can be decided in few ways, and those are soon all tried.
-    for line in range(min(_MAX_LINES, 25 * scores.shape[1])):
+    n_lines = max(_MAX_LINES, _LINES_PER_COLUMN * len(task.loads))
+    for line in range(min(n_lines, 25 * scores.shape[1])):
         before = search.best_value
         search.step()
         if search.best_value > before + 1e-5:
@@ -70,23 +74,34 @@ class _Search:
         chosen = self.scores.argmax(axis=0)
         self.totals, self.value = task.totals(chosen), task.value(chosen)
         # A multiplier is about this large when it starts to overturn confident decisions.
-        self.least_penalty = 1 / np.maximum(task.loads**2 @ (1 / task.weight), 1e-6)
+        self.least_penalty = 1 / np.maximum(task.mean_squares, 1e-6)
         self.penalty = np.tile(self.least_penalty, (len(scores), 1))
+        # A broken bound costs at least a row's worth. Otherwise, with many broken by a hair, to
+        # mend one would never pay for moving the overall rate against the others.
+        self.grain = np.tile(task.mean_squares * (task.weight @ task.weight), len(scores))
+        # For each column, the direction that comes nearest to moving its rows and no others.
+        self.aims = task.loads @ self.features.T @ np.linalg.pinv(self.gram, 1e-10, hermitian=True)
         self.best: Array | None = None
         self.best_value = self.near_value = -np.inf
 
     def step(self) -> None:
         """Search one line."""
-        moved, direction = self.pick_class(), self.pick_direction()
+        moved, direction = self.pick_repair() or (self.pick_class(), self.pick_direction())
         reach = self.unit * 10 ** self.generator.uniform(-2.5, 0.3)
-        slope = direction @ self.features
-        steps, values, totals = self.follow(moved, slope, reach)
+        slope, rivals = direction @ self.features, np.delete(self.scores, moved, axis=0)
+        lead = self.scores[moved] - rivals.max(axis=0)
+        if self.task.has_rate and direction[:-1].any() and self.generator.random() < 0.6:
+            # Let as many rows leave as join, or the selection rate would forbid every step.
+            nearness = self.task.weight / (1 + (10 * lead / reach) ** 2) ** 2
+            level = nearness @ slope / nearness.sum()
+            direction, slope = np.append(direction[:-1], direction[-1] - level), slope - level
+        steps, values, totals = self.follow(moved, lead, slope, reach)
         excess = np.maximum(totals - ROUNDING, 0).reshape(len(steps), -1)
         self.near_value = values.max(
             where=excess.sum(axis=1) <= _NEAR_MISS, initial=self.near_value
         )
-        # Constant decisions meet every bound, and would trap the search.
-        is_useful = values > self.task.constant_value + 1e-12
+        # Constant decisions meet every bound but a selection rate, and would trap the search.
+        is_useful = self.task.has_rate | (values > self.task.baseline + 1e-12)
         merit = values - self.drift(moved, direction, steps)
 
         allowed = np.where(is_useful & ~excess.any(axis=1), merit, -np.inf)
@@ -94,13 +109,18 @@ class _Search:
             self.best, self.best_value = self.table.copy(), allowed.max()
             self.best[moved] += steps[allowed.argmax()] * direction
 
-        merit -= excess @ self.penalty.ravel()
+        merit -= (excess + (excess > 0) * self.grain) @ self.penalty.ravel()
         stop = np.where(is_useful | (steps == 0), merit, -np.inf).argmax()
         if steps[stop]:
             self.table[moved] += steps[stop] * direction
             self.scores[moved] += steps[stop] * slope
             self.totals, self.value = totals[stop], values[stop]
-        factor = np.where(self.totals > ROUNDING, 1.15, 0.97)
+        # A step mends about one bound. If all the others' penalties soared meanwhile, giving nearly
+        # everybody one class would look best.
+        is_broken = self.totals > ROUNDING
+        factor = np.where(is_broken, 1.15, 0.97) ** (
+            _FEW_BROKEN / max(is_broken.sum(), _FEW_BROKEN)
+        )
         self.penalty = np.clip(self.penalty * factor, self.least_penalty, 1e6)
 
     def drift(self, moved: int, direction: Array, steps: Array) -> Array:
@@ -110,6 +130,23 @@ class _Search:
         across = 2 * (table[moved] @ self.gram @ direction)
         square = np.sum(table @ self.gram * table) + steps * (across + steps * along)
         return _DRIFT_COST * square / self.unit**2
+
+    def pick_repair(self) -> tuple[int, Array] | None:
+        """Often the class of a broken bound, and a direction aimed at one of its columns.
+
+        Among many groups, a direction at random would break more bounds than it mends.
+        """
+        broken, mixture = np.argwhere(self.totals > ROUNDING), self.task.mixture
+        if not len(broken) or self.generator.random() > len(self.features) / (
+            len(self.features) + 8
+        ):
+            return None
+        urgency = (self.penalty / self.least_penalty)[tuple(broken.T)]
+        moved, line = self.generator.choice(broken, p=urgency / urgency.sum())
+        columns = mixture.indices[mixture.indptr[line] : mixture.indptr[line + 1]]
+        groups = columns[columns < len(self.aims) - 1]  # any can mend a selection rate
+        aim = self.aims[self.generator.choice(groups if len(groups) else len(self.aims))]
+        return moved, _AIMED_REACH * aim / max(np.abs(aim @ self.features).max(), 1e-9)
 
     def pick_class(self) -> int:
         """Any class, or as often one that breaks a bound."""
@@ -128,11 +165,12 @@ class _Search:
         slopes = mixture[:-1] / np.where(self.spread > 1e-9, self.spread, np.inf)
         return np.append(slopes, mixture[-1] - slopes @ self.centre)
 
-    def follow(self, moved: int, slope: Array, reach: float) -> tuple[Array, Array, Array]:
+    def follow(
+        self, moved: int, lead: Array, slope: Array, reach: float
+    ) -> tuple[Array, Array, Array]:
         """Steps to both sides that give different decisions, with their gains and constraints."""
         others = np.delete(np.arange(len(self.scores)), moved)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            lead = self.scores[moved] - self.scores[others].max(axis=0)
             crossing = -lead / slope
         parts = [(np.zeros(1), np.array([self.value]), self.totals[None])]
         for side in (1, -1):
@@ -141,9 +179,9 @@ class _Search:
             joins = np.where(lead[rows] < 0, 1.0, -1.0)
             gains = joins * (self.task.gain[moved, rows] - self.task.gain[rival, rows])
             loads = joins[:, None] * self.task.loads[:, rows].T
-            changes = np.zeros((len(rows), *self.totals.shape))
+            changes = np.zeros((len(rows), len(self.scores), loads.shape[1]))
             changes[:, moved], changes[np.arange(len(rows)), rival] = loads, -loads
-            values, totals = gains.cumsum()[stops], changes.cumsum(axis=0)[stops]
+            values, totals = gains.cumsum()[stops], self.task.combine(changes.cumsum(axis=0)[stops])
             parts.append((side * lengths, self.value + values, self.totals + totals))
         steps, values, totals = map(np.concatenate, zip(*parts, strict=True))
         return steps, values, totals

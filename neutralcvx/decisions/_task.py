@@ -1,8 +1,10 @@
 """Constraints on whole rows, as arrays for the searches and the linear program."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Constraints
@@ -12,7 +14,9 @@ ROUNDING = 1e-13
 
 
 class DecisionTask:
-    """Give each row a class k, to maximise Σ gain[k, i] with Σ_{i in k} loads[c, i] ≤ limits[k, c].
+    """Give each row a class k, to maximise Σ gain_ki with mixture @ Σ_{i in k} loads_i ≤ limits_k.
+
+    The loads are by column and not by line, since an impact ratio has a line for every two groups.
 
     Parameters
     ----------
@@ -28,9 +32,15 @@ class DecisionTask:
     ----------
     coefficients : Coefficients
         The a of those lines.
-    gain, loads : arrays of shape (n_classes, n_rows) and (n_lines, n_rows)
-        The gains and the a, times the rows' weights.
+    gain, loads : arrays of shape (n_classes, n_rows) and (n_used + 1, n_rows)
+        The gains, and the columns that those use and then 1, times the rows' weights. Each
+        column is scaled to a mean size of 1.
+    mixture : sparse array of shape (n_lines, n_used + 1)
     limits : array of shape (n_classes, n_lines)
+    mean_squares : array of shape (n_lines,)
+        Of each a.
+    baseline : float
+        The gain of the best decisions that ignore the inputs, by lot if there is a selection rate.
     """
 
     def __init__(
@@ -42,15 +52,28 @@ class DecisionTask:
         lines: Array | slice = slice(None),
     ) -> None:
         heeded = replace(constraints, margin=ACCEPTED_VIOLATION).lines.select(lines)
-        self.coefficients, limits = heeded.linear_form(constraints.columns)
-        self.gain, self.weight = gain * weight, weight
-        self.loads = self.coefficients.on(viewpoint) * weight
-        out_of_reach = 1 + np.abs(self.loads).sum(axis=1)
+        a, limits = heeded.linear_form(constraints.columns)
+        used = np.vstack([a.used(viewpoint), np.ones(len(weight))])
+        sizes = np.maximum(np.abs(used) @ weight, 1e-300)
+        used /= sizes[:, None]
+        self.coefficients, self.has_rate = a, constraints.rate is not None
+        self.gain, self.weight, self.loads = gain * weight, weight, used * weight
+        mixture = np.column_stack([a.mixture, a.constant]) * sizes
+        self.mixture = sparse.csr_array(mixture)
+        self.mean_squares = (self.mixture @ (used @ self.loads.T) * mixture).sum(axis=1).clip(0)
+        out_of_reach = 1 + np.sqrt(self.mean_squares)
         self.limits = np.where(heeded.applies(len(gain)), limits, out_of_reach)
+        self.baseline = baseline(self.gain.sum(axis=1), constraints)
+
+    def combine(self, sums: Array) -> Array:
+        """Sums of loads, of shape (..., n_used + 1), as sums on the lines, (..., n_lines)."""
+        lines = self.mixture @ sums.reshape(-1, sums.shape[-1]).T
+        return lines.T.reshape(*sums.shape[:-1], len(lines))
 
     def totals(self, chosen: Array) -> Array:
         """The constraints of the given decisions, of shape (n_classes, n_lines)."""
-        return (chosen == np.arange(len(self.gain))[:, None]) @ self.loads.T - self.limits
+        sums = (chosen == np.arange(len(self.gain))[:, None]) @ self.loads.T
+        return self.combine(sums) - self.limits
 
     def value(self, chosen: Array) -> float:
         """The gain of the given decisions."""
@@ -60,20 +83,48 @@ class DecisionTask:
         """Whether the given decisions are within every bound."""
         return bool(self.totals(chosen).max() <= ROUNDING)
 
-    @property
-    def constant_value(self) -> float:
-        """The gain of the best class for everybody."""
-        return float(self.gain.sum(axis=1).max())
+
+def baseline(gains: Array, constraints: Constraints) -> float:
+    """`DecisionTask.baseline`, from the gain of each class for everybody."""
+    if (rate := constraints.rate) is None:
+        return float(gains.max())
+    return (
+        rate.value * gains[rate.positive] + (1 - rate.value) * np.delete(gains, rate.positive).max()
+    )
 
 
-def describe_coarseness(advantage: float, attainable: float, lost: Array) -> str | None:
+def ever_looser(constraints: Constraints, weight: Array) -> Iterator[Constraints]:
+    """A selection rate to the nearest row, to within a row, and so on up to its whole leeway."""
+    if constraints.rate is None:
+        yield constraints
+        return
+    row, most = weight.max(), constraints.rate.leeway
+    steps = row * np.array([0.5 + 1e-6, *8.0 ** np.arange(12)])
+    for leeway in [*steps[steps < 0.99 * most], most]:
+        yield constraints.with_leeway(leeway - ACCEPTED_VIOLATION + 10 * ROUNDING)
+
+
+def describe_rate(constraints: Constraints, rates: Array, weight: Array) -> str | None:
+    """Say so if the shares of the classes miss a selection rate by more than a row."""
+    rate = constraints.rate
+    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * weight.max():
+        return None
+    return (
+        f"Tied rows get one decision, so the selection rate is {rates[rate.positive]:.4f} and not "
+        f"{rate.value:g}."
+    )
+
+
+def describe_coarseness(
+    advantage: float, attainable: float, lost: Array, is_constant: bool
+) -> str | None:
     """Say what it cost that rows cannot be split, if it cost much.
 
-    `advantage` is the gain over constant decisions, `attainable` what it would be if the bounds
+    `advantage` is the gain over the baseline, `attainable` what it would be if the bounds
     had some give, and `lost` holds the classes that only the unconstrained decisions give out.
     """
-    remedy = "Raise eta, lower min_ratio, merge small groups or rare classes, or add rows."
-    if advantage <= 1e-12:
+    remedy = "Loosen the bounds, merge small groups or rare classes, or add rows."
+    if is_constant:
         return (
             "Every row gets the same class: no better decisions were found within the bounds. The "
             "rows are too few or too tied for bounds this tight, or the inputs say little that is "

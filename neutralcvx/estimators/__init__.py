@@ -5,10 +5,12 @@ from neutralcvx.estimators._path import eta_path
 from neutralcvx.estimators._postprocessor import NeutralPostProcessor
 from neutralcvx.estimators._predict import LinearClassifier, LinearModel, LinearRegressor
 from neutralcvx.estimators._regressor import NeutralLinearRegression
+from neutralcvx.estimators._side_effects import SideEffectWarning
 
 __all__ = [
     "NeutralLinearRegression",
     "NeutralLogisticRegression",
     "NeutralPostProcessor",
+    "SideEffectWarning",
     "eta_path",
 ]

@@ -23,6 +23,7 @@ from neutralcvx._validation import (
 )
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
+from neutralcvx.estimators._side_effects import SideEffectWarning, side_effects
 from neutralcvx.guarantees import Evidence, Family, select, set_aside
 from neutralcvx.problems import INPUT_CHECKS, remembering
 from neutralcvx.solvers import Result, Status, as_solver, solve_next
@@ -30,16 +31,20 @@ from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
     Given,
+    Strata,
     Viewpoint,
     as_attribute,
+    as_frame,
     declare,
     fit_viewpoints,
     read_classes,
+    read_strata,
     read_target,
 )
 
 # In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
-_NEARLY_CONSTANT = 0.35
+
+ROUTED = {"sensitive_features": True, "sensitive_proba": True, "control_features": True}
 
 
 class _Prepared(NamedTuple):
@@ -54,7 +59,7 @@ class NeutralModel(LinearModel, ABC):
     """A linear model that is fitted by solving a neutrality problem."""
 
     # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
+    __metadata_request__fit: ClassVar = ROUTED
 
     eta: float
     viewpoint: Any
@@ -64,9 +69,14 @@ class NeutralModel(LinearModel, ABC):
     proxy_estimator: str = "weighted"
     confidence: float | None = None
     random_state: Any = 0
+    conditional_on: str | None = None
+    pos_label: Any = None
+    _strata: Strata | None = None
 
     @abstractmethod
-    def _problem(self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None) -> Any:
+    def _problem(
+        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
+    ) -> Any:
         """The problem for checked arguments."""
 
     @abstractmethod
@@ -85,6 +95,7 @@ class NeutralModel(LinearModel, ABC):
         *,
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
+        control_features: Table = None,
     ) -> Self:
         """Fit the model.
 
@@ -102,9 +113,13 @@ class NeutralModel(LinearModel, ABC):
         sensitive_proba : array of shape (n_rows, n_groups), optional
             Group probabilities g(v | x). Beside labels they are a proxy, from which and from X
             the true groups are learnt.
+        control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
+            For the classifier: strata, such as the job applied for. Groups are then compared only
+            within each.
         """
+        tables = sample_weight, sensitive_features, sensitive_proba, control_features
         with all_or_nothing(self), remembering():
-            self._finish(self._prepare(X, y, sample_weight, sensitive_features, sensitive_proba))
+            self._finish(self._prepare(X, y, *tables))
         return self
 
     @remembering()
@@ -128,10 +143,12 @@ class NeutralModel(LinearModel, ABC):
         *,
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
+        control_features: Table = None,
     ) -> Any:
         """The `Problem` that `fit` would solve first. The estimator is left unchanged."""
         template: Self = clone(self)
-        return template._prepare(X, y, sample_weight, sensitive_features, sensitive_proba).problem
+        tables = sample_weight, sensitive_features, sensitive_proba, control_features
+        return template._prepare(X, y, *tables).problem
 
     def measure_eta(
         self,
@@ -140,20 +157,28 @@ class NeutralModel(LinearModel, ABC):
         *,
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
+        control_features: Table = None,
+        y: Table = None,
     ) -> float:
         """What `eta_` measures, on any rows, with the fitted viewpoint models and noise levels.
 
         `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model,
-        and a model that was learnt from a proxy needs that proxy.
+        and a model that was learnt from a proxy needs that proxy. A fit within strata needs those:
+        `control_features`, or with `conditional_on` the true classes `y`.
         """
         check_is_fitted(self, "coef_")
         tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
+        tables |= {"control_features": control_features, "y": y}
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
         weight = None if sample_weight is None else check_weights(sample_weight, count_rows(X))
+        strata = self._strata and self._strata.place(y, control_features, count_rows(X))
+        common = {"sample_weight": sample_weight, "control_features": control_features}
+        if self.conditional_on is not None:
+            common |= {"y_true": y, "conditional_on": self.conditional_on}
         etas = []
         for fitted in self._viewpoints:
-            rows = Given(X, sensitive_features, sensitive_proba, weight)
+            rows = Given(X, sensitive_features, sensitive_proba, weight, strata)
             sources = fitted.labels(rows), fitted.probabilities(rows)
             if fitted.model is None and all(source is not None for source in sources):
                 raise ValueError(
@@ -165,37 +190,43 @@ class NeutralModel(LinearModel, ABC):
                 given: dict[str, Any] = {"sensitive_proba": viewpoint}
             else:
                 given = {"sensitive_features": viewpoint.prediction}
-            etas.append(
-                self._eta_hat(X, sample_weight=sample_weight, viewpoint_noise=fitted.noise, **given)
-            )
+            etas.append(self._eta_hat(X, viewpoint_noise=fitted.noise, **common, **given))
         return max(etas)
 
     def _prepare(
-        self, X: Table, y: Table, sample_weight: Table, features: Table, proba: Table
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table,
+        features: Table,
+        proba: Table,
+        control: Table,
     ) -> _Prepared:
-        check_number("eta", self.eta)
+        check_number("eta", self.eta, ends="[]" if is_classifier(self) else "[)")
         as_solver(self.solver)
         inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
-        tables = {"sensitive_features": features, "sensitive_proba": proba}
+        tables = dict(zip(ROUTED, (features, proba, control), strict=True))
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **tables)
-        weight = sample_weight
+        weight, strata = sample_weight, None
         if y is None or not is_dask(X):  # whose workers check their own rows
             y = (read_classes if is_classifier(self) else read_target)(self, y)
             check_aligned("X", inputs, y=y)
             weight = None if weight is None else check_weights(weight, len(y))
+            strata = read_strata(y, self.conditional_on, self.pos_label, control)
+        self._strata = strata and strata.take(slice(0))
         # A viewpoint model sees the columns under the names that it may have been trained on.
-        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight)
+        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
         declared = declare(self.viewpoint, given, self.proxy_estimator)
         if self.confidence is None:
-            return _Prepared(
-                self._problem(inputs, y, self._fit_viewpoints(declared, given), weight)
-            )
+            viewpoints = self._fit_viewpoints(declared, given)
+            return _Prepared(self._problem(inputs, y, viewpoints, weight, control))
 
         is_held = set_aside(declared, given, y, self.confidence, self.random_state)
         rest = given.take(~is_held)
         viewpoints = self._fit_viewpoints(declared, rest)
-        problem = self._problem(inputs[~is_held], y[~is_held], viewpoints, rest.weight)
+        control = None if control is None else as_frame(control)[~is_held]
+        problem = self._problem(inputs[~is_held], y[~is_held], viewpoints, rest.weight, control)
         evidence = Evidence(self._viewpoints, viewpoints, given, y, is_held)
         return _Prepared(problem, evidence, inputs[is_held])
 
@@ -236,18 +267,17 @@ class NeutralModel(LinearModel, ABC):
             warnings.warn(
                 f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=4
             )
-        elif len(self.binding_) and _is_flattened(problem, result.theta):
-            warnings.warn(
-                f"The neutral model is nearly constant: at eta={problem.eta:g}, the inputs say "
-                "little about y that they do not also say about the viewpoint. Raise eta, or add "
-                "other inputs.",
-                UserWarning,
-                stacklevel=4,
+        elif not result.details.get("caveat"):
+            names, threshold = (
+                getattr(self, "feature_names_in_", None),
+                getattr(self, "threshold", 0.5),
             )
+            for sentence in side_effects(problem, result, names, threshold):
+                warnings.warn(sentence, SideEffectWarning, stacklevel=4)
 
 
 class NoNeutralPointError(ValueError):
-    """No neutral model meets the user's constraints. `result` holds the solver's last point."""
+    """No model was found that meets every demand. `result` holds the solver's last point."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(result)
@@ -255,11 +285,3 @@ class NoNeutralPointError(ValueError):
 
     def __str__(self) -> str:
         return f"Status {self.result.status}: {self.result.message}"
-
-
-def _is_flattened(problem: Any, theta: Array) -> bool:
-    """Whether the predictions hardly vary, and would without the constraint."""
-    spread = problem.step_length(theta - problem.constant())
-    if spread > _NEARLY_CONSTANT:
-        return False
-    return 2 * spread < problem.step_length(problem.unconstrained_fit() - problem.constant())

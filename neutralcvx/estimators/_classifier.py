@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice
+from neutralcvx.constraints import Constraints
 from neutralcvx.convexification import certify
 from neutralcvx.decisions import solve_decisions
 from neutralcvx.estimators._base import NeutralModel
@@ -22,8 +24,8 @@ from neutralcvx.problems import (
     LogisticProblem,
     check_threshold,
 )
-from neutralcvx.solvers import Result, as_solver
-from neutralcvx.viewpoints import Viewpoint
+from neutralcvx.solvers import Result, Status, as_solver
+from neutralcvx.viewpoints import Viewpoint, find_positive
 
 
 class NeutralLogisticRegression(LinearClassifier, NeutralModel):
@@ -39,6 +41,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     Parameters
     ----------
     eta : float
+        `np.inf` leaves only the other bounds.
     C : float
         As in scikit-learn; `np.inf` is the paper's unpenalised loss.
     viewpoint : estimator, Viewpoints or None
@@ -61,7 +64,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     coef_constraints, coef_penalty : callable, optional
         Functions of `coef`, a CVXPY expression shaped like `coef_`. They return a list of convex
         constraints, and a convex term that is added to the objective. Only SCP takes them, and
-        only for probabilities.
+        the penalty only for probabilities.
     certify : bool
         Bound the fit's distance from the global optimum, in `certificate_`.
     proxy_estimator : {"weighted", "regression", "both"}
@@ -73,6 +76,15 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         population. Some rows are set aside to test it, and are not fitted.
     random_state : int, RandomState or None
         Chooses those rows.
+    min_impact_ratio : float, optional
+        Every group is selected at least this many times as often as any other: 0.8 for four fifths.
+    selection_rate : float, optional
+        The share of all rows that is selected. For probabilities that is their mean.
+    pos_label : label, optional
+        The class that means selected; by default the later of two.
+    conditional_on : {"target", "positive"}, optional
+        Compare groups only within each true class (equalised odds), or only within the class
+        `pos_label` (equal opportunity).
 
     Attributes
     ----------
@@ -93,6 +105,10 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
     """
 
+    # Estimators that were pickled by an earlier release lack these.
+    min_impact_ratio: float | None = None
+    selection_rate: float | None = None
+
     def __init__(
         self,
         *,
@@ -110,6 +126,10 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         proxy_estimator: str = "weighted",
         confidence: float | None = None,
         random_state: Any = 0,
+        min_impact_ratio: float | None = None,
+        selection_rate: float | None = None,
+        pos_label: Any = None,
+        conditional_on: str | None = None,
     ) -> None:
         self.eta = eta
         self.C = C
@@ -125,9 +145,13 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         self.proxy_estimator = proxy_estimator
         self.confidence = confidence
         self.random_state = random_state
+        self.min_impact_ratio = min_impact_ratio
+        self.selection_rate = selection_rate
+        self.pos_label = pos_label
+        self.conditional_on = conditional_on
 
     def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
+        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> LogisticProblem:
         check_choice("constrain", self.constrain, ("probabilities", "decisions"))
         if self.constrain == "decisions" and is_dask(X):
@@ -145,6 +169,11 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
             min_ratio=self.min_ratio,
             coef_constraints=self.coef_constraints,
             coef_penalty=self.coef_penalty,
+            min_impact_ratio=self.min_impact_ratio,
+            selection_rate=self.selection_rate,
+            pos_label=self.pos_label,
+            conditional_on=self.conditional_on,
+            control_features=control,
         )
         check_threshold(self.threshold, len(problem.classes))
         if np.isinf(self.C) and problem.user_terms is None and problem.is_separable():
@@ -159,6 +188,18 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         )
 
     def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
+        result = self._attempt(problem, earlier)
+        if result.status != Status.NO_NEUTRAL_POINT:
+            return result
+
+        def can_meet(fewer: Constraints) -> bool:
+            return self._attempt(problem.with_constraints(fewer)).status != Status.NO_NEUTRAL_POINT
+
+        own = ["coef_constraints"] * (self.coef_constraints is not None)
+        cause = problem.constraints.conflict(can_meet, *own)
+        return replace(result, details=result.details | {"cause": cause})
+
+    def _attempt(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
         if isinstance(problem, DecisionProblem):  # whose search always starts afresh
             return solve_decisions(problem, as_solver(self.solver))
         return super()._solve(problem, earlier)
@@ -175,7 +216,10 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         if self.certify:
             self.certificate_ = certify(problem, result.theta)
 
-    def _eta_hat(self, X: Table, **arguments: Any) -> float:
+    def _eta_hat(self, X: Table, y_true: Table = None, **arguments: Any) -> float:
+        if self.conditional_on == "positive":
+            classes = self.classes_.tolist()
+            arguments["pos_label"] = classes[find_positive(classes, self.pos_label)]
         if self.constrain == "decisions":
-            return eta_hat(None, self.predict(X), **arguments)
-        return eta_hat(None, self.predict_proba(X), kind="probabilities", **arguments)
+            return eta_hat(y_true, self.predict(X), **arguments)
+        return eta_hat(y_true, self.predict_proba(X), kind="probabilities", **arguments)

@@ -1,22 +1,20 @@
 """Class and group probabilities for each row, from models that have not seen that row."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_probabilities
-from neutralcvx.problems import check_classes
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
     Given,
-    fit_clone,
     fit_viewpoints,
     out_of_fold,
 )
@@ -24,11 +22,11 @@ from neutralcvx.viewpoints import (
 Folds: TypeAlias = Callable[[], list[tuple[Array, Array]]]
 
 
-def make_folds(cv: Any, X: Table, y: Array, groups: Table) -> Folds:
+def make_folds(cv: Any, X: Table, y: Array, groups: Table, has_classes: bool) -> Folds:
     """A function that gives the folds. It is lazy, because frozen models need none."""
     if isinstance(cv, Integral):
-        cv = StratifiedKFold(cv, shuffle=True, random_state=0)
-    splitter = check_cv(cv, y, classifier=True)
+        cv = (StratifiedKFold if has_classes else KFold)(cv, shuffle=True, random_state=0)
+    splitter = check_cv(cv, y, classifier=has_classes)
 
     @cache
     def folds() -> list[tuple[Array, Array]]:
@@ -44,51 +42,41 @@ def make_folds(cv: Any, X: Table, y: Array, groups: Table) -> Folds:
     return folds
 
 
-def fit_classifier(estimator: Any, X: Table, y: Array, weight: Array | None) -> Any:
-    """The classifier fitted on all rows, or the frozen one if it knows the labels."""
-    if not isinstance(estimator, FrozenEstimator):
-        check_classes(np.unique(y if weight is None else y[weight > 0]))
-        return fit_clone(estimator, X, y, weight)
-    classes = np.asarray(estimator.classes_).tolist()
-    if strangers := sorted(set(y.tolist()) - set(classes)):
-        raise ValueError(
-            f"y has the labels {strangers[:5]}, but the frozen estimator's classes are {classes}. "
-            "Pass the labels that it was trained on."
-        )
-    return estimator
-
-
 def class_probabilities(model: Any, X: Table, classes: Array) -> Array:
     """`predict_proba` with a column for each of `classes`, also those that the model never saw."""
     proba = check_probabilities(f"{type(model).__name__}.predict_proba", model.predict_proba(X))
     return proba @ (np.asarray(model.classes_)[:, None] == classes)
 
 
-def unseen_probabilities(
-    model: Any, X: Table, y: Array, folds: Folds, weight: Array | None, classes: Array
-) -> Array:
-    """Each row's probabilities from a fit on the other folds; a frozen model is not refitted."""
-    if isinstance(model, FrozenEstimator):
-        return class_probabilities(model, X, classes)
-    return out_of_fold(model, X, y, weight, folds(), partial(class_probabilities, classes=classes))
+def as_each_class(given: Given) -> list[Given]:
+    """The rows as they would be with each true class, if that decides their stratum."""
+    strata = given.strata
+    if strata is None or not strata.targets:
+        return [given]
+    return [given._replace(strata=strata.on(strata.control, k)) for k in range(len(strata.targets))]
 
 
 def fit_groups(
     declared: list[FittedViewpoint], given: Given, folds: Folds
-) -> tuple[list[FittedViewpoint], list[DiscreteViewpoint]]:
-    """As `fit_viewpoints`, but a learnt model's probabilities are out of fold."""
+) -> tuple[list[FittedViewpoint], list[list[DiscreteViewpoint]]]:
+    """The fitted viewpoints, and each one's values `as_each_class`; out of fold if it is learnt."""
     fitted, values = fit_viewpoints(declared, given)
-    for position, one in enumerate(fitted):
-        if not isinstance(one.model, FrozenEstimator | None):
-            targets, is_known = one.targets(given)
-            rows = np.arange(len(targets))
-            labelled = [(rows[train][is_known[train]], test) for train, test in folds()]
-            predict = partial(class_probabilities, classes=np.asarray(one.model.classes_))
-            unseen = out_of_fold(
-                one.model, one.inputs(given), targets, given.weight, labelled, predict
-            )
-            values[position] = one.from_model(unseen, given)
-    return fitted, values
+    variants, found = as_each_class(given), []
+    for one, value in zip(fitted, values, strict=True):
+        if isinstance(one.model, FrozenEstimator | None):
+            found.append([value] * len(variants))
+            continue
+        targets, is_known = one.targets(given)
+        rows, classes = np.arange(len(targets)), np.asarray(one.model.classes_)
+        labelled = [(rows[train][is_known[train]], test) for train, test in folds()]
+
+        def predict(model: Any, *tables: Table, classes: Array = classes) -> Array:
+            return np.stack([class_probabilities(model, X, classes) for X in tables], axis=1)
+
+        learning = one.inputs(given), targets, given.weight, labelled
+        unseen = out_of_fold(one.model, *learning, predict, *map(one.inputs, variants))
+        found.append([one.from_model(proba, given) for proba in unseen.swapaxes(0, 1)])
+    return fitted, found
 
 
 def group_probabilities(fitted: FittedViewpoint, groups: list[Any], given: Given) -> Array:

@@ -17,6 +17,7 @@ def eta_path(
     sample_weight: Table = None,
     sensitive_features: Table = None,
     sensitive_proba: Table = None,
+    control_features: Table = None,
 ) -> list[Any]:
     """Fit a model at every η of a grid, with warm starts.
 
@@ -27,7 +28,7 @@ def eta_path(
     ----------
     model : NeutralLogisticRegression or NeutralLinearRegression
         It is left unchanged.
-    X, y, sample_weight, sensitive_features, sensitive_proba
+    X, y, sample_weight, sensitive_features, sensitive_proba, control_features
         As in `fit`.
     etas : sequence of float
 
@@ -41,9 +42,9 @@ def eta_path(
             "eta_path takes a NeutralLogisticRegression or a NeutralLinearRegression; got a "
             f"{type(model).__name__}. For a Pipeline, transform X first and pass its last step."
         )
-    grid = [check_number("Each of etas", eta) for eta in etas]
+    grid = [check_number("Each of etas", eta, ends="[]") for eta in etas]
     order = sorted(range(len(grid)), key=grid.__getitem__, reverse=True)
-    arguments = X, y, sample_weight, sensitive_features, sensitive_proba
+    arguments = X, y, sample_weight, sensitive_features, sensitive_proba, control_features
     # This function is that method's public face.
     models = model._fit_path([grid[i] for i in order], *arguments)  # noqa: SLF001
     return [models[order.index(position)] for position in range(len(grid))]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags, indexable
@@ -19,21 +19,21 @@ from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     all_or_nothing,
     check_aligned,
+    check_finite,
     check_number,
     check_weights,
+    count_rows,
     warn_if_misordered,
 )
-from neutralcvx.constraints import Constraints, build_columns, check_floor
-from neutralcvx.decisions import decide
-from neutralcvx.estimators._out_of_fold import (
-    class_probabilities,
-    fit_classifier,
-    fit_groups,
-    group_probabilities,
-    make_folds,
-    unseen_probabilities,
-)
+from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands
+from neutralcvx.decisions import Costs, RuleRows
+from neutralcvx.estimators._base import ROUTED
+from neutralcvx.estimators._base_model import Classifier, Regressor
+from neutralcvx.estimators._out_of_fold import make_folds
+from neutralcvx.estimators._rule_groups import RuleGroups
+from neutralcvx.estimators._side_effects import SideEffectWarning, describe_emptied
 from neutralcvx.guarantees import Evidence, RuleFamily, select, set_aside
+from neutralcvx.problems import heaviest_tie
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
@@ -42,10 +42,9 @@ from neutralcvx.viewpoints import (
     encode_labels,
     is_continuous,
     read_classes,
-    screen_groups,
+    read_strata,
+    read_target,
 )
-
-MAX_BOUNDS = 300
 
 
 class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -56,14 +55,15 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         predict(x) = argmax over y of  f(y | x) − Σ_v costs_[y, v] g(v | x)
 
     The costs come from the multipliers of a linear program, which maximises the expected accuracy
-    subject to Pr(y, v) / (Pr(y) Pr(v)) ≤ 1 + η. They are then adjusted until the deterministic
+    subject to the bounds. They are then adjusted until the deterministic
     rule itself meets the bounds. Both f and g are taken out of fold for this, so that neither
     model's overfitting sets the rule.
 
     Parameters
     ----------
-    estimator : classifier with `predict_proba`
+    estimator : classifier with `predict_proba`, or regressor
         Wrap one that is already fitted in `FrozenEstimator`, and fit on rows that it has not seen.
+        A regressor needs `selection_rate`, and its high predictions get the class 1.
     viewpoint : classifier, Viewpoints or None
         The model of g(v | x), learnt from `sensitive_features` unless it is frozen. With it,
         predicting needs X alone. With None, `predict` needs the viewpoint again.
@@ -75,6 +75,11 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         with a fixed seed. A splitter such as `GroupKFold` gets the `groups` of `fit`.
     confidence, random_state
         As in `NeutralLogisticRegression`. A frozen model must have seen none of the rows.
+    min_impact_ratio, selection_rate, pos_label, conditional_on
+        As in `NeutralLogisticRegression`.
+    threshold : float, optional
+        Without bounds, the second of two classes is chosen where its probability exceeds this. By
+        default it is the estimator's own, if it has one, and otherwise 0.5.
 
     Attributes
     ----------
@@ -84,7 +89,11 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     guarantee_ : Guarantee
         Only with `confidence`.
     costs_ : DataFrame
-        A row for each class, and a column for each (viewpoint, group).
+        A row for each class, and a column for each (viewpoint, group), or (viewpoint, group,
+        stratum). With a threshold t, the two probabilities are first multiplied by 2t and 2 − 2t.
+    threshold_ : float
+    lottery_ : float
+        0, unless `conditional_on` needed lots: then the most that they add to a probability.
     eta_ : float
         η̂ of the rule's decisions against g, on the out-of-fold probabilities.
     classes_, n_features_in_, feature_names_in_
@@ -96,13 +105,19 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     # The rule is meaningless without its viewpoint, so these are routed without being asked.
-    __metadata_request__predict: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
-    __metadata_request__score: ClassVar = __metadata_request__predict
-    __metadata_request__fit: ClassVar = __metadata_request__predict | {"groups": False}
+    __metadata_request__predict: ClassVar = ROUTED
+    __metadata_request__decision_function: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
+    __metadata_request__fit: ClassVar = ROUTED | {"groups": False}
 
     # Estimators that were pickled by an earlier release lack these.
     confidence: float | None = None
     random_state: Any = 0
+    min_impact_ratio: float | None = None
+    selection_rate: float | None = None
+    pos_label: Any = None
+    conditional_on: str | None = None
+    threshold: float | None = None
 
     def __init__(
         self,
@@ -114,6 +129,11 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         cv: Any = 5,
         confidence: float | None = None,
         random_state: Any = 0,
+        min_impact_ratio: float | None = None,
+        selection_rate: float | None = None,
+        pos_label: Any = None,
+        conditional_on: str | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.viewpoint = viewpoint
@@ -122,6 +142,21 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv = cv
         self.confidence = confidence
         self.random_state = random_state
+        self.min_impact_ratio = min_impact_ratio
+        self.selection_rate = selection_rate
+        self.pos_label = pos_label
+        self.conditional_on = conditional_on
+        self.threshold = threshold
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_groups" in state and isinstance(state["_groups"], list):  # from an earlier release
+            state = state | {
+                "_base": Classifier(state["estimator_"]),
+                "threshold_": 0.5,
+                "lottery_": 0.0,
+            }
+            state["_groups"] = RuleGroups(state.pop("_viewpoints"), state["_groups"])
+        super().__setstate__(state)
 
     def fit(
         self,
@@ -132,6 +167,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
         groups: Table = None,
+        control_features: Table = None,
     ) -> Self:
         """Fit the models that are not frozen, and set the rule.
 
@@ -149,14 +185,19 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             the true groups are learnt.
         groups : array of shape (n_rows,), optional
             For `cv` alone: the rows that belong together, such as one person's.
+        control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
+            Strata, within each of which the groups are compared. `predict` then needs them too.
         """
-        eta, floor = check_number("eta", self.eta), check_floor(self.min_ratio)
-        tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
-        check_aligned("X", X, **tables)
-        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **tables)
+        check_ceiling(self.eta)
+        check_floor(self.min_ratio)
+        tables = sensitive_features, sensitive_proba, control_features
+        named = dict(zip(ROUTED, tables, strict=True))
+        check_aligned("X", X, **named)
+        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **named)
         X, y = self._check_rows(X, y)
         weight = None if sample_weight is None else check_weights(sample_weight, len(y))
-        given = Given(X, sensitive_features, sensitive_proba, weight)
+        strata = read_strata(y, self.conditional_on, self.pos_label, control_features)
+        given = Given(X, sensitive_features, sensitive_proba, weight, strata)
         declared = declare(self.viewpoint, given)
         if any(is_continuous(one.model) for one in declared):
             raise ValueError(
@@ -167,56 +208,61 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         with all_or_nothing(self):
             self.__dict__.pop("guarantee_", None)
             if self.confidence is None:
-                rules, _ = self._fit_models(declared, given, y, groups, eta, floor)
-                costs, caveat = rules.fit().model
+                rules, _ = self._fit_models(declared, given, y, groups)
+                costs = _best_costs(rules.rows, rules.constraints)
             else:
                 self._check_independence(groups)
-                is_held = set_aside(declared, given, y, self.confidence, self.random_state)
-                rest = given.take(~is_held)
-                rules, values = self._fit_models(declared, rest, y[~is_held], None, eta, floor)
-                rules.held = self._probabilities(given.take(is_held))
-                evidence = Evidence(self._viewpoints, values, given, y, is_held)
-                (costs, caveat), self.guarantee_ = select(rules, evidence, self.confidence)
-            self._store(rules, costs)
-        if caveat:
-            warnings.warn(caveat, UserWarning, stacklevel=2)
+                classes = 0 * y if is_regressor(self.estimator) else y
+                is_held = set_aside(declared, given, classes, self.confidence, self.random_state)
+                rules, values = self._fit_models(declared, given.take(~is_held), y[~is_held], None)
+                rules.held = self._rows(given.take(is_held))
+                evidence = Evidence(self._groups.viewpoints, values, given, classes, is_held)
+                costs, self.guarantee_ = select(rules, evidence, self.confidence)
+            self._store(rules.rows, rules.constraints, costs)
         return self
 
     def _fit_models(
-        self,
-        declared: list[FittedViewpoint],
-        given: Given,
-        y: Array,
-        groups: Table,
-        *bounds: Any,
+        self, declared: list[FittedViewpoint], given: Given, y: Array, groups: Table
     ) -> tuple[RuleFamily, list[Any]]:
-        """Fit f and g, and return the rules on their out-of-fold probabilities, and those of g."""
-        folds, weight = make_folds(self.cv, given.X, y, groups), given.weights
-        self.estimator_ = fit_classifier(self.estimator, given.X, y, given.weight)
-        self.classes_ = classes = np.asarray(self.estimator_.classes_)
-        self._viewpoints, values = fit_groups(declared, given, folds)
-        self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
-        viewpoints = [screen_groups(viewpoint, weight) for viewpoint in values]
-        self._groups, weight = [one.groups for one in viewpoints], weight / weight.sum()
-        columns, g = build_columns(viewpoints, weight)
-        _check_size(len(classes), len(g))
-        f = unseen_probabilities(self.estimator, given.X, y, folds, given.weight, classes).T
-        constraints = Constraints(columns, classes, f @ weight, *bounds)
-        return RuleFamily(constraints, f, g, weight, classes[:, None] == y), values
+        """Fit f and g, and return the rules on their out-of-fold outputs, and the values of g."""
+        has_classes = not is_regressor(self.estimator)
+        folds, weight = make_folds(self.cv, given.X, y, groups, has_classes), given.weights
+        kind: Any = Classifier if has_classes else Regressor
+        level = self.threshold if has_classes else self.selection_rate
+        self._base, outputs = kind.fit(self.estimator, given, y, folds, level)
+        self.estimator_, self.classes_ = self._base.model, self._base.classes
+        self.threshold_ = self._base.threshold
+        demands = read_demands(
+            self.classes_, self.min_impact_ratio, self.selection_rate, self.pos_label
+        )
+        self._groups, found = RuleGroups.fit(declared, given, folds, self.classes_, outputs)
+        self.viewpoint_ = as_attribute(self.viewpoint, self._groups.viewpoints, "model")
+        rows = RuleRows(self._base.gains(outputs), found.stored, found.seen, weight / weight.sum())
+        bounds = float(self.eta), check_floor(self.min_ratio), demands
+        constraints = Constraints(found.columns, self.classes_, outputs @ rows.weight, *bounds)
+        if constraints.rate is not None:
+            tie = heaviest_tie(np.vstack([rows.gain, rows.seen]), rows.weight)
+            constraints = constraints.with_leeway(tie)
+        return RuleFamily(constraints, rows, self._base.is_right(y)), found.values
 
-    def _store(self, rules: RuleFamily, costs: Array) -> None:
-        columns, mass = rules.constraints.columns, decide(rules.f, rules.g, costs) * rules.weight
-        ratios = rules.constraints.ratios(columns.rates(mass.sum(axis=1), mass @ rules.g.T))
-        names = pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
-        self.costs_ = pd.DataFrame(costs, pd.Index(self.classes_, name="prediction"), names)
-        self.eta_ = max(float(ratios.max()) - 1, 0.0)
+    def _store(self, rows: RuleRows, constraints: Constraints, costs: Costs) -> None:
+        index = pd.Index(self.classes_, name="prediction")
+        self.costs_ = pd.DataFrame(costs.table, index, RuleGroups.names(constraints.columns))
+        self.lottery_ = costs.lottery
+        self.eta_ = max(float(constraints.ratios(rows.rates(constraints, costs)).max()) - 1, 0.0)
+        if costs.caveat:
+            warnings.warn(costs.caveat, UserWarning, stacklevel=3)
+        elif constraints.rate is None:
+            chosen = rows.decide(costs), rows.gain.argmax(axis=0)
+            shares, usual = (np.bincount(one, rows.weight, len(index)) for one in chosen)
+            for sentence in describe_emptied(self.classes_, shares, usual, len(rows.weight)):
+                warnings.warn(sentence, SideEffectWarning, stacklevel=3)
 
-    def _probabilities(self, given: Given) -> tuple[Array, Array]:
-        """F and g, with a column for each row."""
-        f = class_probabilities(self.estimator_, given.X, self.classes_)
-        check_aligned("X", given.X, sensitive_features=given.features, sensitive_proba=given.proba)
-        pairs = zip(self._viewpoints, self._groups, strict=True)
-        return f.T, np.hstack([group_probabilities(*pair, given) for pair in pairs]).T
+    def _rows(self, given: Given) -> RuleRows:
+        """New rows, as the rule sees them."""
+        outputs = self._base.outputs(given.X)
+        seen = self._groups.seen(given, self.classes_, outputs)
+        return RuleRows(self._base.gains(outputs), seen, seen, given.weights)
 
     def _check_independence(self, groups: Table) -> None:
         if groups is not None or isinstance(self.cv, Iterable | PredefinedSplit):
@@ -225,17 +271,44 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "nor fixed folds as cv. Keep one row for each person."
             )
 
+    def decision_function(
+        self,
+        X: Table,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+        control_features: Table = None,
+    ) -> Array:
+        """Scores to rank by: each class's gain less its cost, of shape (n_rows, n_classes).
+
+        With two classes it is the second's lead, of shape (n_rows,), which is positive where that
+        is predicted. The bounds hold only at that cut-off.
+        """
+        check_is_fitted(self, "costs_")
+        tables = sensitive_features, sensitive_proba, control_features
+        check_aligned("X", X, **dict(zip(ROUTED, tables, strict=True)))
+        strata = self._groups.strata
+        strata = strata and strata.place(None, control_features, count_rows(X))
+        rows = self._rows(Given(X, sensitive_features, sensitive_proba, None, strata))
+        scores = rows.scores(Costs(self.costs_.to_numpy(), lottery=self.lottery_))
+        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+
     def predict(
-        self, X: Table, *, sensitive_features: Table = None, sensitive_proba: Table = None
+        self,
+        X: Table,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+        control_features: Table = None,
     ) -> Array:
         """The class of each row, of shape (n_rows,).
 
         `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model,
         and a model that was learnt from a proxy needs that proxy.
         """
-        check_is_fitted(self, "costs_")
-        f, g = self._probabilities(Given(X, sensitive_features, sensitive_proba))
-        return self.classes_[decide(f, g, self.costs_.to_numpy()).argmax(axis=0)]
+        tables = sensitive_features, sensitive_proba, control_features
+        scores = self.decision_function(X, **dict(zip(ROUTED, tables, strict=True)))
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
 
     def score(
         self,
@@ -245,11 +318,14 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
+        control_features: Table = None,
     ) -> float:
-        """The accuracy of `predict`."""
-        decisions = self.predict(
-            X, sensitive_features=sensitive_features, sensitive_proba=sensitive_proba
-        )
+        """The accuracy of `predict`; for a regressor, the mean y of the rows that it selects."""
+        tables = sensitive_features, sensitive_proba, control_features
+        decisions = self.predict(X, **dict(zip(ROUTED, tables, strict=True)))
+        if isinstance(self._base, Regressor):
+            weight = check_weights(sample_weight, len(decisions)) * decisions
+            return float(weight @ check_finite("y", y) / weight.sum()) if weight.any() else np.nan
         return float(accuracy_score(y, decisions, sample_weight=sample_weight))
 
     @property
@@ -275,28 +351,43 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
-        """X in a form whose rows can be selected, and y as an array of labels."""
+        """X in a form whose rows can be selected, and y as an array."""
         if is_dask(X):
             raise ValueError(
                 "NeutralPostProcessor needs its rows in one process. Pass X.compute()."
             )
-        y = read_classes(self, y)
-        if not hasattr(self.estimator, "predict_proba"):
-            raise ValueError(
-                f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
-                "sklearn.calibration.CalibratedClassifierCV gives one to any classifier."
-            )
+        if is_regressor(self.estimator):
+            self._check_regression()
+            y = check_finite("y", read_target(self, y))
+        else:
+            y = read_classes(self, y)
+            if not hasattr(self.estimator, "predict_proba"):
+                raise ValueError(
+                    f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
+                    "sklearn.calibration.CalibratedClassifierCV gives one to any classifier."
+                )
         check_aligned("X", X, y=y)
         if len(y) == 0:
             raise ValueError("X and y have no rows.")
-        encode_labels("y", y)
-        check_classification_targets(y)
+        if not is_regressor(self.estimator):
+            encode_labels("y", y)
+            check_classification_targets(y)
         return indexable(X)[0], y
 
+    def _check_regression(self) -> None:
+        if self.selection_rate is None:
+            raise ValueError(
+                "estimator must be a classifier with predict_proba, unless selection_rate says how "
+                f"many of a regressor's highest predictions to select; got {self.estimator!r}."
+            )
+        check_number("selection_rate", self.selection_rate, high=1, ends="()")
+        for name in "threshold", "pos_label", "conditional_on":
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} needs classes, but the estimator is a regressor.")
 
-def _check_size(n_classes: int, n_groups: int) -> None:
-    if n_classes * n_groups > MAX_BOUNDS:
-        raise ValueError(
-            f"{n_classes} classes and {n_groups} groups make {n_classes * n_groups} ratios to "
-            f"bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
-        )
+
+def _best_costs(rows: RuleRows, constraints: Constraints) -> Costs:
+    if (costs := rows.find(constraints)) is None:
+        cause = constraints.conflict(lambda fewer: rows.find(fewer) is not None)
+        raise ValueError(f"No decisions were found that meet every demand. {cause}")
+    return costs

@@ -79,10 +79,15 @@ class NeutralLinearRegression(LinearRegressor, NeutralModel):
                 "their ratios in the tails rest on too few rows to be tested. Audit held-out "
                 "predictions, or fit a classifier to the decision that they serve."
             )
+        if arguments[-1] is not None:
+            raise ValueError(
+                "control_features applies only to classes. To select by a regression within "
+                "strata, use NeutralPostProcessor with a selection_rate."
+            )
         return super()._prepare(*arguments)
 
     def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Array | None
+        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> GaussianProblem:
         return GaussianProblem(
             X,

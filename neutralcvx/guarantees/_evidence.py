@@ -1,5 +1,6 @@
 """What the rows set aside show about a candidate, and what the others forecast that they will."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from neutralcvx._intervals import Interval, Sample, score_limits
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
+from neutralcvx.constraints import Cells, Columns, cell_shares, find_cells
 from neutralcvx.guarantees._split import LABELLED_SHARE, UNLABELLED_SHARE, scarce_labels
 from neutralcvx.viewpoints import (
     FittedViewpoint,
@@ -47,7 +49,10 @@ class Evidence:
 
     Attributes
     ----------
-    groups : list of (viewpoint name, group label)
+    columns : Columns
+        The groups, or the cells of strata, that occur on either side.
+    scope : str or None
+        The strata, in words.
     assumptions : dict
         By viewpoint, what must be true of it; None where the test has its true labels.
     n_rows, n_scarce : int
@@ -68,29 +73,53 @@ class Evidence:
     ) -> None:
         self._is_held, weight = is_held, given.weights
         self._fit_weight, self._held_weight = weight[~is_held], weight[is_held]
-        self.groups: list[tuple[str, Any]] = []
+        self._groups: list[tuple[str, Any]] = []
         self.assumptions: dict[str, str | None] = {}
         self._codes: list[Array] = []
         self.is_random = True
         parts = [self._add(one, value, given, y) for one, value in zip(fitted, values, strict=True)]
-        columns = _Columns(
+        self._columns = _Columns(
             *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
         )
-        exists: Array = (
-            self._fit_weight @ abs(columns.fitted) + self._held_weight @ abs(columns.held) > 0
-        )
-        self._columns = _Columns(*(array[..., exists] for array in columns))
-        self.groups = [group for group, kept in zip(self.groups, exists, strict=True) if kept]
+        self._find_cells(given)
 
         is_scarce = scarce_labels(self._codes, len(y)) & (weight > 0)
         self.n_rows, self.n_scarce = np.count_nonzero(weight), int(is_scarce.sum())
         self.n_held = int(is_held.sum())
         self.n_labelled = int(is_scarce[is_held].sum()) if self._codes else 0
 
+    def _find_cells(self, given: Given) -> None:
+        strata, weight = given.strata, given.weights / given.weights.sum()
+        presence = np.empty((len(self._groups), len(weight)))
+        presence[:, self._is_held] = abs(self._columns.held.T)
+        presence[:, ~self._is_held] = abs(self._columns.fitted.T)
+        shares, self.scope = presence @ weight, strata.description if strata else None
+        if strata is None:
+            self._numbers, exists = np.zeros(len(weight), int), np.flatnonzero(shares)
+            self._cells = Cells(0 * exists, exists)
+            self.columns = Columns([self._groups[v] for v in exists], shares[exists])
+        else:
+            self._numbers, table = strata.numbers, cell_shares(strata, presence, weight)
+            self._cells, self.columns = find_cells(Columns(self._groups, shares), strata, table)
+
+    def _by_cell(self, is_held: bool, limits: Callable[[Any], Interval]) -> Interval:
+        """The `limits` of each stratum's rows on one side, for the cells that exist."""
+        numbers, (stratum, group) = (
+            self._numbers[self._is_held == is_held],
+            vars(self._cells).values(),
+        )
+        parts = [
+            np.array(limits(slice(None) if self.scope is None else numbers == s))[
+                ..., group[stratum == s]
+            ]
+            for s in np.unique(stratum)
+        ]
+        return Interval(*np.concatenate(parts, axis=-1))
+
     def _add(self, one: FittedViewpoint, value: Any, given: Given, y: Array) -> _Columns:
         everyone: Any = one.evaluate(given)
         labels, weight = one.labels(given), self._held_weight
-        self.groups += [(one.name, group) for group in everyone.groups]
+        self._groups += [(one.name, group) for group in everyone.groups]
         self.assumptions[one.name] = one.assumption if labels is None else None
         guess = everyone.take(self._is_held)
         if labels is None:
@@ -115,8 +144,8 @@ class Evidence:
     def test(self, held: Array, fitted: Array, z: float) -> Interval:
         """The ratios with their one-sided limits, from a model's outcomes on both sides."""
         sample = Sample(held, self._columns.held, self._held_weight, self._held_weight**2)
-        outcomes = _ends(np.vstack([held, fitted]))
-        return score_limits(sample.moments(), outcomes, self._columns.extremes, z, _CONTINUITY)[1]
+        rest = _ends(np.vstack([held, fitted])), self._columns.extremes, z, _CONTINUITY
+        return self._by_cell(True, lambda rows: score_limits(sample.take(rows).moments(), *rest)[1])
 
     def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Interval:
         """What `test` would give if the fit's memberships were right, from the fit's rows alone.
@@ -133,7 +162,12 @@ class Evidence:
         powers = g**2 + noise, g * g * g + noise * (3 * g + (1 - 2 * g) / share)
         extremes = np.where(has_labels, debiased_extremes(g, share), _ends(g))
         sample = Sample(fitted, g, weight, weight**2 * (self.n_rows - self.n_held) / n_held)
-        return score_limits(sample.moments(*powers), _ends(fitted), extremes, z, _CONTINUITY)[1]
+
+        def limits(rows: Any) -> Interval:
+            moments = sample.take(rows).moments(*(power[rows] for power in powers))
+            return score_limits(moments, _ends(fitted), extremes, z, _CONTINUITY)[1]
+
+        return self._by_cell(False, limits)
 
 
 def _ends(table: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array, Table
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Comparisons, Constraints
-from neutralcvx.decisions import constant_costs, decide, find_costs, solve_decisions
+from neutralcvx.decisions import Costs, RuleRows, solve_decisions
 from neutralcvx.problems import DecisionProblem, LogisticProblem
 from neutralcvx.solvers import Result, Status, solve_from
 
@@ -87,8 +87,8 @@ class LinearFamily(Family):
         return self._problem.model.bounded.proba(scores.T).T
 
     def _moved(self, result: Result, share: float) -> Candidate | None:
-        problem, constant = self._problem, self._problem.constant()
-        point = problem.at(constant + share * (result.theta - constant))
+        problem = self._problem
+        point = problem.at(problem.shrunk(result.theta, share))
         is_allowed = problem.user_terms is None or problem.user_terms.allow(point.theta)
         if not is_allowed or point.violation > ACCEPTED_VIOLATION:
             return None
@@ -115,30 +115,27 @@ class LinearFamily(Family):
 
 @dataclass
 class RuleFamily(Family):
-    """The post-processor's rules, each as its costs and any caveat.
+    """The post-processor's rules, each as its `Costs`.
 
-    `f`, `g` and `is_right` have a column for each row of the fit, and `held` holds the f and g of
-    the rows set aside.
+    `is_right` has shape (n_classes, n) on the `rows` of the fit, and `held` are those set aside.
     """
 
     constraints: Constraints
-    f: Array
-    g: Array
-    weight: Array
+    rows: RuleRows
     is_right: Array
-    held: tuple[Array, Array] = field(init=False)
+    held: RuleRows = field(init=False)
 
-    def fit(self, *lines: Comparisons) -> Candidate:
-        constraints = replace(self.constraints, others=lines)
-        return self._candidate(*find_costs(self.f, self.g, self.weight, constraints))
+    def fit(self, *lines: Comparisons) -> Candidate | None:
+        return self._candidate(self.rows.find(replace(self.constraints, others=lines)))
 
-    def constant(self) -> Candidate:
-        return self._candidate(constant_costs(self.constraints), None)
+    def constant(self) -> Candidate | None:
+        return self._candidate(self.rows.constant(self.constraints))
 
     def held_outcome(self, candidate: Candidate) -> Array:
-        return decide(*self.held, candidate.model[0]).T
+        return np.eye(len(self.is_right))[self.held.decide(candidate.model)]
 
-    def _candidate(self, costs: Array, caveat: str | None) -> Candidate:
-        chosen = decide(self.f, self.g, costs)
-        accuracy = float((chosen * self.is_right).sum(axis=0) @ self.weight)
-        return Candidate((costs, caveat), chosen.T, accuracy)
+    def _candidate(self, costs: Costs | None) -> Candidate | None:
+        if costs is None:
+            return None
+        chosen = np.eye(len(self.is_right))[self.rows.decide(costs)]
+        return Candidate(costs, chosen, float(self.rows.weight @ (chosen * self.is_right.T).sum(1)))

@@ -17,7 +17,11 @@ class Guarantee:
     confidence : float
     subject : {"probabilities", "decisions"}
     eta : float
-    min_ratio : float or None
+    min_ratio, min_impact_ratio : float or None
+    selection_rate : float or None
+        It is no part of the promise.
+    scope : str or None
+        The strata within which the bounds hold, in words.
     assumptions : dict
         For each viewpoint, what must be true of it for the promise to reach its true groups; None
         where true labels were tested.
@@ -27,7 +31,7 @@ class Guarantee:
         False if the labelled rows differ from the others by more than chance.
     is_constant : bool
         Whether the test vouched for no model, so that the constant one was returned.
-    limiting_viewpoint, limiting_group, limiting_class
+    limiting_viewpoint, limiting_group, limiting_stratum, limiting_class
         The cell that did worst in the last test.
     is_class_rare : bool
         Whether that class is predicted for too few rows to be tested.
@@ -46,6 +50,9 @@ class Guarantee:
     subject: str
     eta: float
     min_ratio: float | None
+    min_impact_ratio: float | None
+    selection_rate: float | None
+    scope: str | None
     assumptions: dict[str, str | None]
     n_rows: int
     n_labelled: int
@@ -53,6 +60,7 @@ class Guarantee:
     is_constant: bool
     limiting_viewpoint: str
     limiting_group: Any
+    limiting_stratum: Any
     limiting_class: Any
     is_class_rare: bool
     accuracy: float
@@ -77,14 +85,22 @@ class Guarantee:
             rare = f"The class {self.limiting_class!r} is hardly ever predicted, so its ratios"
             return " ".join([*parts, f"{rare} cannot be tested. Merge it with another class."])
         which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)
-        parts.append(f"The limiting group{which} is {self.limiting_group!r}.")
+        where = f", in the stratum {self.limiting_stratum!r}" * bool(self.scope)
+        parts.append(f"The limiting group{which} is {self.limiting_group!r}{where}.")
         return " ".join([*parts, self._price()])
 
     def _promise(self, rows: str) -> str:
-        floor = f" and at least {self.min_ratio:g}" if self.min_ratio else ""
+        ends = [f"at most {1 + self.eta:g}"] * (self.eta < float("inf"))
+        ends += [f"at least {self.min_ratio:g}"] if self.min_ratio else []
+        claims = [f"every ratio of the {self.subject} is {' and '.join(ends)}"] * bool(ends)
+        if self.min_impact_ratio:
+            claims.append(
+                f"the impact ratio of the {self.subject} is at least {self.min_impact_ratio:g}"
+            )
+        scope = f", {self.scope}" * bool(self.scope)
         parts = [
-            f"With {100 * self.confidence:g}% confidence, every ratio of the {self.subject} is at "
-            f"most {1 + self.eta:g}{floor} in the population, by a test on {rows}."
+            f"With {100 * self.confidence:g}% confidence, {' and '.join(claims)} in the "
+            f"population{scope}, by a test on {rows}."
         ]
         assumed = {name: text for name, text in self.assumptions.items() if text}
         for name in self.assumptions:
@@ -96,6 +112,8 @@ class Guarantee:
         if 0 < self.n_labelled < self.n_rows:
             doubt = "" if self.labels_look_random else ", and they do not look like one"
             parts.append(f"The labelled rows must be a random sample{doubt}.")
+        if self.selection_rate:
+            parts.append("The selection rate holds on the fitted rows, and on others up to chance.")
         return " ".join(parts)
 
     def _price(self) -> str:

@@ -26,14 +26,21 @@ _NO_ROOM = 1e-3  # of safety, which a fit that ends on its bound has by rounding
 
 def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, Guarantee]:
     """The most accurate model that the rows set aside vouch for, and what is promised of it."""
-    z, plain = stats.norm.isf(1 - confidence), family.fit()
-    if plain is None:
-        raise ValueError("No neutral model meets coef_constraints. Loosen them, or raise eta.")
+    z, constraints = stats.norm.isf(1 - confidence), family.constraints
+    if not constraints.without(constraints.rate).stated or len(evidence.columns.groups) < 2:
+        raise ValueError(
+            "confidence has nothing to guarantee: it needs two groups or more, and a finite eta, "
+            "min_ratio or min_impact_ratio."
+        )
+    if (plain := family.fit()) is None:
+        raise ValueError(
+            "No model meets every demand. A fit without confidence says which conflict."
+        )
     # At a low confidence the widths vanish, but the noise that the rungs must span does not.
     ladder, passed = Ladder(family, plain, evidence, max(z, stats.norm.isf(0.05))), None
     for candidate, _ in reversed(ladder.rungs):
         limits = evidence.test(family.held_outcome(candidate), candidate.outcome, z)
-        if not (last := Margins(limits, family.constraints)).are_met:
+        if not (last := Margins(limits, ladder.tested)).are_met:
             break
         passed = Rung(candidate, last)
 
@@ -41,32 +48,38 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
     chosen = constant if passed is None else passed.candidate
     if chosen is None:
         raise ValueError(
-            "The rows set aside vouch for no model, and coef_constraints forbid the constant one. "
-            "Loosen them, raise eta, or add labels."
+            "The data can prove nothing: the rows set aside vouch for no model, and "
+            f"{constraints.rate or 'coef_constraints'} forbids the constant one. Loosen the "
+            "bounds, or add labels."
         )
-    _, k, v = np.unravel_index(last.safeties.argmin(), last.safeties.shape)
+    (k, v), columns = last.limiting, evidence.columns
     is_free = plain.accuracy - chosen.accuracy < _NO_LOSS
     growth = 1.0 if is_free else _growth(ladder.fits[-1], evidence, z)
     more_labels, more_rows = _needs(growth, evidence)
+    stated = {one.option: one.value for one in constraints.demands}
     guarantee = Guarantee(
         confidence=confidence,
         subject=family.subject,
         eta=family.constraints.eta,
         min_ratio=family.constraints.min_ratio,
+        min_impact_ratio=stated.get("min_impact_ratio"),
+        selection_rate=stated.get("selection_rate"),
+        scope=evidence.scope,
         assumptions=evidence.assumptions,
         n_rows=evidence.n_held,
         n_labelled=evidence.n_labelled,
         labels_look_random=evidence.is_random,
         is_constant=passed is None,
-        limiting_viewpoint=evidence.groups[v][0],
-        limiting_group=evidence.groups[v][1],
+        limiting_viewpoint=columns.groups[v][0],
+        limiting_group=columns.groups[v][1],
+        limiting_stratum=columns.strata[v],
         limiting_class=family.constraints.classes.tolist()[k],
         is_class_rare=passed is None and bool(plain.outcome[:, k].sum() < _FEW_ROWS),
         accuracy=chosen.accuracy,
         plain_accuracy=plain.accuracy,
         more_labels=more_labels,
         more_rows=more_rows,
-        ratios=None if passed is None else _table(passed.margins, evidence),
+        ratios=None if passed is None else _table(passed.margins),
     )
     gain = plain.accuracy - (constant or chosen).accuracy
     if passed is None or plain.accuracy - chosen.accuracy > max(gain / 2, 0.01):
@@ -97,8 +110,11 @@ def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | 
     return int(float(f"{np.ceil(labels):.2g}")), int(float(f"{np.ceil(rows):.2g}"))
 
 
-def _table(margins: Margins, evidence: Evidence) -> pd.DataFrame:
-    cells = [(*group, k) for k in margins.constraints.classes.tolist() for group in evidence.groups]
+def _table(margins: Margins) -> pd.DataFrame:
+    columns, classes = margins.constraints.columns, margins.constraints.classes.tolist()
+    cells = [(*group, k) for k in classes for group in columns.groups]
     table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction"])
+    if columns.within is not None:
+        table["stratum"] = columns.strata * len(classes)
     ratio, low, high = map(np.ravel, margins.ratios)
     return table.assign(ratio=ratio, low=low, high=high)

@@ -46,8 +46,9 @@ def set_aside(
     for stratum, share in (is_scarce, LABELLED_SHARE), (~is_scarce, UNLABELLED_SHARE):
         rows = order[(stratum & has_weight)[order]]
         is_held[rows[: round(share * len(rows))]] = True
-    # The fit must know every class and group, so one that would have no row there keeps one.
-    for codes in encode_labels("y", y)[0], *groups:
+    # The fit must know every class, group and stratum, so each keeps at least one row there.
+    strata = [] if given.strata is None else [given.strata.numbers]
+    for codes in encode_labels("y", y)[0], *groups, *strata:
         for code in np.setdiff1d(codes[is_held], codes[~is_held & has_weight]):
             is_held[order[((codes == code) & is_held)[order]][0]] = False
     return is_held

@@ -3,7 +3,7 @@
 from neutralcvx.problems._arguments import INPUT_CHECKS, MAX_CLASSES, check_classes
 from neutralcvx.problems._base import Point, Problem, loss_curvature
 from neutralcvx.problems._check import check_derivatives
-from neutralcvx.problems._decisions import DecisionProblem, check_threshold
+from neutralcvx.problems._decisions import DecisionProblem, check_threshold, heaviest_tie
 from neutralcvx.problems._gaussian import GaussianProblem
 from neutralcvx.problems._logistic import LogisticProblem, cvxpy_log_loss
 from neutralcvx.problems._recall import remembering

@@ -48,16 +48,19 @@ def read_arguments(
 
 
 def read_labelled_rows(
-    X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table
+    X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table, control: Any
 ) -> tuple[Rows, tuple[int, int], Array, Array, Columns]:
-    """A classifier's rows, the shape of X, the classes, their total weights, and the columns."""
+    """A classifier's rows, the shape of X, the classes, their total weights, and the columns.
+
+    Any `control`, a number for each row or one for all, becomes the last row of `Block.viewpoint`.
+    """
     if is_dask(X):
         from neutralcvx.problems._partitions import read_partitions  # Dask is optional
 
         (viewpoint, *others) = viewpoints or [DeferredGroups.given(features, proba)]
         if others or not isinstance(viewpoint, DeferredGroups):
             raise ValueError("With a Dask array, pass sensitive_features or sensitive_proba.")
-        partitions, classes, totals, columns = read_partitions(X, y, viewpoint, weight)
+        partitions, classes, totals, columns = read_partitions(X, y, viewpoint, weight, control)
         return partitions, X.shape, check_classes(classes), totals, columns
     X, weight, viewpoints = read_arguments(X, y, features, proba, viewpoints, weight)
     y = column_or_1d(np.asarray(y))
@@ -67,6 +70,8 @@ def read_labelled_rows(
     classes = check_classes(np.array(labels, dtype=y.dtype)[totals > 0])
     codes = np.maximum(np.cumsum(totals > 0) - 1, 0).astype(np.int8)[codes]
     columns, stored = build_columns(viewpoints, weight)
+    if control is not None:
+        stored = np.vstack([stored, np.broadcast_to(control, len(y))])
     rows = Rows(Block(X, weight, codes, stored).split())
     return rows, X.shape, classes, totals[totals > 0], columns
 

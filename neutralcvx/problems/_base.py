@@ -172,8 +172,11 @@ class Problem(ABC):
     def with_eta(self, eta: float) -> Self:
         """The same problem with another η. The data are shared."""
         other = copy(self)
-        other.eta = check_number("eta", eta)
+        other.eta = self._checked_eta(eta)
         return other
+
+    def _checked_eta(self, eta: float) -> float:
+        return check_number("eta", eta)
 
     def unconstrained_fit(self) -> Array:
         """The θ that minimises the objective alone, by Newton's method with backtracking."""
@@ -183,14 +186,19 @@ class Problem(ABC):
         """Shrink θ towards the constant model until it is neutral, by bisection."""
         if self.at(theta).violation <= ACCEPTED_VIOLATION:
             return theta
-        constant, neutral, too_far = self.constant(), 0.0, 1.0
+        neutral, too_far = 0.0, 1.0
         while too_far - neutral > 1e-3 * neutral + 1e-4:
             middle = (neutral + too_far) / 2
-            if self.at(constant + middle * (theta - constant)).violation <= ACCEPTED_VIOLATION:
+            if self.at(self.shrunk(theta, middle)).violation <= ACCEPTED_VIOLATION:
                 neutral = middle
             else:
                 too_far = middle
-        return constant + neutral * (theta - constant)
+        return self.shrunk(theta, neutral)
+
+    def shrunk(self, theta: Array, share: float) -> Array:
+        """The θ that keeps a share of its distance from the constant model."""
+        constant = self.constant()
+        return constant + share * (theta - constant)
 
 
 def unconstrained_minimum(problem: Problem) -> Minimum:

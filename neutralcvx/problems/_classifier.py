@@ -5,14 +5,24 @@ from typing import Self
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import brentq
 from sklearn.utils import check_array
 
 from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
-from neutralcvx.constraints import Bound, Comparisons, Constraints, check_floor, store
+from neutralcvx.constraints import (
+    Bound,
+    Comparisons,
+    Constraints,
+    check_ceiling,
+    check_floor,
+    store,
+)
 from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores
 from neutralcvx.problems._classifier_point import ClassifierPoint
 from neutralcvx.problems._composed import ComposedProblem
+
+_FAR = 30.0  # in log odds
 
 
 class ClassifierProblem(ComposedProblem):
@@ -45,14 +55,35 @@ class ClassifierProblem(ComposedProblem):
     def _point(self, theta: Array) -> ClassifierPoint:
         return ClassifierPoint(self, theta)
 
+    def _checked_eta(self, eta: float) -> float:
+        return check_ceiling(eta)
+
     def constant(self) -> Array:
-        """The θ that predicts the class shares for every row."""
-        return self.model.scores.constant(self.model.likelihood.constant(self.class_shares))
+        """The θ that predicts the class shares for every row, adjusted to any selection rate."""
+        return self._predicting(self.constraints.constant_shares)
+
+    def _predicting(self, shares: Array) -> Array:
+        return self.model.scores.constant(self.model.likelihood.constant(shares))
+
+    def shrunk(self, theta: Array, share: float) -> Array:
+        """Shrinking changes a selection rate, which the intercept then restores."""
+        theta, rate = super().shrunk(theta, share), self.constraints.rate
+        if rate is None or share == 0 or not self.is_smooth:
+            return theta
+        odds = self.constraints.constant_shares * np.exp(np.eye(len(self.classes))[rate.positive])
+        way = self._predicting(odds / odds.sum()) - self.constant()
+
+        def surplus(length: float) -> float:
+            return self.at(theta + length * way).overall_rates[rate.positive] - rate.value
+
+        if surplus(-_FAR) * surplus(_FAR) > 0:
+            return theta
+        return theta + brentq(surplus, -_FAR, _FAR, xtol=1e-9) * way
 
     def coarse(self) -> Self | None:
         """The problem on the pilot sample, if that has enough of every class and group."""
         pilot, columns = self.rows.pilot, self.constraints.columns
-        if pilot is None or columns.continuous or self.user_terms is not None:
+        if pilot is None or columns.continuous or columns.others or self.user_terms is not None:
             return None
         class_shares, shares, n_rows = pilot.sum(_shares, len(self.classes))
         if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:
@@ -120,7 +151,11 @@ class ClassifierProblem(ComposedProblem):
     def with_lines(self, *lines: Comparisons) -> Self:
         """The same problem with further comparisons of the columns that it has."""
         others = (*self.constraints.others, *lines)
-        return self._recomposed(type(self), constraints=replace(self.constraints, others=others))
+        return self.with_constraints(replace(self.constraints, others=others))
+
+    def with_constraints(self, constraints: Constraints) -> Self:
+        """The same problem with other constraints on the columns that it has."""
+        return self._recomposed(type(self), constraints=constraints)
 
     def scores(self, theta: Array, X: Table = None) -> Array:
         """Scores relative to class 0, (n_rows, n_classes − 1), of X or else of its own rows."""

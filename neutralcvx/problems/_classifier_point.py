@@ -59,6 +59,22 @@ class ClassifierPoint(ComposedPoint):
         """Pr(y, v) / (Pr(y) Pr(v)), of shape (n_classes, n_viewpoint_values)."""
         return self._constraints.ratios(self._sums.rates)
 
+    @property
+    def rates(self) -> Array:
+        """`Columns.rates` of the bounded outputs."""
+        return self._sums.rates.copy()
+
+    @property
+    def overall_rates(self) -> Array:
+        """Pr(y) of the bounded outputs, of shape (n_classes,)."""
+        return self._sums.rates[:, self._constraints.columns.everybody]
+
+    def _within(self, distance: float) -> Array:
+        # A selection rate is always at its bound, so listing it would say nothing.
+        ids, constraints = super()._within(distance), self._constraints
+        columns = constraints.lines.column[constraints.locate(ids)[1]]
+        return ids[columns != constraints.columns.everybody]
+
     @cached_property
     def _measured(self) -> tuple[Array, Array]:
         return self._constraints.measure(self._sums.rates)
@@ -79,6 +95,12 @@ class ClassifierPoint(ComposedPoint):
     def describe(self, ids: Array) -> pd.DataFrame:
         """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
         return self._constraints.describe(ids, self._sums.rates)
+
+    def n_people(self, ids: Array) -> Array:
+        """The size of each given constraint's smaller group."""
+        lines = self._constraints.lines.select(self._constraints.locate(ids)[1])
+        shares = np.append(self._constraints.columns.marginal, 1)  # the last is for NOBODY
+        return self.problem.rows.count * np.minimum(shares[lines.column], shares[lines.reference])
 
     def jacobian(self, ids: Array) -> Array:
         """The gradients of the given constraints."""

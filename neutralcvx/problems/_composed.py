@@ -10,7 +10,6 @@ import pandas as pd
 
 from neutralcvx._rows import TrainingRows
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_number
 from neutralcvx.constraints import TOLERANCE, largest
 from neutralcvx.models import Links
 from neutralcvx.problems._base import Point, Problem
@@ -44,7 +43,7 @@ class ComposedProblem(Problem):
 
     @eta.setter
     def eta(self, eta: float) -> None:
-        self.constraints = replace(self.constraints, eta=check_number("eta", eta))
+        self.constraints = replace(self.constraints, eta=self._checked_eta(eta))
 
     @abstractmethod
     def _point(self, theta: Array) -> "ComposedPoint":
@@ -85,6 +84,10 @@ class ComposedPoint(Point):
     @abstractmethod
     def slack(self) -> Array:
         """How far each constraint's ratio lies inside its bound."""
+
+    @abstractmethod
+    def n_people(self, ids: Array) -> Array:
+        """About how many rows each given constraint rests on."""
 
     @abstractmethod
     def describe(self, ids: Array) -> pd.DataFrame:

@@ -19,7 +19,8 @@ NEAR_BOUND = 0.005
 class DecisionProblem(LogisticProblem):
     """`LogisticProblem` with each row's one-hot decision in the place of f in the constraints.
 
-    Those constraints have no derivatives. `sharpened` and `stand_in` give smooth problems.
+    Those constraints have no derivatives. `sharpened` and `stand_in` give smooth problems. A
+    selection rate may be missed by the weight of the heaviest set of identical rows.
 
     Parameters
     ----------
@@ -31,14 +32,19 @@ class DecisionProblem(LogisticProblem):
     is_smooth = False
 
     def __init__(self, smooth: LogisticProblem, threshold: float = 0.5) -> None:
-        if smooth.user_terms is not None:
+        if smooth.user_terms is not None and smooth.user_terms.has_penalty:
             raise ValueError(
-                'coef_constraints and coef_penalty cannot be combined with constrain="decisions". '
-                "Fit with them on probabilities, and pass that model to NeutralPostProcessor."
+                'coef_penalty cannot be combined with constrain="decisions". Fit with it on '
+                "probabilities, and pass that model to NeutralPostProcessor."
             )
         self.threshold = check_threshold(threshold, len(smooth.classes))
         model = replace(smooth.model, bounded=Decisions(float(logit(self.threshold))))
         ClassifierProblem.__init__(self, smooth.rows, model, smooth.constraints, smooth.C)
+        self.user_terms = smooth.user_terms
+        if self.constraints.rate is not None:
+            way = np.random.default_rng(0).normal(size=(1, len(self.rows.scaling.scale) + 1))
+            tie = heaviest_tie(self.rows.all.dot(way), self.rows.all.column("weight"))
+            self.constraints = self.constraints.with_leeway(tie)
 
     def _point(self, theta: Array) -> "DecisionPoint":
         return DecisionPoint(self, theta)
@@ -50,6 +56,12 @@ class DecisionProblem(LogisticProblem):
         offsets = np.where(actual.is_defined, actual.values - smooth.at(theta).values, -1e3)
         shifted = replace(self.constraints, offsets=offsets)
         return self._recomposed(LogisticProblem, model=smooth.model, constraints=shifted)
+
+
+def heaviest_tie(table: Array, weight: Array) -> float:
+    """The largest weight of rows that have the same column in a table of shape (m, n_rows)."""
+    mixed = np.random.default_rng(0).uniform(0.5, 1, len(table)) @ table
+    return float(np.bincount(np.unique(mixed.round(11), return_inverse=True)[1], weight).max())
 
 
 def check_threshold(threshold: float, n_classes: int) -> float:
@@ -69,7 +81,7 @@ class DecisionPoint(ClassifierPoint):
     @property
     def is_chosen(self) -> Array:
         """Whether any row gets each class, of shape (n_classes,)."""
-        return self._sums.rates[:, self._constraints.columns.everybody] > 0
+        return self.overall_rates > 0
 
     @property
     def is_defined(self) -> Array:

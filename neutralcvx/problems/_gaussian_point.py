@@ -87,6 +87,10 @@ class GaussianPoint(ComposedPoint):
             inputs = self._model.inputs(ids[part] % len(self._positions))
             yield part, *self._constraints.neighbourhoods(self._positions, ids[part]), inputs
 
+    def n_people(self, ids: Array) -> Array:
+        """The effective number of rows near each given constraint's prediction, in its group."""
+        return np.hstack([1 / (p**2).sum(axis=1) for _, _, p, _, _ in self._neighbourhoods(ids)])
+
     def _differences(self, row_weights: Array, inputs: Array) -> Array:
         """Dᵀ row_weights for each constraint, of shape (m, n_params)."""
         return self._model.weighted_sums(row_weights) - row_weights.sum(axis=1)[:, None] * inputs

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy.special import entr, logit
 
 from neutralcvx._curvature import MAX_DENSE_PARAMS
+from neutralcvx._dask import is_dask
 from neutralcvx._newton import newton_step
 from neutralcvx._rows import survey
 from neutralcvx._typing import Table
-from neutralcvx._validation import check_number
-from neutralcvx.constraints import Constraints, check_floor
+from neutralcvx._validation import check_aligned, check_number
+from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands, stratify
 from neutralcvx.models import LinearScores, Links, Model, Sharpened, Softmax, one_hot
 from neutralcvx.problems._arguments import read_labelled_rows
 from neutralcvx.problems._base import loss_curvature, unconstrained_minimum
 from neutralcvx.problems._classifier import ClassifierProblem
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
-from neutralcvx.viewpoints import Viewpoint
+from neutralcvx.viewpoints import Strata, Viewpoint, read_controls
 
 _SMALL_HESSIAN = 2e7  # multiplications below which an exact Hessian costs next to nothing
 
@@ -51,6 +53,8 @@ class LogisticProblem(ClassifierProblem):
     coef_constraints, coef_penalty : callable, optional
         Functions of `coef`, a CVXPY expression shaped like scikit-learn's `coef_`. They return a
         list of convex constraints, and a convex term that is added to the objective.
+    min_impact_ratio, selection_rate, pos_label, conditional_on, control_features
+        As in `NeutralLogisticRegression` and its `fit`.
 
     Attributes
     ----------
@@ -72,18 +76,32 @@ class LogisticProblem(ClassifierProblem):
         min_ratio: float | None = None,
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
+        min_impact_ratio: float | None = None,
+        selection_rate: float | None = None,
+        pos_label: Any = None,
+        conditional_on: str | None = None,
+        control_features: Table = None,
     ) -> None:
-        eta, floor = check_number("eta", eta), check_floor(min_ratio)
+        eta, floor = check_ceiling(eta), check_floor(min_ratio)
         C = check_number("C", C, ends="(]")
-        rows, (n_rows, n_features), classes, totals, columns = read_labelled_rows(
-            X, y, sensitive_features, sensitive_proba, viewpoints, sample_weight
+        check_aligned("X", X, control_features=control_features)
+        control, controls = read_controls(
+            control_features.compute() if is_dask(control_features) else control_features
         )
+        has_strata = conditional_on is not None or control_features is not None
+        tables = sensitive_features, sensitive_proba, viewpoints, sample_weight
+        rows, (n_rows, n_features), classes, totals, columns = read_labelled_rows(
+            X, y, *tables, control if has_strata else None
+        )
+        if strata := Strata.among(controls, classes.tolist(), conditional_on, pos_label):
+            rows, columns = stratify(rows, columns, strata)
+        demands = read_demands(classes, min_impact_ratio, selection_rate, pos_label)
         size, total = (len(classes) - 1) * (n_features + 1), totals.sum()
         is_worth_sampling = size <= MAX_DENSE_PARAMS and n_rows * size**2 > _SMALL_HESSIAN
         surveyed = survey(rows, n_rows, total, 4 / (C * total), with_samples=is_worth_sampling)
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         scores = LinearScores(surveyed.scaling, len(classes), sum_to_zero=not has_user_terms)
-        constraints = Constraints(columns, classes, totals / total, eta, floor)
+        constraints = Constraints(columns, classes, totals / total, eta, floor, demands)
         super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C)
         if has_user_terms:
             self.user_terms = UserTerms(coef_constraints, coef_penalty, scores)
@@ -104,6 +122,11 @@ class LogisticProblem(ClassifierProblem):
         bounded = self.model.likelihood if is_plain else Sharpened(temperature, cutoff)
         kind = type(self) if self.is_smooth else LogisticProblem
         return self._recomposed(kind, model=replace(self.model, bounded=bounded))
+
+    def unbounded(self) -> "LogisticProblem":
+        """The problem on probabilities with no bounds, but with the user's own terms."""
+        free = replace(self.constraints.without(*self.constraints.stated), others=(), offsets=None)
+        return self.sharpened(1.0).with_constraints(free)
 
     def is_separable(self) -> bool:
         """Whether a hyperplane parts the classes, ties allowed, so that the loss has no minimum."""

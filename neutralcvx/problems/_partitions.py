@@ -97,6 +97,7 @@ class _Checked:
     labels: list[Any]
     proba: Array
     groups: list[Any]
+    control: Array
 
 
 class _Summary(NamedTuple):
@@ -107,7 +108,7 @@ class _Summary(NamedTuple):
 
 
 def read_partitions(
-    X: Any, y: Table, viewpoint: DeferredGroups, sample_weight: Table
+    X: Any, y: Table, viewpoint: DeferredGroups, sample_weight: Table, control: Any
 ) -> tuple[DaskRows, Array, Array, Columns]:
     """Check the rows on the workers. Returns them, the classes, their weights, and the columns."""
     if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
@@ -116,7 +117,8 @@ def read_partitions(
     name = "sensitive_proba" if viewpoint.is_proba else "sensitive_features"
     check_aligned("X", X, y=y, sample_weight=weight, **{name: viewpoint.table})
     starts = np.cumsum([0, *X.chunks[0]])
-    tables = [_split(table, X.chunks[0]) for table in (X, y, weight, viewpoint.table)]
+    extra = np.empty((len(X), 0)) if control is None else np.broadcast_to(control, (1, len(X))).T
+    tables = [_split(table, X.chunks[0]) for table in (X, y, weight, viewpoint.table, extra)]
     check = dask.delayed(_check_partition, pure=False)
     parts = [
         check(*pieces, viewpoint.is_proba, int(start))
@@ -147,7 +149,7 @@ def _split(table: Table, sizes: tuple[int, ...]) -> list[Any]:
 
 
 def _check_partition(
-    X: Array, y: Array, weight: Array, viewpoint: Array, is_proba: bool, start: int
+    X: Array, y: Array, weight: Array, viewpoint: Array, control: Array, is_proba: bool, start: int
 ) -> _Checked:
     try:
         codes, labels = encode_labels("y", column_or_1d(y))
@@ -160,7 +162,7 @@ def _check_partition(
             members, groups = encode_groups(viewpoint)
             proba = np.eye(len(groups))[members]
         X = sparse.csr_array(X) if sparse.issparse(X) else X
-        return _Checked(X, check_weight_values(weight), codes, labels, proba, groups)
+        return _Checked(X, check_weight_values(weight), codes, labels, proba, groups, control.T)
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
 
@@ -203,5 +205,6 @@ def _to_rows(part: _Checked, classes: list[Any], groups: list[Any], total_weight
     for group, column in zip(part.groups, part.proba.T, strict=True):
         if group in groups:
             viewpoint[groups.index(group)] = column
+    viewpoint = np.vstack([viewpoint, part.control])
     target = np.array(renumbered, dtype=np.int8)[part.codes]
     return Rows(Block(part.inputs, part.weight / total_weight, target, viewpoint).split())

@@ -45,6 +45,11 @@ class UserTerms:
         if any(v is not theta for part in (*found, term) for v in part.variables()):
             raise ValueError("coef_constraints and coef_penalty may use no variable but coef.")
 
+    @property
+    def has_penalty(self) -> bool:
+        """Whether there is one."""
+        return self._penalty is not None
+
     def constraints(self, theta: cp.Expression) -> list[cp.Constraint]:
         """The user's constraints on θ."""
         found = self._constraints(self._coef_of(theta)) if self._constraints else []
@@ -60,7 +65,18 @@ class UserTerms:
         """The penalty's value."""
         return float(np.ravel(self.penalty(cp.Constant(theta)).value)[0])
 
+    def violation(self, theta: Array) -> float:
+        """By how much θ misses the user's constraints, in their own units."""
+        found = self.constraints(cp.Constant(theta))
+        return float(max((np.max(one.violation()) for one in found), default=0.0))
+
     def allow(self, theta: Array) -> bool:
         """Whether θ meets the user's constraints."""
-        constraints = self.constraints(cp.Constant(theta))
-        return all(np.max(one.violation()) <= TOLERANCE for one in constraints)
+        return self.violation(theta) <= TOLERANCE
+
+    def nearest(self, theta: Array) -> Array:
+        """The nearest θ that does."""
+        other = cp.Variable(len(theta))
+        distance = cp.Minimize(cp.sum_squares(other - theta))
+        cp.Problem(distance, self.constraints(other)).solve(cp.CLARABEL)
+        return np.zeros(len(theta)) if other.value is None else other.value

@@ -16,7 +16,15 @@ from neutralcvx._validation import (
     list_some,
     warn,
 )
-from neutralcvx.metrics import check_kind, class_proba, continuous_values, eta_hat, row_shares
+from neutralcvx.metrics import (
+    check_discrete,
+    check_kind,
+    class_proba,
+    continuous_values,
+    eta_hat,
+    row_shares,
+    strata_of,
+)
 from neutralcvx.studies._audit_bases import Basis, ProxyAndLabels, proxy_alone
 from neutralcvx.studies._audit_check import add_check
 from neutralcvx.studies._audit_report import Audit, main_column, tidy
@@ -64,6 +72,8 @@ def audit(
     weights_are_counts: bool = False,
     reference_group: Any = None,
     proxy_estimator: str | None = None,
+    conditional_on: str | None = None,
+    control_features: Table = None,
 ) -> Audit:
     """Measure how far predictions depend on a viewpoint, with confidence intervals.
 
@@ -93,6 +103,8 @@ def audit(
         The group by whose selection rate the others are divided, in the table `impact`.
     proxy_estimator : {"weighted", "regression"}, optional
         Without labels, take this estimate's assumption as true, and give intervals under it.
+    conditional_on, control_features : optional
+        Compare groups only within strata, as in the metrics.
 
     Returns
     -------
@@ -114,6 +126,8 @@ def audit(
             raise ValueError(f'{name} does not apply to kind="continuous".')
     n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
+    if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
+        check_discrete(kind, viewpoint_noise)
     counts = weight if weights_are_counts else np.sign(weight)  # of observations
     viewpoint, codes = _read_viewpoint(
         sensitive_features, sensitive_proba, viewpoint_noise, weight, counts
@@ -150,7 +164,9 @@ def audit(
     is_gaussian = classes is None or viewpoint_noise is not None
     targets = None if y_true is None else pd.DataFrame(y_true).iloc[kept, 0]
     eta = gaussian_eta if is_gaussian else None
-    question = Question(confidence, classes, pos_label, reference_group, targets, eta)
+    question = Question(
+        confidence, classes, pos_label, reference_group, targets, strata and strata.take(kept), eta
+    )
     tables, remarks = _answer(question, basis)
     applies = {
         _QUARTILES: viewpoint_noise is not None,
@@ -162,9 +178,17 @@ def audit(
     caveats += [*basis.caveats, *about_groups, *remarks, *filter(applies.get, applies)]
     against = basis.against if viewpoint_noise is None else "a continuous viewpoint"
     subject = f"{'continuous predictions' if classes is None else kind} against {against}"
-    report = Audit(subject, int(kept.sum()), confidence, groups=groups, caveats=caveats, **tables)
+    report = Audit(
+        subject,
+        int(kept.sum()),
+        confidence,
+        groups=groups,
+        caveats=caveats,
+        selection_rate=question.selection_rate(basis),
+        **tables,
+    )
     if codes is not None:
-        report = add_check(report, sample, codes[kept], classes)
+        report = add_check(report, sample, codes[kept], classes, with_ratios=strata is None)
     return replace(report, caveats=[*report.caveats, _SCOPE])
 
 
@@ -175,6 +199,10 @@ def _answer(question: Question, basis: Basis) -> tuple[dict[str, pd.DataFrame], 
         found = {} if other is None else question.answer(other)[0]
         for name, table in tables.items():
             table[column] = found[name][main_column(table)] if name in found else np.nan
+    for name, table in tables.items():
+        if "stratum" in table:  # which need not have every group
+            is_there = table[[main_column(table), "low"]].notna().any(axis=1)
+            tables[name] = table[is_there].reset_index(drop=True)
     if not basis.has_intervals:
         tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
     return tables, remarks

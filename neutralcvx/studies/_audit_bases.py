@@ -74,12 +74,17 @@ class Basis:
             values = np.array([rates, rates / sample.class_shares[:, None]])
         low, high = self._limits(sample, stats.norm.isf(tail_probability(confidence, joint.size)))
         low, high = np.minimum(low, values).clip(0), np.maximum(high, values)
+        low, high = self._where_unknown(sample, low, high)
         return Interval(values[0], low[0], high[0].clip(max=1)), Interval(
             values[1], low[1], high[1]
         )
 
     def _limits(self, sample: Sample, z: float) -> Array:
         return padded_limits(sample, z)
+
+    def _where_unknown(self, sample: Sample, low: Array, high: Array) -> tuple[Array, Array]:
+        """A group that has no weight in some rows has no limits there."""
+        return low, high
 
 
 class _Unbiased(Basis):
@@ -148,11 +153,11 @@ class ProxyAndLabels(_Unbiased):
     def _extremes(self) -> Array:
         return self._found.extremes
 
-    def _limits(self, sample: Sample, z: float) -> Array:
-        anything = np.zeros((2, 2, sample.outcome.shape[1], 1))
-        with np.errstate(divide="ignore"):
-            anything[1, 0], anything[1, 1] = 1, 1 / sample.class_shares[:, None]
-        return np.where(self._found.is_guessed, anything, super()._limits(sample, z))
+    def _where_unknown(self, sample: Sample, low: Array, high: Array) -> tuple[Array, Array]:
+        """A group that the labels do not show may be among the other rows, at any rate."""
+        is_unknown, shares = self._found.is_guessed | (sample.sizes <= 0), sample.class_shares
+        most = np.array([np.ones(len(shares)), 1 / np.where(shares > 0, shares, np.nan)])[..., None]
+        return np.where(is_unknown, 0 * most, low), np.where(is_unknown, most, high)
 
 
 def proxy_alone(proxy: Sample, groups: list[Any], estimator: str | None) -> Basis:

@@ -18,13 +18,15 @@ from neutralcvx.studies._audit_report import Audit, tidy
 _N_BINS = 10
 
 
-def add_check(report: Audit, sample: Sample, codes: Array, classes: list[Any] | None) -> Audit:
+def add_check(
+    report: Audit, sample: Sample, codes: Array, classes: list[Any] | None, *, with_ratios: bool
+) -> Audit:
     """The report with what the labelled rows show. `codes` are true groups, negative if unknown."""
     groups, modelled = report.groups["group"].tolist(), sample.take(codes >= 0)
     truth = np.eye(len(groups))[codes[codes >= 0]]
     table, caveats = _check_calibration(modelled, truth, groups, report.confidence)
     report = replace(report, viewpoint_check=table, caveats=report.caveats + caveats)
-    return _compare(report, modelled, truth, classes)
+    return _compare(report, modelled, truth, classes) if with_ratios else report
 
 
 def _check_calibration(

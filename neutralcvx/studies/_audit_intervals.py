@@ -54,14 +54,15 @@ def group_means(sample: Sample, confidence: float, n_rows: Array) -> Interval:
 
 def eta_interval(ratios: Interval) -> Interval:
     """The largest ratio, minus 1. It lies between those of the limits whenever all cells do."""
-    return Interval(*(max(float(np.nanmax(table)) - 1, 0.0) for table in ratios))
+    return Interval(*(float(np.fmax.reduce(table, axis=None, initial=1)) - 1 for table in ratios))
 
 
 def impact_interval(ratios: Interval, selected: int) -> Interval:
     """The smallest ratio of the selected class over its largest, which is that of the rates."""
     estimate, low, high = (np.asarray(table)[selected] for table in ratios)
-    upper = high.min() / max(low.max(), high.min())
-    return Interval(estimate.min() / estimate.max(), low.min() / high.max(), upper)
+    least, most = np.fmin.reduce, np.fmax.reduce  # a stratum may lack a group
+    upper = least(high) / max(most(low), least(high))
+    return Interval(least(estimate) / most(estimate), least(low) / most(high), upper)
 
 
 def reference_interval(ratios: Interval, selected: int, reference: int) -> Interval:
@@ -69,7 +70,7 @@ def reference_interval(ratios: Interval, selected: int, reference: int) -> Inter
     estimate, low, high = (np.asarray(table)[selected] for table in ratios)
     with np.errstate(divide="ignore", invalid="ignore"):
         found = np.array([estimate, low, high]) / np.array([estimate, high, low])[:, [reference]]
-    found[:, reference] = 1
+    found[:, reference] = 1 + 0 * estimate[reference]
     return Interval(*np.where(np.isfinite(found), found, np.nan))
 
 

@@ -19,7 +19,8 @@ class Audit:
 
     Against group probabilities, each table of estimates has a further column, `weighted`, which
     weights rows by them. If no row has a label it also has `regression`, and the main estimate is
-    one of those two: the weighted one, unless `proxy_estimator` chooses.
+    one of those two: the weighted one, unless `proxy_estimator` chooses. With strata, `rates`,
+    `ratios` and `impact` begin with a column `stratum`.
 
     Attributes
     ----------
@@ -52,6 +53,8 @@ class Audit:
         group, impact_ratio, low, high: its selection rate over that of `reference_group`.
     errors : DataFrame or None
         target, group, error_rate, low, high: how often a true class is predicted wrongly.
+    selection_rate : float or None
+        The share of all rows that is selected, where there is an impact ratio.
     """
 
     subject: str
@@ -68,6 +71,7 @@ class Audit:
     caveats: list[str] = field(default_factory=list)
     impact: pd.DataFrame | None = None
     errors: pd.DataFrame | None = None
+    selection_rate: float | None = None
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -86,12 +90,15 @@ class Audit:
             for name, table in self.tables.items()
         }
         heading = {"subject": self.subject, "n_rows": self.n_rows, "confidence": self.confidence}
-        return heading | records | {"caveats": list(self.caveats)}
+        last = {"selection_rate": self.selection_rate, "caveats": list(self.caveats)}
+        return heading | records | last
 
     def __repr__(self) -> str:
         is_unchecked = is_side_by_side(self.summary)
         intervals = "no" if is_unchecked else f"{100 * self.confidence:g}%"
         parts = [f"Audit of {self.subject}: {self.n_rows:,} rows, {intervals} intervals"]
+        if self.selection_rate is not None:
+            parts[0] += f"\n{self.selection_rate:.2%} of the rows are selected."
         for name, table in self.tables.items():
             hidden = [main_column(table), "low", "high"] if is_unchecked and "low" in table else []
             text = table.drop(columns=hidden).to_string(index=False, float_format="{:.4f}".format)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neutralcvx._intervals import Interval
+from neutralcvx._intervals import Interval, Sample
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
 from neutralcvx.metrics import selected_shares
@@ -20,7 +20,7 @@ from neutralcvx.studies._audit_intervals import (
     reference_interval,
 )
 from neutralcvx.studies._audit_report import tidy
-from neutralcvx.viewpoints import encode_known, has_label, match_groups
+from neutralcvx.viewpoints import Strata, encode_known, has_label, match_groups
 
 _UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
@@ -35,6 +35,7 @@ class Question:
         None for continuous predictions.
     targets : Series or None
         The true outcome of each row.
+    strata : Strata or None
     gaussian_eta : callable or None
         Gives η̂ where either variable is continuous.
     """
@@ -44,6 +45,7 @@ class Question:
     pos_label: Any
     reference_group: Any
     targets: pd.Series | None
+    strata: Strata | None
     gaussian_eta: Callable[[Basis], float] | None
 
     def answer(self, basis: Basis) -> tuple[dict[str, pd.DataFrame], list[str]]:
@@ -60,39 +62,63 @@ class Question:
         summary = pd.DataFrame(rows, columns=["measure", *Interval._fields])
         return tables | {"summary": summary}, caveats
 
+    def selection_rate(self, basis: Basis) -> float | None:
+        """Pr(y₊) over all rows, if it is known what means selected and anybody is."""
+        if self.classes is None:
+            return None
+        selected, _ = self._selected_class(basis.sample.joint.clip(0), self.classes, basis)
+        return None if selected is None else float(basis.sample.class_shares[selected])
+
     def _of_classes(
         self, basis: Basis, classes: list[Any]
     ) -> tuple[dict[str, Interval], dict[str, pd.DataFrame], list[str]]:
         groups, sample = basis.groups, basis.sample
-        rates, ratios = basis.rates_and_ratios(self.confidence)
-        joint = rates.estimate * sample.sizes / sample.sizes.sum()
-        tables = {
-            "rates": _table(classes, groups, "rate", rates),
-            "ratios": _table(classes, groups, "ratio", ratios),
+        selected, caveats = self._selected_class(sample.joint.clip(0), classes, basis)
+        reference = None if self.reference_group is None else self._reference(basis)
+        parts = self.strata.parts(sample.weight) if self.strata else {None: slice(None)}
+        found, pieces, weights = [], [], []
+        for stratum, rows in parts.items():
+            part = sample.take(rows)
+            rates, ratios = basis.rates_and_ratios(self.confidence ** (1 / len(parts)), part)
+            tables = {
+                "rates": _table(classes, groups, "rate", rates),
+                "ratios": _table(classes, groups, "ratio", ratios),
+            }
+            if reference is not None and selected is not None:
+                impact = reference_interval(ratios, selected, reference)
+                tables["impact"] = _table(None, groups, "impact_ratio", impact)
+            for table in tables.values() if self.strata else []:
+                table.insert(0, "stratum", [stratum] * len(table))
+            found.append(_measures(part, rates, ratios, selected))
+            pieces.append(tables)
+            weights.append(part.weight.sum())
+        tables = {name: pd.concat([t[name] for t in pieces], ignore_index=True) for name in tables}
+        eta, npi, impact_ratio = np.array(found).swapaxes(0, 1)
+        measures = {
+            "eta_hat": Interval(*np.fmax.reduce(eta)),
+            "npi": Interval(*np.average(npi, axis=0, weights=weights)),
+            "impact_ratio": Interval(*np.fmin.reduce(impact_ratio)),
         }
-        eta, caveats = eta_interval(ratios), []
         if np.count_nonzero(sample.class_shares) == 1:
-            eta = _UNDEFINED._replace(estimate=eta.estimate)
-            caveats.append("Everybody gets the same prediction, so η̂ is 0 and has no interval.")
-        selected, remarks = self._selected_class(joint, classes, basis)
-        impact = _UNDEFINED if selected is None else impact_interval(ratios, selected)
-        if self.reference_group is not None:
-            reference = self._reference(basis)
-            if selected is not None:
-                found = reference_interval(ratios, selected, reference)
-                tables["impact"] = _table(None, groups, "impact_ratio", found)
-                remarks.append(f"The table impact divides by the rate of {groups[reference]!r}.")
-                if ratios.low[selected, reference] == 0:
-                    remarks[-1] += " That may be 0, so there is no upper limit."
+            caveats.insert(0, "Everybody gets the same prediction, so η̂ is 0 and has no interval.")
+        if self.strata:
+            caveats.append(
+                f"Groups are compared {self.strata.description}. η̂ and the impact ratio are those "
+                "of the worst stratum, which a group with few rows there can decide. The NPI is "
+                "the mean over strata."
+            )
+        if "impact" in tables and reference is not None:
+            caveats.append(f"The table impact divides by the rate of {groups[reference]!r}.")
+            if tables["impact"]["high"].isna().any():
+                caveats[-1] += " Where that may be 0, there is no upper limit."
         if self.targets is not None and has_label(self.targets).any():
             if (errors := self._errors(basis, classes, self.targets)) is not None:
                 tables["errors"] = errors
             else:
-                remarks.append(
+                caveats.append(
                     "There are no error rates: y_true does not have every class of y_pred."
                 )
-        npi = prejudice_interval(ratios, joint)
-        return {"eta_hat": eta, "npi": npi, "impact_ratio": impact}, tables, caveats + remarks
+        return measures, tables, caveats
 
     def _selected_class(
         self, joint: Array, classes: list[Any], basis: Basis
@@ -145,6 +171,18 @@ class Question:
             parts.append(np.array(rates)[:, 0])
         table = _table(labels, basis.groups, "error_rate", Interval(*np.stack(parts, axis=1)))
         return table.rename(columns={"prediction": "target"})
+
+
+def _measures(part: Sample, rates: Interval, ratios: Interval, selected: int | None) -> Array:
+    """η̂, the NPI and the impact ratio of one stratum, each with its limits."""
+    sizes, eta = part.sizes.clip(0), eta_interval(ratios)
+    if np.count_nonzero(part.class_shares) == 1:
+        eta = _UNDEFINED._replace(estimate=eta.estimate)
+    npi = prejudice_interval(ratios, np.nan_to_num(rates.estimate) * sizes / sizes.sum())
+    has_impact = selected is not None and part.class_shares[selected] > 0
+    return np.array(
+        [eta, npi, impact_interval(ratios, selected or 0) if has_impact else _UNDEFINED]
+    )
 
 
 def _table(

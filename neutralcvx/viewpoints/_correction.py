@@ -24,19 +24,24 @@ _MAX_LEVELS = 100
 
 def with_proxy(X: Table, proxy: DiscreteViewpoint) -> Table:
     """The columns of X, and after them the logarithms of the proxy's probabilities."""
-    X, logs = as_pandas(X), np.log(np.maximum(proxy.proba, _LEAST_PROBABILITY))
+    logs = np.log(np.maximum(proxy.proba, _LEAST_PROBABILITY))
+    return with_columns(X, [f"log_proba({group})" for group in proxy.groups], logs)
+
+
+def with_columns(X: Table, names: list[str], values: Array) -> Table:
+    """X with further columns, in the form that it has."""
+    X = as_pandas(X)
     if sparse.issparse(X):
-        return sparse.hstack([X, logs], format="csr")
+        return sparse.hstack([X, values], format="csr")
     if isinstance(X, pd.DataFrame):
-        names = [f"log_proba({group})" for group in proxy.groups]
-        return pd.concat([X.rename(columns=str), pd.DataFrame(logs, X.index, names)], axis=1)
+        return pd.concat([X.rename(columns=str), pd.DataFrame(values, X.index, names)], axis=1)
     X = np.asarray(X)
     if X.ndim != 2 or X.dtype.kind in "SU":
         raise ValueError(
-            "To learn the viewpoint from labels, a proxy and X, X must be a DataFrame or a table "
-            f"of numbers; got an array of {X.dtype} with shape {X.shape}."
+            "To learn the viewpoint from X beside a proxy or strata, X must be a DataFrame or a "
+            f"table of numbers; got an array of {X.dtype} with shape {X.shape}."
         )
-    return np.hstack([X, logs])
+    return np.hstack([X, values])
 
 
 class ProxyCorrection(ClassifierMixin, BaseEstimator):

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, count_rows, list_some
-from neutralcvx.viewpoints._correction import with_proxy
+from neutralcvx.viewpoints._correction import with_columns, with_proxy
 from neutralcvx.viewpoints._known import encode_known, match_labels
 from neutralcvx.viewpoints._labels import as_frame
 from neutralcvx.viewpoints._memberships import regress
+from neutralcvx.viewpoints._strata import Strata
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
     DiscreteViewpoint,
@@ -29,12 +31,13 @@ ASSUMPTIONS = {
 
 
 class Given(NamedTuple):
-    """A call's X, `sensitive_features`, `sensitive_proba` and checked `sample_weight`."""
+    """A call's X, `sensitive_features`, `sensitive_proba`, checked `sample_weight` and strata."""
 
     X: Table
     features: Table = None
     proba: Table = None
     weight: Array | None = None
+    strata: Strata | None = None
 
     @property
     def weights(self) -> Array:
@@ -44,8 +47,9 @@ class Given(NamedTuple):
     def take(self, rows: Array) -> "Given":
         """The rows that a mask selects."""
         features = None if self.features is None else as_frame(self.features)
-        tables = self._replace(features=features)
-        return Given(*(t if t is None else _safe_indexing(t, np.flatnonzero(rows)) for t in tables))
+        tables, rows = (self.X, features, self.proba, self.weight), np.flatnonzero(rows)
+        X, features, proba, weight = (t if t is None else _safe_indexing(t, rows) for t in tables)
+        return Given(X, features, proba, weight, self.strata and self.strata.take(rows))
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,11 @@ class FittedViewpoint:
         return given.proba
 
     def inputs(self, given: Given) -> Table:
-        """What its model sees."""
-        return given.X
+        """What its model sees. To be right within a stratum, a learnt one must see that too."""
+        if given.strata is None or isinstance(self.model, FrozenEstimator):
+            return given.X
+        columns = given.strata.indicators
+        return with_columns(given.X, list(columns), np.column_stack(list(columns.values())))
 
     def targets(self, given: Given) -> tuple[Array, Array]:
         """What its classifier learns for each row, and whether the row has a label."""
@@ -169,7 +176,7 @@ class LearntProxy(WeightedProxy):
         return DiscreteViewpoint(found.proba[:, order], self.groups or names, self.name)
 
     def inputs(self, given: Given) -> Table:
-        return with_proxy(given.X, self.proxy(given))
+        return with_proxy(super().inputs(given), self.proxy(given))
 
     def targets(self, given: Given) -> tuple[Array, Array]:
         _, codes = match_labels(self.labels(given), self.proxy(given))

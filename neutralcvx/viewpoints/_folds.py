@@ -38,13 +38,17 @@ def out_of_fold(
     y: Array,
     weight: Array | None,
     folds: Iterable[tuple[Array, Array]],
-    predict: Callable[[Any, Table], Array],
+    predict: Callable[..., Array],
+    *variants: Table,
 ) -> Array:
-    """`predict(fitted, rows)` for each row, by a fit on the other folds."""
+    """`predict(fitted, rows)` for each row, by a fit on the other folds.
+
+    Given `variants` of X, it is `predict(fitted, the rows of each of those)`.
+    """
     rows, answers = [], []
     for train, test in folds:
         part = None if weight is None else weight[train]
         fitted = fit_clone(model, _safe_indexing(X, train), y[train], part)
         rows.append(np.arange(len(y))[test])
-        answers.append(predict(fitted, _safe_indexing(X, test)))
+        answers.append(predict(fitted, *(_safe_indexing(one, test) for one in variants or [X])))
     return np.concatenate(answers)[np.argsort(np.concatenate(rows))]

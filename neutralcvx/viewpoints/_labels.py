@@ -60,13 +60,13 @@ def encode_labels(name: str, column: Table, remedy: str = "") -> tuple[Array, li
     return codes, labels
 
 
-def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
+def encode_groups(table: Table, name: str = "sensitive_features") -> tuple[Array, list[Any]]:
     """Number the groups of one column, or the intersections of several that occur."""
-    frame = as_frame(sensitive_features)
     remedy = " Gaps are allowed in a fit or an audit beside sensitive_proba, or a viewpoint model."
-    columns = [encode_labels("sensitive_features", column, remedy) for _, column in frame.items()]
+    remedy *= name == "sensitive_features"
+    columns = [encode_labels(name, column, remedy) for _, column in as_frame(table).items()]
     for _, labels in columns:
-        check_groups(labels, "sensitive_features")
+        check_groups(labels, name)
     if len(columns) == 1:
         codes, groups = columns[0]
     else:
@@ -75,7 +75,7 @@ def encode_groups(sensitive_features: Table) -> tuple[Array, list[Any]]:
             tuple(labels[i] for (_, labels), i in zip(columns, cell, strict=True))
             for cell in cells.T
         ]
-    check_groups(groups, "sensitive_features")
+    check_groups(groups, name)
     return codes.ravel(), groups
 
 

@@ -1,0 +1,100 @@
+"""What the post-processor's rule sees of each row's groups."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neutralcvx._typing import Array
+from neutralcvx._validation import list_some
+from neutralcvx.constraints import Cells, Columns, build_columns, cell_shares, find_cells
+from neutralcvx.estimators._out_of_fold import Folds, as_each_class, fit_groups, group_probabilities
+from neutralcvx.viewpoints import FittedViewpoint, Given, Strata, screen_groups
+
+MAX_BOUNDS = 300
+
+
+class Found(NamedTuple):
+    """On the rows of a fit: the columns, `RuleRows`' two tables, and each viewpoint's g."""
+
+    columns: Columns
+    stored: Array
+    seen: Array
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class RuleGroups:
+    """The fitted viewpoints with the groups of each, and any strata with their cells."""
+
+    viewpoints: list[FittedViewpoint]
+    groups: list[list[Any]]
+    strata: Strata | None = None
+    cells: Any = None
+
+    @classmethod
+    def fit(
+        cls, declared: list[FittedViewpoint], given: Given, folds: Folds, classes: Array, f: Array
+    ) -> tuple["RuleGroups", Found]:
+        """Learn the viewpoints. f holds the class probabilities, of shape (n_classes, n_rows)."""
+        (fitted, variants), strata = fit_groups(declared, given, folds), given.strata
+        weight, rows = given.weights, np.arange(len(given.weights))
+        actual = strata.target if strata and strata.targets else 0 * rows
+        tables = [np.array([one.proba for one in each]) for each in variants]
+        values = [
+            replace(v[0], proba=t[actual, rows]) for v, t in zip(variants, tables, strict=True)
+        ]
+        screened = [screen_groups(value, weight) for value in values]
+        columns, stored = build_columns(screened, weight / weight.sum())
+        own, seen = cls(fitted, [one.groups for one in screened]), stored
+        if strata is not None:
+            shares = cell_shares(strata, stored, weight / weight.sum())
+            cells, columns = find_cells(columns, strata, shares)
+            own = replace(own, strata=strata.take(slice(0)), cells=cells)
+            kept = [
+                table[..., [value.groups.index(group) for group in groups]]
+                for table, value, groups in zip(tables, values, own.groups, strict=True)
+            ]
+            stored = cells.expand(strata.numbers, stored)
+            seen = own.expected(given, np.concatenate(kept, axis=2), classes, f)
+        if (n_ratios := len(classes) * len(columns.groups)) > MAX_BOUNDS:
+            what = "groups" if strata is None else "groups within strata"
+            raise ValueError(
+                f"{len(classes)} classes and {len(columns.groups)} {what} make {n_ratios} ratios "
+                f"to bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
+            )
+        return own, Found(columns, stored, seen, values)
+
+    def seen(self, given: Given, classes: Array, f: Array) -> Array:
+        """`RuleRows.seen` for new rows."""
+        if given.strata is not None and (given.strata.control < 0).any():
+            raise ValueError(
+                "control_features has a value that fit did not see. The rule was set for "
+                f"{list_some(given.strata.controls)}."
+            )
+        pairs = list(zip(self.viewpoints, self.groups, strict=True))
+        tables = [
+            np.hstack([group_probabilities(*pair, rows) for pair in pairs])
+            for rows in as_each_class(given)
+        ]
+        return tables[0].T if self.strata is None else self.expected(given, tables, classes, f)
+
+    def expected(self, given: Given, tables: Any, classes: Array, f: Array) -> Array:
+        """Σ_y f(y | x) · the memberships if the class were y, from g(v | x, y) for each y."""
+        cells: Cells = self.cells
+        targets = self.strata.targets if self.strata else []
+        chances = (np.array(targets)[:, None] == classes) @ f if targets else np.ones((1, 1))
+        variants: Any = as_each_class(given)
+        parts = zip(chances, variants, tables, strict=True)
+        expected = sum(p * cells.expand(rows.strata.numbers, g.T) for p, rows, g in parts)
+        return np.vstack([expected, np.ones(f.shape[1])])
+
+    @staticmethod
+    def names(columns: Columns) -> pd.MultiIndex:
+        """Of the rows of `seen`."""
+        if columns.within is None:
+            return pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
+        cells = [(*group, str(s)) for group, s in zip(columns.groups, columns.strata, strict=True)]
+        cells += [("everybody", "", str(label)) for _, label, _ in [*columns.others, ("", "", 1)]]
+        return pd.MultiIndex.from_tuples(cells, names=["viewpoint", "group", "stratum"])

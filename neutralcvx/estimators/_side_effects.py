@@ -1,0 +1,177 @@
+"""Ways of meeting a bound that defeat its purpose, found beside the unconstrained fit."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neutralcvx._newton import newton_step
+from neutralcvx._rows import Block
+from neutralcvx._scores import decisions
+from neutralcvx._typing import Array
+from neutralcvx._validation import list_some
+from neutralcvx.problems import GaussianProblem, loss_curvature
+from neutralcvx.solvers import Result
+
+_NEARLY_CONSTANT = 0.35  # of `step_length`
+_NEARLY_NOBODY = 0.1  # of those who had the class
+_HANDFUL = 30
+# A coefficient counts if a deviation of its input moves the scores by this share of their own.
+_STRONG, _NOTICEABLE = 0.2, 0.05
+_SHRUNK, _AS_UNEQUAL = 0.7, 0.75
+_FLAT = (
+    "The neutral model is nearly constant: within these bounds, the inputs say little about y that "
+    "they do not also say about the viewpoint. Loosen them, or add other inputs."
+)
+
+
+class SideEffectWarning(UserWarning):
+    """A fit meets its bounds, but in a way that is probably of no use."""
+
+
+class _Profile(NamedTuple):
+    """A model's scores: their deviation, and their correlation with the viewpoints.
+
+    `shares` are those of its decisions, and `slopes` (n_features,) its standardised coefficients.
+    """
+
+    spread: float
+    dependence: float
+    shares: Array
+    slopes: Array
+
+
+def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -> Iterator[str]:
+    """Name a class that nearly nobody gets, but many would without the bounds."""
+    for k in np.flatnonzero((shares < _NEARLY_NOBODY * usual) & (usual > 0.05))[:1]:
+        yield (
+            f"Nearly nobody is predicted to be {classes.tolist()[k]!r}: about "
+            f"{shares[k] * n_rows:,.0f} of {n_rows:,} rows, against {usual[k]:.0%} without the "
+            "bounds. Bound decisions with a selection_rate, or loosen the bounds."
+        )
+
+
+def side_effects(problem: Any, result: Result, names: Any, threshold: float) -> list[str]:
+    """A sentence for each. `names` are those of the inputs, or None."""
+    point = problem.at(result.theta)
+    if problem.is_smooth and not len(point.binding()):
+        return []
+    is_flat = _is_flattened(problem, result.theta)
+    smooth = problem if problem.is_smooth else problem.sharpened(1.0)
+    own = _profile(smooth, result.theta, threshold)
+
+    def found(free: Array, strictness: float) -> list[str]:
+        usual = _profile(smooth, free, threshold)
+        parts: list[Iterable[str]] = [_handful(problem, result, free)]
+        if is_flat:
+            parts.insert(0, [_FLAT])
+        else:
+            parts.append(_flipped(own, usual, names, strictness))
+            parts.append(_shrunk(own, usual, strictness) if problem.is_smooth else [])
+        if len(own.shares) and problem.constraints.rate is None:
+            shares = own.shares * strictness**4
+            parts.append(
+                describe_emptied(problem.classes, shares, usual.shares, problem.rows.count)
+            )
+        return [sentence for part in parts for sentence in part]
+
+    # The unconstrained fit costs as much as this one. One Newton step towards it clears most fits.
+    near = smooth.at(result.theta)
+    if not found(result.theta + newton_step(near, loss_curvature(near, True)), 0.8):
+        return []
+    return found(smooth.unconstrained_fit(), 1.0)
+
+
+def _is_flattened(problem: Any, theta: Array) -> bool:
+    """Whether the predictions hardly vary, and would without the constraint."""
+    spread = problem.step_length(theta - problem.constant())
+    if spread > _NEARLY_CONSTANT or not len(problem.at(theta).binding()):
+        return False
+    return 2 * spread < problem.step_length(problem.unconstrained_fit() - problem.constant())
+
+
+def _flipped(own: _Profile, usual: _Profile, names: Any, strictness: float) -> Iterator[str]:
+    before, after = usual.slopes / usual.spread, own.slopes / own.spread
+    is_large = (abs(before) > _STRONG * strictness) & (abs(after) > _NOTICEABLE * strictness)
+    if len(columns := np.flatnonzero((is_large & (before * after < 0)).any(axis=0))):
+        listed = list_some((columns if names is None else names[columns]).tolist())
+        yield (
+            f"To meet the bounds, the coefficient of column {listed} has changed sign. If that "
+            "makes no sense, forbid it with coef_constraints."
+        )
+
+
+def _shrunk(own: _Profile, usual: _Profile, strictness: float) -> Iterator[str]:
+    kept = own.spread / usual.spread
+    is_as_unequal = own.dependence > _AS_UNEQUAL * strictness * max(usual.dependence, 0.1)
+    if kept * strictness < _SHRUNK and is_as_unequal:
+        yield (
+            f"The bounds are met mostly by shrinking the predictions, to {kept:.0%} of their "
+            f"spread. Their correlation with the viewpoint is still {own.dependence:.2f}, against "
+            f"{usual.dependence:.2f}, so selecting the top rows is about as unequal as before. To "
+            "select, use NeutralPostProcessor with a selection_rate."
+        )
+
+
+def _handful(problem: Any, result: Result, free: Array) -> Iterator[str]:
+    """Whether the constraints that shape the fit each rest on a few of many rows."""
+    point, usual = problem.at(result.theta), problem.at(free)
+    gain = problem.at(problem.constant()).objective - usual.objective
+    if problem.rows.count < 10 * _HANDFUL or point.objective - usual.objective < 0.05 * gain:
+        return
+    if result.multipliers:
+        ids = np.fromiter(result.multipliers, int)
+        pulls = np.linalg.norm(point.jacobian(ids), axis=1) * [*result.multipliers.values()]
+    else:
+        ids = point.binding() if problem.is_smooth else np.flatnonzero(usual.values > 0)
+        pulls = np.ones(len(ids))
+    if not len(ids):
+        return
+    sizes, needed = point.n_people(ids), 0.5 if result.multipliers else 0.999
+    if pulls @ (sizes < _HANDFUL) > needed * pulls.sum():
+        worst = np.argmax(pulls * (sizes < _HANDFUL))
+        cell = point.describe(ids[[worst]]).iloc[0]
+        where = f"group {cell['value']!r}" if cell["row"] is None else f"row {cell['row']}"
+        yield (
+            f"A handful of people decide this fit: its main bound, at {where}, rests on about "
+            f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Merge small groups, look "
+            "for outliers, or loosen the bounds."
+        )
+
+
+def _profile(problem: Any, theta: Array, threshold: float) -> _Profile:
+    if isinstance(problem, GaussianProblem):
+        z, weight = problem.model.predict(theta[None]), problem.model.weight
+        columns = np.array([getattr(g, "positions", g) for *_, g in problem.constraints.lines])
+        moments, shares = _moments(z, columns, weight), np.empty(0)
+        pairs = np.arange(len(columns)), None
+    else:
+        *moments, shares = problem.rows.rough.sum(_sums, problem.model, theta, threshold)
+        columns, shares = problem.constraints.columns, shares / shares.sum()
+        pairs = np.arange(len(columns.groups) + len(columns.continuous)), columns.within
+    total, mean, square, column_mean, column_square, cross = moments
+    mean, square, column_mean, column_square, cross = (
+        part / total for part in (mean, square, column_mean, column_square, cross)
+    )
+    values, within = pairs
+    # Within strata, a cell's scores are measured from the mean of its stratum.
+    centre = mean[:, None] if within is None else (cross / column_mean)[:, len(values) + within]
+    covariance = cross[:, values] - centre * column_mean[values]
+    variance = np.maximum(square - mean**2, 1e-300).sum()
+    spreads = np.maximum(column_square - column_mean**2, 1e-12)[values]
+    dependence = np.sqrt(((covariance**2).sum(axis=0) / spreads).max() / variance)
+    slopes = np.atleast_2d(problem.coefficients(theta)[0]) * problem.rows.scaling.scale
+    unit = problem.model.unit if isinstance(problem, GaussianProblem) else 1.0
+    return _Profile(np.sqrt(variance) * unit, dependence, shares, slopes)
+
+
+def _moments(z: Array, columns: Array, weight: Array) -> Any:
+    powers = z @ weight, z**2 @ weight, columns @ weight, columns**2 @ weight
+    return weight.sum(), *powers, (z * weight) @ columns.T
+
+
+def _sums(block: Block, model: Any, theta: Array, threshold: float) -> tuple[Any, ...]:
+    z = model.forward(block, theta)
+    chosen = decisions(z.T if len(z) == 1 else np.pad(z.T, ((0, 0), (1, 0))), threshold)
+    shares = np.bincount(chosen, block.weight, len(z) + 1)
+    return *_moments(z, block.viewpoint, block.weight), shares

@@ -1,0 +1,61 @@
+"""Measures of how much predictions depend on a viewpoint.
+
+Every metric has fairlearn's signature, ``metric(y_true, y_pred, *, sensitive_features)``, and
+shares these arguments:
+
+y_true : array of shape (n_rows,) or None
+    No measure of dependence needs it. It names the classes, and gives a regressor's noise.
+y_pred : array of shape (n_rows,) or (n_rows, n_classes)
+    The predictions, of the declared `kind`.
+sensitive_features : array of shape (n_rows,) or (n_rows, n_columns)
+    Group labels. Several columns mean their intersections.
+sensitive_proba : array of shape (n_rows, n_groups)
+    Group probabilities g(v | x), instead of labels.
+sample_weight : array of shape (n_rows,)
+kind : {"decisions", "probabilities"}
+    Whether `y_pred` holds labels or class probabilities. One column of probabilities is that of
+    the second of two classes. `eta_hat` also takes "continuous".
+
+`eta_hat`, `ratio_table` and `impact_ratio` can compare groups only within strata:
+
+conditional_on : {"target", "positive"}
+    Within each class of `y_true`, or only within the class `pos_label`.
+control_features : array of shape (n_rows,) or (n_rows, n_columns)
+    Within each of its values.
+"""
+
+from neutralcvx.metrics._inputs import (
+    KINDS,
+    check_discrete,
+    check_kind,
+    class_proba,
+    continuous_values,
+    row_shares,
+    selected_shares,
+    strata_of,
+)
+from neutralcvx.metrics._measures import (
+    calders_verwer_score,
+    eta_hat,
+    impact_ratio,
+    normalized_prejudice_index,
+    ratio_distance,
+    ratio_table,
+    selection_rate,
+    total_variation_distance,
+)
+
+# Released pickles look for _Scorer here.
+from neutralcvx.metrics._scorer import _Scorer, neutrality_scorer
+
+__all__ = [
+    "calders_verwer_score",
+    "eta_hat",
+    "impact_ratio",
+    "neutrality_scorer",
+    "normalized_prejudice_index",
+    "ratio_distance",
+    "ratio_table",
+    "selection_rate",
+    "total_variation_distance",
+]
