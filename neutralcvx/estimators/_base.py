@@ -272,7 +272,7 @@ class NeutralModel(LinearModel, ABC):
                 getattr(self, "feature_names_in_", None),
                 getattr(self, "threshold", 0.5),
             )
-            for sentence in side_effects(problem, result, names, threshold):
+            for sentence in side_effects(point, result, names, threshold):
                 warnings.warn(sentence, SideEffectWarning, stacklevel=4)
 
 

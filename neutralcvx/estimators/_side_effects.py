@@ -16,6 +16,7 @@ from neutralcvx.solvers import Result
 _NEARLY_CONSTANT = 0.35  # of `step_length`
 _NEARLY_NOBODY = 0.1  # of those who had the class
 _HANDFUL = 30
+_DEAR = 0.05  # of the unconstrained fit's gain on the constant model
 # A coefficient counts if a deviation of its input moves the scores by this share of their own.
 _STRONG, _NOTICEABLE = 0.2, 0.05
 _SHRUNK, _AS_UNEQUAL = 0.7, 0.75
@@ -51,18 +52,18 @@ def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -
         )
 
 
-def side_effects(problem: Any, result: Result, names: Any, threshold: float) -> list[str]:
-    """A sentence for each. `names` are those of the inputs, or None."""
-    point = problem.at(result.theta)
+def side_effects(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
+    """A sentence for each. `point` is the result's, and `names` are those of the inputs, or None."""
+    problem = point.problem
     if problem.is_smooth and not len(point.binding()):
         return []
-    is_flat = _is_flattened(problem, result.theta)
+    is_flat = _is_flattened(point)
     smooth = problem if problem.is_smooth else problem.sharpened(1.0)
     own = _profile(smooth, result.theta, threshold)
 
     def found(free: Array, strictness: float) -> list[str]:
         usual = _profile(smooth, free, threshold)
-        parts: list[Iterable[str]] = [_handful(problem, result, free)]
+        parts: list[Iterable[str]] = [_handful(point, result, free)]
         if is_flat:
             parts.insert(0, [_FLAT])
         else:
@@ -76,16 +77,17 @@ def side_effects(problem: Any, result: Result, names: Any, threshold: float) -> 
         return [sentence for part in parts for sentence in part]
 
     # The unconstrained fit costs as much as this one. One Newton step towards it clears most fits.
-    near = smooth.at(result.theta)
+    near = point if problem.is_smooth else smooth.at(result.theta)
     if not found(result.theta + newton_step(near, loss_curvature(near, True)), 0.8):
         return []
     return found(smooth.unconstrained_fit(), 1.0)
 
 
-def _is_flattened(problem: Any, theta: Array) -> bool:
+def _is_flattened(point: Any) -> bool:
     """Whether the predictions hardly vary, and would without the constraint."""
-    spread = problem.step_length(theta - problem.constant())
-    if spread > _NEARLY_CONSTANT or not len(problem.at(theta).binding()):
+    problem = point.problem
+    spread = problem.step_length(point.theta - problem.constant())
+    if spread > _NEARLY_CONSTANT or not len(point.binding()):
         return False
     return 2 * spread < problem.step_length(problem.unconstrained_fit() - problem.constant())
 
@@ -113,23 +115,24 @@ def _shrunk(own: _Profile, usual: _Profile, strictness: float) -> Iterator[str]:
         )
 
 
-def _handful(problem: Any, result: Result, free: Array) -> Iterator[str]:
+def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
     """Whether the constraints that shape the fit each rest on a few of many rows."""
-    point, usual = problem.at(result.theta), problem.at(free)
-    gain = problem.at(problem.constant()).objective - usual.objective
-    if problem.rows.count < 10 * _HANDFUL or point.objective - usual.objective < 0.05 * gain:
-        return
-    if result.multipliers:
-        ids = np.fromiter(result.multipliers, int)
-        pulls = np.linalg.norm(point.jacobian(ids), axis=1) * [*result.multipliers.values()]
+    problem = point.problem
+    if problem.is_smooth:
+        ids = np.fromiter(result.multipliers, int) if result.multipliers else point.binding()
     else:
-        ids = point.binding() if problem.is_smooth else np.flatnonzero(usual.values > 0)
-        pulls = np.ones(len(ids))
-    if not len(ids):
+        ids = np.flatnonzero(problem.at(free).values > 0)
+    if problem.rows.count < 10 * _HANDFUL or not len(ids):
         return
-    sizes, needed = point.n_people(ids), 0.5 if result.multipliers else 0.999
-    if pulls @ (sizes < _HANDFUL) > needed * pulls.sum():
-        worst = np.argmax(pulls * (sizes < _HANDFUL))
+    if not (is_few := (sizes := point.n_people(ids)) < _HANDFUL).any():
+        return
+    pulls = np.ones(len(ids))
+    if result.multipliers:
+        pulls = np.linalg.norm(point.jacobian(ids), axis=1) * [*result.multipliers.values()]
+    is_main = pulls @ is_few > pulls.sum() / 2 if result.multipliers else is_few.all()
+    least, most = (problem.at(theta).objective for theta in (free, problem.constant()))
+    if is_main and point.objective - least > _DEAR * (most - least):
+        worst = np.argmax(pulls * is_few)
         cell = point.describe(ids[[worst]]).iloc[0]
         where = f"group {cell['value']!r}" if cell["row"] is None else f"row {cell['row']}"
         yield (
