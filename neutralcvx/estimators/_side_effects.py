@@ -53,7 +53,7 @@ def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -
 
 
 def side_effects(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
-    """A sentence for each. `point` is the result's, and `names` are those of the inputs, or None."""
+    """A sentence for each. `point` is the result's, and `names` are the inputs', or None."""
     problem = point.problem
     if problem.is_smooth and not len(point.binding()):
         return []
