@@ -93,7 +93,7 @@ def test_integer_weights_repeat_rows():
 
 
 def test_groups_and_a_continuous_viewpoint_together():
-    data = make_data(n_rows=800, n_features=6)
+    data = make_data(n_rows=2400, n_features=6)  # so that one row moves a ratio by under 0.005
     both = Viewpoints([("group", None, 0), ("age", LinearRegression(), 1)])
     features = np.c_[data.groups, data.age]
     model = on_decisions(eta=0.2, viewpoint=both).fit(data.X, data.y, sensitive_features=features)
