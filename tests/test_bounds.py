@@ -24,6 +24,7 @@ from neutralcvx import (
     eta_path,
     metrics,
 )
+from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.studies import audit
 from tests import definitions
 from tests.synthetic import make_data, make_proxied
@@ -140,6 +141,7 @@ def test_dask_gives_the_same_fit(name):
     X, *rest = (da.from_array(t, chunks=(170, *t.shape[1:])) for t in (data.X, data.y, data.weight))
     model = NeutralLogisticRegression(**options).fit(X, *rest, **given)
     assert model.coef_ == pytest.approx(expected.coef_, abs=1e-4)
+    assert model.measure_eta(data.X, data.weight, y=data.y, **given) == pytest.approx(model.eta_)
 
 
 def test_a_path_starts_from_no_ceiling():
@@ -400,3 +402,72 @@ def test_a_regression_refuses_strata():
         NeutralLinearRegression().fit(
             DATA.X, DATA.score, sensitive_proba=DATA.G, control_features=DATA.y
         )
+
+
+def test_a_search_that_ends_with_nearly_nobody_is_repeated():
+    adult = load_adult()
+    X, y = make_encoder().fit_transform(adult.data[:4000]), adult.target[:4000]
+    scores = [
+        NeutralLogisticRegression(constrain="decisions", eta=eta, conditional_on="target")
+        .fit(X, y, sensitive_features=adult.sensitive_features[:4000])
+        .score(X, y)
+        for eta in (0.1, 0.05)
+    ]
+    assert scores[0] > scores[1] - 0.005
+
+
+@pytest.mark.parametrize(
+    "model", [NeutralLogisticRegression(), NeutralPostProcessor(LogisticRegression())]
+)
+def test_strata_that_give_the_group_away_are_named(model):
+    data, lone = make_data(), "100% of the rows are in strata with only one group"
+    given = {"sensitive_features": data.groups, "control_features": data.groups}
+    with pytest.warns(UserWarning, match=lone):
+        model.fit(data.X, data.y, **given)
+    with pytest.warns(UserWarning, match=lone):
+        metrics.eta_hat(None, data.y, **given)
+    assert any(lone in caveat for caveat in audit(data.y, **given).caveats)
+
+
+def test_a_stratum_of_one_row_leaves_the_audit_its_intervals():
+    data = make_data()
+    found = audit(data.y, sensitive_features=data.groups, control_features=np.arange(400) == 0)
+    assert found.summary.notna().all(axis=None)
+    assert audit(0 * data.y, sensitive_features=data.groups).selection_rate == 0
+
+
+def test_a_group_that_is_new_to_its_stratum_is_named():
+    data = make_data()
+    job = np.where((data.groups == 0) & (np.arange(400) < 40), "rare", "common")
+    rule = NeutralPostProcessor(LogisticRegression())
+    rule.fit(data.X, data.y, sensitive_features=data.groups, control_features=job)
+    with pytest.warns(UserWarning, match="2 rows are of a group that fit did not see"):
+        rule.predict(data.X[:3], sensitive_features=[0, 1, 1], control_features=["rare"] * 3)
+
+
+@pytest.mark.parametrize("is_linear", [True, False])
+def test_one_heavy_row_does_not_loosen_the_budget(is_linear):
+    data, weight = make_data(n_rows=2000), np.append(200, np.ones(1999))
+    model = NeutralPostProcessor(FrozenEstimator(LogisticRegression().fit(data.X, data.y)))
+    model = NeutralLogisticRegression(constrain="decisions") if is_linear else model
+    given = {"sensitive_features": data.groups}
+    model.set_params(eta=np.inf, selection_rate=0.2).fit(data.X, data.y, weight, **given)
+    selected = model.predict(data.X, **{} if is_linear else given)
+    assert np.average(selected, weights=weight) == pytest.approx(0.2, abs=1 / 2000)
+
+
+def test_a_budget_is_never_met_by_selecting_nobody():
+    data = make_data()
+    rule = NeutralPostProcessor(DecisionTreeClassifier(random_state=0), selection_rate=0.05)
+    with pytest.raises(ValueError, match=r"selection_rate=0\.05.*of the rows are tied"):
+        rule.fit(data.X, data.y, sensitive_features=data.groups)
+
+
+@pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
+def test_coef_constraints_that_contradict_themselves_take_the_blame(constrain):
+    data = make_data()
+    model = NeutralLogisticRegression(
+        constrain=constrain, coef_constraints=lambda coef: [coef >= 1, coef <= 0]
+    )
+    with pytest.raises(ValueError, match="coef_constraints cannot be met"):
+        model.fit(data.X, data.y, sensitive_features=data.groups)

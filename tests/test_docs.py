@@ -18,6 +18,10 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+# Neutrality on the housing data really is mostly shrinkage.
+@pytest.mark.filterwarnings(
+    "error::neutralcvx.SideEffectWarning", "ignore:The bounds are met mostly by shrinking"
+)
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

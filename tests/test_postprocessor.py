@@ -22,6 +22,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -326,6 +327,20 @@ def test_a_wrapped_models_threshold_is_honoured(wrap, is_frozen):
     assert np.array_equal(rule.predict(data.X, **given), model.predict(data.X))
     rule.set_params(threshold=0.3).fit(data.X, data.y, **given)
     assert np.array_equal(rule.predict(data.X, **given), model.predict_proba(data.X)[:, 1] > 0.3)
+
+
+@pytest.mark.parametrize(
+    ("model", "threshold"),
+    [
+        (SelfTrainingClassifier(DecisionTreeClassifier(), threshold=0.75), 0.5),
+        (FixedThresholdClassifier(DecisionTreeClassifier(), threshold=0.8, pos_label=0), 0.2),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:y contains no unlabeled")
+def test_probabilities_of_only_0_and_1_suggest_no_false_threshold(model, threshold):
+    data = make_data()
+    rule = NeutralPostProcessor(model, eta=10).fit(data.X, data.y, sensitive_proba=data.G)
+    assert rule.threshold_ == pytest.approx(threshold)
 
 
 def test_a_threshold_on_another_scale_is_refused():

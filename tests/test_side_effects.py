@@ -97,3 +97,23 @@ def test_neutrality_by_mere_shrinkage(is_regression):
     )
     assert f"shrinking the predictions, to {(model.coef_ / plain.coef_).item():.0%} of" in found
     assert f"still {np.corrcoef(X[:, 0], groups)[0, 1]:.2f}" in found
+
+
+def test_a_rate_on_probabilities_that_leaves_predict_with_nobody():
+    model = NeutralLogisticRegression(eta=np.inf, selection_rate=0.05)
+    assert 'constrain="decisions"' in remarks(model, X, X[:, 1] + NOISE > 0, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
+def test_what_the_users_own_constraints_do_is_no_side_effect(constrain):
+    model = NeutralLogisticRegression(
+        constrain=constrain, eta=0.1, coef_constraints=lambda coef: [coef[0, 2] <= -0.3]
+    )
+    assert remarks(model, X, X @ [1, 2, 1] + NOISE > 0, X[:, 0] + CHANCE > 0) == ""
+
+
+def test_a_caveat_on_the_rate_hides_no_side_effect():
+    model = NeutralLogisticRegression(constrain="decisions", eta=0.05, selection_rate=0.35)
+    inputs, y, groups = X.round(), X @ [1, 2, 1] + NOISE > 0, X @ [1, 1, 0] + CHANCE > 0
+    assert "changed sign" in remarks(model, inputs, y, groups)
+    assert "selection rate" in model.result_.details["caveat"]

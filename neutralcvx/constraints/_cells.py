@@ -8,7 +8,7 @@ from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints._columns import Columns
-from neutralcvx.viewpoints import MAX_GROUPS, Strata
+from neutralcvx.viewpoints import MAX_GROUPS, Strata, describe_lone_groups
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ def find_cells(columns: Columns, strata: Strata, shares: Array) -> tuple[Cells, 
             f"The regression estimate finds nobody in (stratum, group) {list_some(negative)}, so "
             "that is not bounded. Merge small strata, or label some rows."
         )
+    for sentence in describe_lone_groups(shares[:, :-1], shares[:, -1]):
+        warn(sentence)
     used, position = np.unique(stratum, return_inverse=True)
     return Cells(stratum, group), replace(
         columns,

@@ -94,7 +94,9 @@ class Constraints:
         """Name the demands without any one of which `can_meet` holds, beside the `others`."""
         stated = [str(one) for one in self.stated]
         needed = [str(one) for one in self.stated if can_meet(self.without(one))]
-        *first, last = [*(needed or stated), *others]
+        if not needed and (not others or can_meet(self.without(*self.stated))):
+            needed = stated
+        *first, last = [*needed, *others]
         if not first:
             return f"{last} cannot be met."
         return f"{', '.join(first)} and {last} conflict."

@@ -80,7 +80,8 @@ class RuleRows:
     def find(self, constraints: Constraints) -> Costs | None:
         """The best costs whose decisions meet the constraints; None if even constant ones fail."""
         if not (kept := self.weight > 0).all():
-            return RuleRows(*(table[..., kept] for table in vars(self).values())).find(constraints)
+            fields = {name: table[..., kept] for name, table in vars(self).items()}
+            return RuleRows(**fields).find(constraints)
         task = self._task(next(ever_looser(constraints, self.weight)), self.stored)
         if task.is_met(unconstrained := self.gain.argmax(axis=0)):
             return Costs(np.zeros((len(self.gain), len(self.seen))))
@@ -88,18 +89,18 @@ class RuleRows:
         found = [Costs(table) for table in tables] or list(
             filter(None, [self.constant(constraints)])
         )
-        best = max((task.value(self.decide(costs)) for costs in found), default=-np.inf)
+        best = max((self._worth(constraints, costs) for costs in found), default=-np.inf)
         if not self._sees_all and best < optimum - _SMALL_LOSS:
             # Where two groups' ROC curves do not meet, no cut-offs equalise their odds.
             tables, _ = replace(self, gain=self._drawn(_LOTTERY)).search(constraints)
             found += [Costs(table, _BY_LOT, _LOTTERY) for table in tables]
         if not found:
             return None
-        values = np.array([task.value(self.decide(costs)) for costs in found])
+        values = np.array([self._worth(constraints, costs) for costs in found])
         costs = found[np.argmax(values > values.max() - _SMALL_LOSS)]
         chosen = self.decide(costs)
         lost = constraints.classes[np.setdiff1d(unconstrained, chosen)]
-        advantages = task.value(chosen) - task.baseline, optimum - task.baseline
+        advantages = self._worth(constraints, costs) - task.baseline, optimum - task.baseline
         caveats = (
             describe_rate(
                 constraints, np.bincount(chosen, self.weight, len(self.gain)), self.weight
@@ -118,9 +119,19 @@ class RuleRows:
             rule = search_decisions(task, self.scores(Costs(start)), self.seen)
             if rule.is_met:
                 found.append(start - rule.weights - np.outer(rule.intercepts, self._unit(stage)))
-                if task.value(self.decide(Costs(found[-1]))) > optimum - _SMALL_LOSS:
+                if self._worth(constraints, Costs(found[-1])) > optimum - _SMALL_LOSS:
                     break
         return found, optimum
+
+    def _worth(self, constraints: Constraints, costs: Costs) -> float:
+        """The decisions' gain, less whatever they owe to missing a selection rate."""
+        chosen = self.decide(costs)
+        worth = self.gain[chosen, np.arange(len(chosen))] @ self.weight
+        if (rate := constraints.rate) is not None:
+            lead = self.gain[rate.positive] - np.delete(self.gain, rate.positive, 0).max(axis=0)
+            price = np.quantile(lead, 1 - rate.value, weights=self.weight, method="inverted_cdf")
+            worth -= price * ((chosen == rate.positive) @ self.weight - rate.value)
+        return float(worth)
 
     @property
     def _sees_all(self) -> bool:

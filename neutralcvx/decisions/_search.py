@@ -15,6 +15,7 @@ from neutralcvx.decisions._task import ROUNDING, DecisionTask
 _TIED = 1e-7  # rows whose changes lie closer than this, in units of the scores, are not parted
 _MAX_ENTRIES = 2**17  # of one line's running sums
 _MAX_LINES = 1500
+_MAX_SEARCHES = 4
 _LINES_PER_COLUMN = 40
 _FEW_BROKEN = 4
 _AIMED_REACH = 10  # such a line moves few rows, so it can look further
@@ -39,9 +40,22 @@ def search_decisions(task: DecisionTask, scores: Array, features: Array) -> Rule
     """Adjust `scores` (n_classes, n_rows) along `features` (n_features, n_rows) to meet the bounds.
 
     Each step goes to the point of a line with the best gain less penalties, and the penalty of a
-    bound grows for as long as it is broken. The lines are pseudo-random, from a fixed seed.
+    bound grows for as long as it is broken. The lines are pseudo-random, from fixed seeds.
     """
-    search = _Search(task, scores, features)
+    searches: list[_Search] = []
+    for seed in range(_MAX_SEARCHES):
+        searches.append(_run(task, scores, features, seed))
+        search = max(searches, key=lambda one: one.best_value)
+        near_value = max(one.near_value for one in searches)
+        # Giving nearly everybody one class meets the bounds too, and a search may not get back.
+        if search.best is None or 2 * search.best_value > near_value + task.baseline:
+            break
+    table = search.table if search.best is None else search.best
+    return Rule(table[:, :-1], table[:, -1], search.best is not None, near_value)
+
+
+def _run(task: DecisionTask, scores: Array, features: Array, seed: int) -> "_Search":
+    search = _Search(task, scores, features, seed)
     n_free = (len(scores) - 1) * (len(features) + 1)
     patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
     # Few rows can be decided in few ways, and those are soon all tried.
@@ -53,15 +67,14 @@ def search_decisions(task: DecisionTask, scores: Array, features: Array) -> Rule
             last_gain = line
         if search.best is not None and line - last_gain > patience:
             break
-    table = search.table if search.best is None else search.best
-    return Rule(table[:, :-1], table[:, -1], search.best is not None, search.near_value)
+    return search
 
 
 class _Search:
     """The state of one search. The last feature is the constant 1."""
 
-    def __init__(self, task: DecisionTask, scores: Array, features: Array) -> None:
-        self.task, self.generator = task, np.random.default_rng(0)
+    def __init__(self, task: DecisionTask, scores: Array, features: Array, seed: int) -> None:
+        self.task, self.generator = task, np.random.default_rng(seed)
         self.features = np.vstack([features, np.ones(scores.shape[1])])
         self.centre = features @ task.weight
         self.spread = np.sqrt((features - self.centre[:, None]) ** 2 @ task.weight)

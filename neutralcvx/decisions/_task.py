@@ -94,25 +94,32 @@ def baseline(gains: Array, constraints: Constraints) -> float:
 
 
 def ever_looser(constraints: Constraints, weight: Array) -> Iterator[Constraints]:
-    """A selection rate to the nearest row, to within a row, and so on up to its whole leeway."""
-    if constraints.rate is None:
+    """A selection rate to half a mean row, and then ever twice as loosely, up to its leeway.
+
+    It is never so loose that nobody, or everybody, would do.
+    """
+    if (rate := constraints.rate) is None:
         yield constraints
         return
-    row, most = weight.max(), constraints.rate.leeway
-    steps = row * np.array([0.5 + 1e-6, *8.0 ** np.arange(12)])
+    steps = _mean_row(weight) * (0.5 + 1e-6) * 2.0 ** np.arange(40)
+    most = max(min(rate.leeway, 0.99 * rate.value, 0.99 * (1 - rate.value)), steps[0])
     for leeway in [*steps[steps < 0.99 * most], most]:
         yield constraints.with_leeway(leeway - ACCEPTED_VIOLATION + 10 * ROUNDING)
 
 
 def describe_rate(constraints: Constraints, rates: Array, weight: Array) -> str | None:
-    """Say so if the shares of the classes miss a selection rate by more than a row."""
+    """Say so if the shares of the classes miss a selection rate by more than a mean row."""
     rate = constraints.rate
-    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * weight.max():
+    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * _mean_row(weight):
         return None
     return (
-        f"Tied rows get one decision, so the selection rate is {rates[rate.positive]:.4f} and not "
-        f"{rate.value:g}."
+        "Tied rows get one decision, and a heavy row cannot be split, so the selection rate is "
+        f"{rates[rate.positive]:.4f} and not {rate.value:g}."
     )
+
+
+def _mean_row(weight: Array) -> float:
+    return float(weight[weight > 0].mean())
 
 
 def describe_coarseness(

@@ -38,13 +38,18 @@ from neutralcvx.viewpoints import (
     declare,
     fit_viewpoints,
     read_classes,
+    read_controls,
     read_strata,
     read_target,
 )
 
-# In `Problem.step_length`: a classifier's probabilities then vary by less than about 9 points.
 
-ROUTED = {"sensitive_features": True, "sensitive_proba": True, "control_features": True}
+def routed(features: Any, proba: Any, control: Any) -> dict[str, Any]:
+    """The tables that metadata routing hands on, by their keywords."""
+    return {"sensitive_features": features, "sensitive_proba": proba, "control_features": control}
+
+
+ROUTED = routed(True, True, True)
 
 
 class _Prepared(NamedTuple):
@@ -167,8 +172,7 @@ class NeutralModel(LinearModel, ABC):
         `control_features`, or with `conditional_on` the true classes `y`.
         """
         check_is_fitted(self, "coef_")
-        tables = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
-        tables |= {"control_features": control_features, "y": y}
+        tables = routed(sensitive_features, sensitive_proba, control_features) | {"y": y}
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
         weight = None if sample_weight is None else check_weights(sample_weight, count_rows(X))
@@ -205,7 +209,7 @@ class NeutralModel(LinearModel, ABC):
         check_number("eta", self.eta, ends="[]" if is_classifier(self) else "[)")
         as_solver(self.solver)
         inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
-        tables = dict(zip(ROUTED, (features, proba, control), strict=True))
+        tables = routed(features, proba, control)
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **tables)
         weight, strata = sample_weight, None
@@ -215,6 +219,9 @@ class NeutralModel(LinearModel, ABC):
             weight = None if weight is None else check_weights(weight, len(y))
             strata = read_strata(y, self.conditional_on, self.pos_label, control)
         self._strata = strata and strata.take(slice(0))
+        if is_dask(X) and control is not None:
+            control = control.compute() if is_dask(control) else control
+            self._strata = Strata(read_controls(control)[1], [])
         # A viewpoint model sees the columns under the names that it may have been trained on.
         given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
         declared = declare(self.viewpoint, given, self.proxy_estimator)
@@ -263,11 +270,13 @@ class NeutralModel(LinearModel, ABC):
         self.result_, self.eta_ = result, point.achieved_eta
         self.n_iter_ = np.array([result.n_iter])
         self.binding_ = point.describe(point.binding())
+        if caveat := result.details.get("caveat"):
+            warnings.warn(caveat, UserWarning, stacklevel=4)
         if not result.converged:
             warnings.warn(
                 f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=4
             )
-        elif not result.details.get("caveat"):
+        elif not (result.status == Status.CONSTANT and caveat):
             names, threshold = (
                 getattr(self, "feature_names_in_", None),
                 getattr(self, "threshold", 0.5),

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from neutralcvx._typing import Array, Table
@@ -66,22 +68,22 @@ class Classifier:
 
     def _own_threshold(self, X: Table) -> float:
         """The cut-off on the second class's probability at which the model itself predicts."""
-        inner = _innermost(self.model)
-        stated: Any = getattr(inner, "best_threshold_", getattr(inner, "threshold", None))
         if len(self.classes) != 2 or not hasattr(self.model, "predict"):
             return 0.5
+        inner = _innermost(self.model)
         second, is_chosen = self.outputs(X)[1], np.ravel(self.model.predict(X)) == self.classes[1]
-        has_own = isinstance(stated, float | int)
-        # It may be stated for either class, or have nothing to do with `predict`.
-        for threshold in (stated, 1 - stated, 0.5) if has_own else ():
-            is_clear = np.abs(second - threshold) > 1e-9
-            if 0 < threshold < 1 and (is_chosen == (second > threshold))[is_clear].all():
-                return float(threshold)
+        fitting = {
+            float(cut)
+            for cut in _possible_cuts(inner, self.classes)
+            if 0 < cut < 1 and (is_chosen == (second > cut))[np.abs(second - cut) > 1e-9].all()
+        }
+        if 0.5 in fitting or len(fitting) == 1:
+            return 0.5 if 0.5 in fitting else fitting.pop()
         remedy = "Set the post-processor's own threshold, which is a cut-off on probabilities."
-        if has_own:
+        if fitting or isinstance(inner, FixedThresholdClassifier | TunedThresholdClassifierCV):
             raise ValueError(
-                f"The threshold of {type(inner).__name__}, {stated:g}, does not cut its "
-                f"probabilities. {remedy}"
+                f"The threshold of {type(inner).__name__} does not cut its probabilities, or not "
+                f"for a class that can be told. {remedy}"
             )
         if np.mean(is_chosen != (second > 0.5)) > _DISAGREEMENT:
             warn(f"{type(inner).__name__} does not cut its probabilities at 0.5. {remedy}")
@@ -137,6 +139,19 @@ class Regressor:
 
 def _predictions(model: Any, X: Table) -> Array:
     return check_finite(f"{type(model).__name__}.predict", model.predict(X))
+
+
+def _possible_cuts(model: Any, classes: Array) -> list[float]:
+    """Cut-offs on the second class. Probabilities of only 0 and 1 would agree with any."""
+    stated: Any = getattr(model, "best_threshold_", getattr(model, "threshold", None))
+    if not isinstance(stated, Real):
+        return [0.5]
+    cut = float(stated)
+    if isinstance(model, FixedThresholdClassifier):
+        return [1 - cut if model.pos_label == classes[0] else cut]
+    if isinstance(model, TunedThresholdClassifierCV):  # whose scorer may have a pos_label
+        return [cut] if isinstance(model.scoring, str) else [cut, 1 - cut]
+    return [0.5, cut, 1 - cut]  # it may have nothing to do with `predict`
 
 
 def _innermost(model: Any) -> Any:

@@ -210,8 +210,6 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     def _store(self, problem: LogisticProblem, result: Result) -> None:
         self.classes_ = problem.classes
         super()._store(problem, result)
-        if caveat := result.details.get("caveat"):
-            warnings.warn(caveat, UserWarning, stacklevel=4)
         self.__dict__.pop("certificate_", None)
         if self.certify:
             self.certificate_ = certify(problem, result.theta)

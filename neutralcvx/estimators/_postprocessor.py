@@ -27,7 +27,7 @@ from neutralcvx._validation import (
 )
 from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands
 from neutralcvx.decisions import Costs, RuleRows
-from neutralcvx.estimators._base import ROUTED
+from neutralcvx.estimators._base import ROUTED, routed
 from neutralcvx.estimators._base_model import Classifier, Regressor
 from neutralcvx.estimators._out_of_fold import make_folds
 from neutralcvx.estimators._rule_groups import RuleGroups
@@ -190,8 +190,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         check_ceiling(self.eta)
         check_floor(self.min_ratio)
-        tables = sensitive_features, sensitive_proba, control_features
-        named = dict(zip(ROUTED, tables, strict=True))
+        named = routed(sensitive_features, sensitive_proba, control_features)
         check_aligned("X", X, **named)
         warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **named)
         X, y = self._check_rows(X, y)
@@ -252,8 +251,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.eta_ = max(float(constraints.ratios(rows.rates(constraints, costs)).max()) - 1, 0.0)
         if costs.caveat:
             warnings.warn(costs.caveat, UserWarning, stacklevel=3)
-        elif constraints.rate is None:
-            chosen = rows.decide(costs), rows.gain.argmax(axis=0)
+        chosen = rows.decide(costs), rows.gain.argmax(axis=0)
+        if constraints.rate is None and np.ptp(chosen[0]):  # constant ones have their caveat
             shares, usual = (np.bincount(one, rows.weight, len(index)) for one in chosen)
             for sentence in describe_emptied(self.classes_, shares, usual, len(rows.weight)):
                 warnings.warn(sentence, SideEffectWarning, stacklevel=3)
@@ -285,8 +284,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         is predicted. The bounds hold only at that cut-off.
         """
         check_is_fitted(self, "costs_")
-        tables = sensitive_features, sensitive_proba, control_features
-        check_aligned("X", X, **dict(zip(ROUTED, tables, strict=True)))
+        tables = routed(sensitive_features, sensitive_proba, control_features)
+        check_aligned("X", X, **tables)
         strata = self._groups.strata
         strata = strata and strata.place(None, control_features, count_rows(X))
         rows = self._rows(Given(X, sensitive_features, sensitive_proba, None, strata))
@@ -306,8 +305,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         `sensitive_features` or `sensitive_proba` is needed only where there is no viewpoint model,
         and a model that was learnt from a proxy needs that proxy.
         """
-        tables = sensitive_features, sensitive_proba, control_features
-        scores = self.decision_function(X, **dict(zip(ROUTED, tables, strict=True)))
+        tables = routed(sensitive_features, sensitive_proba, control_features)
+        scores = self.decision_function(X, **tables)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
 
     def score(
@@ -321,8 +320,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         control_features: Table = None,
     ) -> float:
         """The accuracy of `predict`; for a regressor, the mean y of the rows that it selects."""
-        tables = sensitive_features, sensitive_proba, control_features
-        decisions = self.predict(X, **dict(zip(ROUTED, tables, strict=True)))
+        tables = routed(sensitive_features, sensitive_proba, control_features)
+        decisions = self.predict(X, **tables)
         if isinstance(self._base, Regressor):
             weight = check_weights(sample_weight, len(decisions)) * decisions
             return float(weight @ check_finite("y", y) / weight.sum()) if weight.any() else np.nan
@@ -389,5 +388,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 def _best_costs(rows: RuleRows, constraints: Constraints) -> Costs:
     if (costs := rows.find(constraints)) is None:
         cause = constraints.conflict(lambda fewer: rows.find(fewer) is not None)
+        if (rate := constraints.rate) and rate.leeway > min(rate.value, 1 - rate.value):
+            cause += f" {rate.leeway:.0%} of the rows are tied, and must all get one decision."
         raise ValueError(f"No decisions were found that meet every demand. {cause}")
     return costs

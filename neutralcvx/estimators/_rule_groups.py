@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
-from neutralcvx._validation import list_some
+from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints import Cells, Columns, build_columns, cell_shares, find_cells
 from neutralcvx.estimators._out_of_fold import Folds, as_each_class, fit_groups, group_probabilities
 from neutralcvx.viewpoints import FittedViewpoint, Given, Strata, screen_groups
@@ -78,7 +78,17 @@ class RuleGroups:
             np.hstack([group_probabilities(*pair, rows) for pair in pairs])
             for rows in as_each_class(given)
         ]
-        return tables[0].T if self.strata is None else self.expected(given, tables, classes, f)
+        if self.strata is None:
+            return tables[0].T
+        expected = self.expected(given, tables, classes, f)
+        # A row's memberships in the cells add up to those in the strata, once for each viewpoint.
+        in_cells, in_strata = np.split(expected[:-1], [len(self.cells.group)])
+        if n_rows := np.sum(in_cells.sum(axis=0) < (len(pairs) - 0.5) * in_strata.sum(axis=0)):
+            warn(
+                f"{n_rows:,} rows are of a group that fit did not see in their stratum. The rule "
+                "has no cost for them, so the bounds do not cover them."
+            )
+        return expected
 
     def expected(self, given: Given, tables: Any, classes: Array, f: Array) -> Array:
         """Σ_y f(y | x) · the memberships if the class were y, from g(v | x, y) for each y."""

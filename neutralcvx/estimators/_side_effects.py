@@ -1,6 +1,7 @@
 """Ways of meeting a bound that defeat its purpose, found beside the unconstrained fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
 from neutralcvx.problems import GaussianProblem, loss_curvature
-from neutralcvx.solvers import Result
+from neutralcvx.solvers import SCP, Result
 
-_NEARLY_CONSTANT = 0.35  # of `step_length`
+_NEARLY_CONSTANT = 0.35  # of `step_length`: probabilities then vary by under about 9 points
 _NEARLY_NOBODY = 0.1  # of those who had the class
 _HANDFUL = 30
 _DEAR = 0.05  # of the unconstrained fit's gain on the constant model
@@ -48,17 +49,20 @@ def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -
         yield (
             f"Nearly nobody is predicted to be {classes.tolist()[k]!r}: about "
             f"{shares[k] * n_rows:,.0f} of {n_rows:,} rows, against {usual[k]:.0%} without the "
-            "bounds. Bound decisions with a selection_rate, or loosen the bounds."
+            "bounds. Loosen them, or set a selection_rate; a linear model applies that to "
+            '`predict` only with constrain="decisions".'
         )
 
 
 def side_effects(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
     """A sentence for each. `point` is the result's, and `names` are the inputs', or None."""
     problem = point.problem
-    if problem.is_smooth and not len(point.binding()):
+    has_rate = getattr(problem.constraints, "rate", None) is not None
+    if not (has_rate or (len(point.binding()) if problem.is_smooth else result.n_iter)):
         return []
-    is_flat = _is_flattened(point)
     smooth = problem if problem.is_smooth else problem.sharpened(1.0)
+    free_fit = cache(lambda: _free_fit(smooth))
+    is_flat = _is_flattened(point, free_fit)
     own = _profile(smooth, result.theta, threshold)
 
     def found(free: Array, strictness: float) -> list[str]:
@@ -69,7 +73,7 @@ def side_effects(point: Any, result: Result, names: Any, threshold: float) -> li
         else:
             parts.append(_flipped(own, usual, names, strictness))
             parts.append(_shrunk(own, usual, strictness) if problem.is_smooth else [])
-        if len(own.shares) and problem.constraints.rate is None:
+        if len(own.shares) and (problem.is_smooth or not has_rate):
             shares = own.shares * strictness**4
             parts.append(
                 describe_emptied(problem.classes, shares, usual.shares, problem.rows.count)
@@ -80,16 +84,24 @@ def side_effects(point: Any, result: Result, names: Any, threshold: float) -> li
     near = point if problem.is_smooth else smooth.at(result.theta)
     if not found(result.theta + newton_step(near, loss_curvature(near, True)), 0.8):
         return []
-    return found(smooth.unconstrained_fit(), 1.0)
+    return found(free_fit(), 1.0)
 
 
-def _is_flattened(point: Any) -> bool:
+def _free_fit(problem: Any) -> Array:
+    """The fit without the bounds. What the user's own terms do is no side effect."""
+    if problem.user_terms is None:
+        return problem.unconstrained_fit()
+    is_regression = isinstance(problem, GaussianProblem)
+    return SCP().solve(problem.with_eta(1e9) if is_regression else problem.unbounded()).theta
+
+
+def _is_flattened(point: Any, free_fit: Callable[[], Array]) -> bool:
     """Whether the predictions hardly vary, and would without the constraint."""
     problem = point.problem
     spread = problem.step_length(point.theta - problem.constant())
     if spread > _NEARLY_CONSTANT or not len(point.binding()):
         return False
-    return 2 * spread < problem.step_length(problem.unconstrained_fit() - problem.constant())
+    return 2 * spread < problem.step_length(free_fit() - problem.constant())
 
 
 def _flipped(own: _Profile, usual: _Profile, names: Any, strictness: float) -> Iterator[str]:
@@ -133,8 +145,9 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
     least, most = (problem.at(theta).objective for theta in (free, problem.constant()))
     if is_main and point.objective - least > _DEAR * (most - least):
         worst = np.argmax(pulls * is_few)
-        cell = point.describe(ids[[worst]]).iloc[0]
+        cell = point.describe(ids[[worst]]).to_dict("records")[0]
         where = f"group {cell['value']!r}" if cell["row"] is None else f"row {cell['row']}"
+        where += f" in stratum {cell['stratum']!r}" if "stratum" in cell else ""
         yield (
             f"A handful of people decide this fit: its main bound, at {where}, rests on about "
             f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Merge small groups, look "

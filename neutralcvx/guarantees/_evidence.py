@@ -104,10 +104,8 @@ class Evidence:
 
     def _by_cell(self, is_held: bool, limits: Callable[[Any], Interval]) -> Interval:
         """The `limits` of each stratum's rows on one side, for the cells that exist."""
-        numbers, (stratum, group) = (
-            self._numbers[self._is_held == is_held],
-            vars(self._cells).values(),
-        )
+        numbers = self._numbers[self._is_held == is_held]
+        stratum, group = self._cells.stratum, self._cells.group
         parts = [
             np.array(limits(slice(None) if self.scope is None else numbers == s))[
                 ..., group[stratum == s]

@@ -15,10 +15,12 @@ from neutralcvx._validation import (
     check_probabilities,
     check_weights,
     count_rows,
+    warn,
     warn_if_misordered,
 )
 from neutralcvx.viewpoints import (
     Strata,
+    describe_lone_groups,
     encode_labels,
     given_groups,
     read_strata,
@@ -71,6 +73,9 @@ def joint_table(
         return pd.DataFrame((proba.T * weight) @ viewpoint.proba, index, columns)
     parts = strata.parts(weight)
     tables = [(proba[rows].T * weight[rows]) @ viewpoint.proba[rows] for rows in parts.values()]
+    cells = np.sum(tables, axis=1)
+    for sentence in describe_lone_groups(cells, cells.sum(axis=1)):
+        warn(sentence)
     levels = [pd.Index(list(parts), tupleize_cols=False), classes]
     index = pd.MultiIndex.from_product(levels, names=["stratum", "prediction"])
     # A regression estimate can find less than nobody in a small cell.

@@ -62,6 +62,8 @@ def neutrality_scorer(
     check_choice("kind", kind, KINDS)
     check_choice("metric", metric, _METRICS)
     check_choice("proxy_estimator", proxy_estimator, PROXY_ESTIMATORS)
+    if metric == "impact_ratio" and (kind == "continuous" or options.get("viewpoint_noise")):
+        raise ValueError("The impact ratio needs classes and groups, not a continuous variable.")
     with config_context(enable_metadata_routing=True):
         return _Scorer(kind, options, proxy_estimator, metric).set_score_request(
             sensitive_features=True, sensitive_proba=True, control_features=True, sample_weight=True

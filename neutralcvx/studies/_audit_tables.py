@@ -20,7 +20,13 @@ from neutralcvx.studies._audit_intervals import (
     reference_interval,
 )
 from neutralcvx.studies._audit_report import tidy
-from neutralcvx.viewpoints import Strata, encode_known, has_label, match_groups
+from neutralcvx.viewpoints import (
+    Strata,
+    describe_lone_groups,
+    encode_known,
+    has_label,
+    match_groups,
+)
 
 _UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
@@ -63,11 +69,14 @@ class Question:
         return tables | {"summary": summary}, caveats
 
     def selection_rate(self, basis: Basis) -> float | None:
-        """Pr(y₊) over all rows, if it is known what means selected and anybody is."""
+        """Pr(y₊) over all rows, if it is known what means selected."""
         if self.classes is None:
             return None
-        selected, _ = self._selected_class(basis.sample.joint.clip(0), self.classes, basis)
-        return None if selected is None else float(basis.sample.class_shares[selected])
+        shares = pd.DataFrame(basis.sample.class_shares, index=self.classes)
+        try:
+            return float(selected_shares(shares, self.pos_label)[0])
+        except ValueError:
+            return None
 
     def _of_classes(
         self, basis: Basis, classes: list[Any]
@@ -76,7 +85,7 @@ class Question:
         selected, caveats = self._selected_class(sample.joint.clip(0), classes, basis)
         reference = None if self.reference_group is None else self._reference(basis)
         parts = self.strata.parts(sample.weight) if self.strata else {None: slice(None)}
-        found, pieces, weights = [], [], []
+        found, pieces, cells = [], [], []
         for stratum, rows in parts.items():
             part = sample.take(rows)
             rates, ratios = basis.rates_and_ratios(self.confidence ** (1 / len(parts)), part)
@@ -91,12 +100,13 @@ class Question:
                 table.insert(0, "stratum", [stratum] * len(table))
             found.append(_measures(part, rates, ratios, selected))
             pieces.append(tables)
-            weights.append(part.weight.sum())
+            cells.append(part.joint.sum(axis=0) / part.joint.sum() * part.weight.sum())
         tables = {name: pd.concat([t[name] for t in pieces], ignore_index=True) for name in tables}
         eta, npi, impact_ratio = np.array(found).swapaxes(0, 1)
+        weights = np.sum(cells, axis=1)
         measures = {
             "eta_hat": Interval(*np.fmax.reduce(eta)),
-            "npi": Interval(*np.average(npi, axis=0, weights=weights)),
+            "npi": Interval(*weights @ np.where(np.isnan(npi), [0, 0, 1], npi) / weights.sum()),
             "impact_ratio": Interval(*np.fmin.reduce(impact_ratio)),
         }
         if np.count_nonzero(sample.class_shares) == 1:
@@ -107,6 +117,7 @@ class Question:
                 "of the worst stratum, which a group with few rows there can decide. The NPI is "
                 "the mean over strata."
             )
+            caveats += describe_lone_groups(np.array(cells), weights)
         if "impact" in tables and reference is not None:
             caveats.append(f"The table impact divides by the rate of {groups[reference]!r}.")
             if tables["impact"]["high"].isna().any():

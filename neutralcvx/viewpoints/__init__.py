@@ -33,7 +33,14 @@ from neutralcvx.viewpoints._memberships import (
 from neutralcvx.viewpoints._models import as_attribute, fit_viewpoints
 from neutralcvx.viewpoints._screening import screen, screen_columns, screen_groups
 from neutralcvx.viewpoints._several import Proxy, Viewpoints
-from neutralcvx.viewpoints._strata import OUTSIDE, Strata, find_positive, read_controls, read_strata
+from neutralcvx.viewpoints._strata import (
+    OUTSIDE,
+    Strata,
+    describe_lone_groups,
+    find_positive,
+    read_controls,
+    read_strata,
+)
 from neutralcvx.viewpoints._values import (
     ContinuousViewpoint,
     DeferredGroups,

@@ -11,6 +11,7 @@ from neutralcvx._validation import check_choice, list_some
 from neutralcvx.viewpoints._labels import encode_groups, encode_labels
 
 OUTSIDE = -1
+_MUCH = 0.2
 
 
 @dataclass(frozen=True)
@@ -142,3 +143,17 @@ def find_positive(classes: list[Any], pos_label: Any) -> int:
             f"pos_label must say which of {list_some(classes)} means selected; got {pos_label!r}."
         )
     return classes.index(pos_label)
+
+
+def describe_lone_groups(cells: Array, strata: Array) -> list[str]:
+    """Say if many rows have nobody to be compared with.
+
+    `cells` (n_strata, n_groups) and `strata` (n_strata,) hold the weight of each.
+    """
+    is_lone = np.where(cells > 0, cells, np.inf).min(axis=1) >= (1 - 1e-9) * strata
+    if (share := strata @ is_lone / strata.sum()) < _MUCH:
+        return []
+    return [
+        f"{share:.0%} of the rows are in strata with only one group, where nothing is compared. "
+        "Use strata that do not give the group away."
+    ]
