@@ -1,25 +1,25 @@
 """How far from the global optimum a point can be."""
 
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE
-from neutralcvx.convexification._dual import (
-    LEAST_SOFTNESS,
-    Saddle,
-    maximise,
-    minimise,
-    proven_bound,
-)
+from neutralcvx.convexification._distinct import MAX_NUMBERS, DistinctRows, can_merge
+from neutralcvx.convexification._dual import LEAST_SOFTNESS, Saddle, maximise, minimise, prove
 from neutralcvx.convexification._envelope import Prices
+from neutralcvx.convexification._proofs import BoxProof, DualPoint, Proof, loosen
 from neutralcvx.convexification._relaxation import obstacle
+from neutralcvx.convexification._tightening import Tightening
 from neutralcvx.problems import LogisticProblem, Point, Problem
-from neutralcvx.solvers import fit_multipliers
+from neutralcvx.solvers import SCP, fit_multipliers
 
 _MAX_MULTIPLIERS = 512
+_STATIONARY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Certificate:
     message : str
     relaxed_theta : array or None
         The relaxation's minimiser. Unless the relaxation is exact, it is not neutral.
+    better_theta : array or None
+        A neutral point that the search met, if the given one is worse or is not neutral.
+    proof : DualPoint, BoxProof or None
+        What the bound can be recomputed from. It has some numbers for each training row.
     """
 
     lower_bound: float
@@ -46,22 +50,25 @@ class Certificate:
     is_global: bool
     message: str
     relaxed_theta: Array | None = field(default=None, repr=False)
+    better_theta: Array | None = field(default=None, repr=False, compare=False)
+    proof: Proof | None = field(default=None, repr=False, compare=False)
 
 
 def certify(
-    problem: Problem, theta: Array, *, tol: float = 1e-6, max_iter: int = 200
+    problem: Problem, theta: Array, *, tol: float = 1e-6, max_iter: int = 200, max_rounds: int = 60
 ) -> Certificate:
     """Bound the global optimum from below, and compare any solver's point with that bound.
 
-    For any λ ≥ 0 with costs c_ik = Σ_v λ_kv a_iv, any ν_i ≥ −min_k c_ik, and any Q with rows on the
-    simplex and the column means of the one-hot labels Y::
+    The first bound is the value of `relax(problem)`, from a feasible point of its dual. If that
+    leaves a gap, and there are two classes and a finite C, each row of the Lagrangian is replaced
+    by a parabola that lies under it wherever a better point could be. Their sum Q gives::
 
-        global optimum ≥ mean(1 − ν_i − Σ_k q_ik log(q_ik / (c_ik + ν_i))) − C ‖Xᵀ(Q − Y)‖² / (2N)
+        global optimum ≥ min Q
 
-    The search maximises the right-hand side, whose maximum is the value of `relax(problem)`, with
-    no cones. The bound is then computed from a feasible (λ, ν, Q), so it holds wherever the search
-    stopped. With C = ∞ it needs Xᵀ(Q − Y) = 0, which is checked to rounding error. Every bound
-    is first loosened by the 5e-7 that a solver may leave, so that no accepted fit lies below.
+    and confines better points to an ellipsoid, on which the next round's parabolas are higher.
+    Either bound holds wherever its search stops. Every constraint is first loosened by the 5e-7
+    that a solver may leave, so that no accepted fit lies below. docs/convexification.md has the
+    proofs and the limits on size.
 
     Parameters
     ----------
@@ -73,10 +80,15 @@ def certify(
     tol : float
         The largest gap that counts as global.
     max_iter : int
-        Newton steps on λ. With 0, the bound is that of the point's own multipliers.
+        Newton steps on λ. With 0, the bound is that of the point's own multipliers, and there
+        are no rounds.
+    max_rounds : int
+        Rounds of parabolas. Each costs about as much as a fit. With 0, the bound is the
+        relaxation's.
     """
     check_number("tol", tol)
     check_number("max_iter", max_iter)
+    check_number("max_rounds", max_rounds)
     reason = obstacle(problem)
     if reason is None and problem.user_terms is not None:
         reason = "The bound does not cover coef_constraints or coef_penalty; solve relax(problem)."
@@ -86,39 +98,110 @@ def certify(
         raise ValueError("theta must be finite.")
 
     point = problem.at(theta)
-    objective, is_neutral = point.objective, point.violation <= TOLERANCE
-    saddle = minimise(_first_saddle(problem, point))
-    if not (is_neutral and objective - saddle.objective <= tol / 100) and max_iter > 0:
-        saddle = maximise(saddle, max_iter)
-    bound = proven_bound(saddle)
-    if bound == -np.inf:
+    search = _Search(problem, point, tol)
+    has_rounds = max_iter > 0 and max_rounds > 0 and can_merge(problem, len(search.ids))
+    if has_rounds and not search.is_stationary:
+        search.try_from(point.theta)
+    saddle = search.relax(max_iter)
+    if search.bound == -np.inf:
         return _declined("No dual-feasible point was found. With C=inf, try a finite C.")
+    if has_rounds and _is_neutral(search.best) and search.bound < search.goal:
+        with suppress(np.linalg.LinAlgError):  # a penalty so weak that rounding outweighs it
+            search.tighten(saddle, max_rounds)
+    return _conclude(point, search, saddle.theta)
 
-    gap = max(objective - bound, 0.0) if is_neutral else np.inf
-    relative = gap / max(objective, 1e-300)
-    if not is_neutral:
-        message = f"The point is not neutral: it misses a bound by {point.violation:.1e}."
-    elif gap <= tol:
-        message = f"The point is a global optimum, to within {tol:g}."
-    else:
-        message = f"The point is within {relative:.2%} of the global optimum, and may be it."
-    return Certificate(bound, gap, relative, bool(gap <= tol), message, saddle.theta)
+
+def _is_neutral(point: Point) -> bool:
+    return bool(point.violation <= TOLERANCE)
 
 
 def _declined(reason: str) -> Certificate:
     return Certificate(-np.inf, np.inf, np.inf, False, f"No certificate. {reason}")
 
 
-def _first_saddle(problem: LogisticProblem, point: Point) -> Saddle:
-    """The point with the multipliers that come nearest to making it stationary."""
-    # Leaving constraints out, as a continuous viewpoint forces, can only lower the bound.
-    ids, theta = np.sort(point.working_set(_MAX_MULTIPLIERS)), point.theta
-    multipliers, is_active = np.zeros(len(ids)), np.abs(point.constraints(ids)) < 10 * TOLERANCE
-    if point.objective > problem.constant_objective:
-        theta = problem.constant()
+def _conclude(point: Point, search: "_Search", relaxed_theta: Array) -> Certificate:
+    gap = max(point.objective - search.bound, 0.0) if _is_neutral(point) else np.inf
+    relative, gain = gap / max(point.objective, 1e-300), point.objective - search.best.objective
+    is_better = search.best is not point and (gain > search.tol or not _is_neutral(point))
+    distance = f"The point is within {100 * relative:.2g}% of the global optimum"
+    if not _is_neutral(point):
+        message = f"The point is not neutral: it misses a bound by {point.violation:.1e}."
+    elif gap <= search.tol:
+        message = f"The point is a global optimum, to within {search.tol:g}."
+    elif is_better:
+        message = f"The point is no global optimum: better_theta's objective is {gain:.2g} lower."
     else:
+        message = f"{distance}, and may be it."
+    found = relaxed_theta, search.best.theta if is_better else None, search.proof
+    return Certificate(search.bound, gap, relative, bool(gap <= search.tol), message, *found)
+
+
+class _Search:
+    """The best neutral point so far, if there is one, and the best bound with its proof."""
+
+    def __init__(self, problem: LogisticProblem, point: Point, tol: float) -> None:
+        self.problem, self.best, self.tol = problem, point, tol
+        # Leaving constraints out, as a continuous viewpoint forces, can only lower the bound.
+        self.ids = np.sort(point.working_set(_MAX_MULTIPLIERS))
+        self.margin = float(np.clip(point.violation, ACCEPTED_VIOLATION, TOLERANCE))
+        self.loosened = loosen(problem, self.margin)
+        self.bound = -np.inf
+        self.proof: Proof | None = None
+        self._price()
+
+    def _price(self) -> None:
+        """Find the multipliers that come nearest to making the best point stationary."""
+        point, ids = self.best, self.ids
+        is_active = np.abs(point.constraints(ids)) < 10 * TOLERANCE
         normals, values = point.jacobian(ids[is_active]), np.full(is_active.sum(), -1e-7)
-        multipliers[is_active] = fit_multipliers(point.gradient, normals, values)[0]
-    margin = float(np.clip(point.violation, ACCEPTED_VIOLATION, TOLERANCE))
-    loosened = replace(problem.constraints, margin=margin).choose(ids)
-    return Saddle(problem, theta, Prices(loosened, multipliers, LEAST_SOFTNESS))
+        self.multipliers = np.zeros(len(ids))
+        self.multipliers[is_active], residual = fit_multipliers(point.gradient, normals, values)
+        self.is_stationary = _is_neutral(point) and residual <= _STATIONARY
+        # A bound that makes the point global, or comes as near to that as the margin allows.
+        worth = -self.multipliers @ self.loosened.at(point.theta).constraints(ids)
+        self.goal = point.objective - max(self.tol, worth + self.tol / 100)
+
+    def try_from(self, start: Array) -> bool:
+        """Run SCP, and keep its point if that is better."""
+        found = self.problem.at(SCP().solve(self.problem, start).theta)
+        ceiling = self.best.objective - self.tol / 10 if _is_neutral(self.best) else np.inf
+        if not (_is_neutral(found) and found.objective < ceiling):
+            return False
+        self.best = found
+        if self.proof is None:
+            self.ids = np.sort(found.working_set(_MAX_MULTIPLIERS))
+        self._price()
+        return True
+
+    def relax(self, max_iter: int) -> Saddle:
+        """Take the relaxation's bound, and return its saddle point."""
+        problem, point = self.problem, self.best
+        theta, multipliers = point.theta, self.multipliers
+        if point.objective > problem.constant_objective:
+            theta, multipliers = problem.constant(), 0 * multipliers
+        loosened = self.loosened.constraints.choose(self.ids)
+        saddle = minimise(Saddle(problem, theta, Prices(loosened, multipliers, LEAST_SOFTNESS)))
+        is_exact = _is_neutral(point) and point.objective - saddle.objective <= self.tol / 100
+        saddle = saddle if is_exact or max_iter <= 0 else maximise(saddle, max_iter)
+        proven = prove(saddle)
+        is_small = problem.rows.count * len(problem.classes) <= MAX_NUMBERS
+        rows: Any = proven.dual_point() if is_small else (None, None)
+        self.bound = proven.bound
+        self.proof = DualPoint(self.ids, self.margin, saddle.prices.multipliers, *rows)
+        return saddle
+
+    def tighten(self, saddle: Saddle, max_rounds: int) -> None:
+        """Take the parabolas' bound, if it is higher."""
+        rows = DistinctRows(self.problem, saddle.prices.constraints)
+        start = saddle.prices.multipliers, saddle.theta
+        rounds = Tightening(rows, self.best.objective, *start, max_rounds)
+        while True:
+            rounds.close_in(self.best.theta, self.multipliers, self.best.objective, self.goal)
+            # What keeps a gap open may be a better point.
+            if rounds.bound >= self.goal or not self.try_from(rounds.quadratic.centre):
+                break
+        if rounds.bound < self.goal:
+            rounds.concede(self.tol)
+        if rounds.bound > self.bound:
+            self.bound = rounds.bound
+            self.proof = BoxProof(self.ids, self.margin, rows.row_of, *rounds.evidence)

@@ -1,13 +1,13 @@
 """The search for the best dual point, and the bound that a dual point proves.
 
 D(λ) = min over θ of the envelope Lagrangian is concave, and its maximum is the relaxation's value.
-Newton's method runs on both levels. Nothing here needs to converge for `proven_bound` to hold.
+Newton's method runs on both levels. Nothing here needs to converge for `prove` to hold.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -106,7 +106,7 @@ def _ascend(saddle: Saddle) -> Saddle | None:
     gradient, concavity, mixed = saddle.sum(_envelope.price_derivatives)
     response = -curvature.solve(mixed.T)  # dθ/dλ
     gradient = gradient - saddle.prices.constraints.limits + saddle.gradient @ response
-    change = _projected_newton_step(multipliers, gradient, concavity - mixed @ response)
+    change = projected_newton_step(multipliers, gradient, concavity - mixed @ response)
     gain = gradient @ change
     # A gain smaller than the error in the present value could never be confirmed.
     error = saddle.gradient @ curvature.solve(saddle.gradient[:, None])[:, 0]
@@ -127,7 +127,7 @@ def _ascend(saddle: Saddle) -> Saddle | None:
     return None
 
 
-def _projected_newton_step(multipliers: Array, gradient: Array, concavity: Array) -> Array:
+def projected_newton_step(multipliers: Array, gradient: Array, concavity: Array) -> Array:
     """Maximise gᵀΔ − ½ ΔᵀSΔ subject to λ + Δ ≥ 0. Redundant constraints make S singular."""
     eigenvalues, vectors = np.linalg.eigh((concavity + concavity.T) / 2)
     roots = np.sqrt(np.maximum(eigenvalues, 1e-13 * eigenvalues[-1]) + 1e-9)
@@ -136,21 +136,34 @@ def _projected_newton_step(multipliers: Array, gradient: Array, concavity: Array
     return nnls(factor, target, maxiter=50 * len(target))[0] - multipliers
 
 
-def proven_bound(saddle: Saddle) -> float:
+class Proven(NamedTuple):
+    """A bound, and the saddle and tilt whose dual point gives it."""
+
+    bound: float
+    saddle: Saddle
+    tilt: Array
+
+    def dual_point(self) -> tuple[Array, Array]:
+        """ν of shape (n_rows,), and Q of shape (n_rows, n_classes)."""
+        nu, q = map(np.hstack, self.saddle.sum(_envelope.dual_point, self.tilt))
+        return nu, q.T
+
+
+def prove(saddle: Saddle) -> Proven:
     """The dual objective at a feasible point near the saddle; −∞ if none is found."""
-    problem, bound = saddle.problem, -np.inf
+    problem, found = saddle.problem, [Proven(-np.inf, saddle, saddle.theta)]
     if np.isfinite(problem.C):
-        bound = _dual_objective(saddle, _intercept_tilt(saddle))
+        found.append(_tilted(saddle, _intercept_tilt(saddle)))
     # The weaker a coordinate's penalty, the more the bound loses to an error in its gradient.
     for tol in (_TOL, 1e-13, 1e-16):
-        if saddle.objective - bound <= 1e-8:
+        if saddle.objective - max(one.bound for one in found) <= 1e-8:
             break
         saddle = minimise(saddle, tol, saddle.curvature)
         if problem.n_params <= MAX_DENSE_PARAMS:
-            bound = max(bound, _dual_objective(saddle, _full_tilt(saddle)))
+            found.append(_tilted(saddle, _full_tilt(saddle)))
         elif np.isfinite(problem.C):
-            bound = max(bound, _dual_objective(saddle, _intercept_tilt(saddle)))
-    return bound
+            found.append(_tilted(saddle, _intercept_tilt(saddle)))
+    return max(found, key=lambda one: one.bound)
 
 
 def _intercept_tilt(saddle: Saddle) -> Array:
@@ -168,7 +181,7 @@ def _full_tilt(saddle: Saddle) -> Array:
     return -np.linalg.lstsq(response, saddle.gradient, rcond=1e-14)[0]
 
 
-def _dual_objective(saddle: Saddle, tilt: Array) -> float:
+def _tilted(saddle: Saddle, tilt: Array) -> Proven:
     """The bound of the tilted point, or −∞ if it is not feasible.
 
     Every unpenalised coordinate of mean((q − y) aᵀ) must vanish, or the minimum over θ is −∞.
@@ -176,5 +189,6 @@ def _dual_objective(saddle: Saddle, tilt: Array) -> float:
     (value, residual), ridge = saddle.sum(_envelope.dual_terms, tilt), saddle.ridge
     is_free = ridge == 0
     if not (np.abs(residual[is_free]).max() <= _ROUNDING and np.isfinite(value)):
-        return -np.inf
-    return float(value - saddle.limit - (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2)
+        return Proven(-np.inf, saddle, tilt)
+    penalty = (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2
+    return Proven(float(value - saddle.limit - penalty), saddle, tilt)

@@ -116,20 +116,28 @@ def mean_dual_spread(
 def dual_terms(
     block: Block, linear: LinearScores, theta: Array, prices: Prices, tilt: Array
 ) -> tuple[float, Array]:
-    """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q.
+    """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q."""
+    row, nu, q = _tilted_rows(block, linear, theta, prices, tilt)
+    value = (1 - nu - rel_entr(q, _shifted_costs(row)).sum(axis=0)) @ block.weight
+    residual = (q[1:] - one_hot(block.target, len(q))) * block.weight
+    return value, linear.backward(theta, block.design, residual[None])[0]
 
-    q is moved to q ∘ (1 + u − qᵀu), with u = tilt · a. That is linear in the tilt, and keeps each
-    row's sum and zeros.
-    """
+
+def dual_point(block: Block, *arguments: Any) -> tuple[list[Array], list[Array]]:
+    """The ν and q of `dual_terms`, in lists, so that a sum over the blocks joins them."""
+    _, nu, q = _tilted_rows(block, *arguments)
+    return [nu], [q]
+
+
+def _tilted_rows(
+    block: Block, linear: LinearScores, theta: Array, prices: Prices, tilt: Array
+) -> tuple[Envelope, Array, Array]:
+    """Move q to q ∘ (1 + u − qᵀu), with u = tilt · a, which keeps each row's sum and zeros."""
     design = block.design
     row = Envelope(prices, block, linear.forward(theta, design))
     q, shift = _dual_rows(row), np.pad(linear.forward(tilt, design), ((1, 0), (0, 0)))
     q *= np.maximum(1 + shift - (q * shift).sum(axis=0), 0)
-    q /= q.sum(axis=0)
-    nu = np.maximum(1 - row.m, 0) - row.floor
-    value = (1 - nu - rel_entr(q, _shifted_costs(row)).sum(axis=0)) @ block.weight
-    residual = (q[1:] - one_hot(block.target, len(q))) * block.weight
-    return value, linear.backward(theta, design, residual[None])[0]
+    return row, np.maximum(1 - row.m, 0) - row.floor, q / q.sum(axis=0)
 
 
 def _shifted_costs(row: Envelope) -> Array:

@@ -1,0 +1,92 @@
+"""Parabolas that lie under h(z) = softplus(z) + c σ(z) on a box, for many rows at once.
+
+The parabola that touches h at t stays under it at z just if its curvature is at most
+
+    R(z) = 2 (h(z) − h(t) − h′(t)(z − t)) / (z − t)²
+
+docs/convexification.md proves that R is least at an end of the box, or in one well that lies
+beyond the trough of h″. So no curvature is read off a grid.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from neutralcvx._typing import Array
+
+ROUNDING = 1e-13
+"""A few hundred times the relative error of one operation."""
+
+_NEAR_TROUGH = 0.01  # closer than this, R would be lost to cancellation
+_BRACKET = 1e-3
+_BEND = 0.011  # ½ |R″| ≤ max |h⁗| / 12 < _BEND · (1 + |c|)
+
+
+class Curve:
+    """h and its derivatives at z, where `cost` is c. All are arrays of shape (n,)."""
+
+    def __init__(self, cost: Array, z: Array) -> None:
+        small = np.exp(-np.abs(z))
+        larger = 1 / (1 + small)
+        self.cost, self.z = cost, z
+        self.proba, self.spread = np.where(z > 0, larger, small * larger), small * larger**2
+        self.value = np.maximum(z, 0) + np.log1p(small) + cost * self.proba
+        self.slope = self.proba + cost * self.spread
+
+    @cached_property
+    def bend(self) -> Array:
+        """h″."""
+        return self.spread * (1 + self.cost * (1 - 2 * self.proba))
+
+    def above_tangent(self, other: "Curve") -> Array:
+        """How far h at `other` lies above the tangent here."""
+        return other.value - self.value - self.slope * (other.z - self.z)
+
+    def quotient(self, other: "Curve", lift: Array | float) -> Array:
+        """R at `other`, for a parabola that touches here and is lowered by `lift`."""
+        return 2 * (self.above_tangent(other) + lift) / ((other.z - self.z) ** 2 + 1e-99)
+
+
+class Boxes:
+    """Each row's h, between the ends `low` ≤ z ≤ `high`."""
+
+    def __init__(self, cost: Array, low: Array, high: Array) -> None:
+        self.cost, self.low, self.high = cost, Curve(cost, low), Curve(cost, high)
+        self.rounding = ROUNDING * (1 + np.abs(cost)) * (1 + np.maximum(-low, high))
+        # Where h″ is least. With |c| ≤ 1 it is positive, and has no trough.
+        with np.errstate(all="ignore"):
+            self.trough = 2 * np.arctanh((1 + np.sqrt(1 + 3 * cost**2)) / (3 * cost))
+        self.has_well = (low < self.trough) & (self.trough < high)
+
+    def curvature(self, touch: Curve, bracket: float = _BRACKET) -> tuple[Array, Array]:
+        """A κ for each row, and about where its parabola meets h again.
+
+        Lowered by twice `rounding`, that parabola lies under h on the whole box. A wider `bracket`
+        for the well is quicker, and gives a smaller κ.
+        """
+        left, right = (touch.quotient(end, self.rounding) for end in (self.low, self.high))
+        kappa = np.minimum(np.minimum(left, right), touch.bend)
+        contact = np.where(left < right, self.low.z, self.high.z)
+        rows = np.flatnonzero(self.has_well & (kappa < 0))
+        if len(rows):
+            least, place = self._well(rows, Curve(self.cost[rows], touch.z[rows]), bracket)
+            contact[rows] = np.where(least < kappa[rows], place, contact[rows])
+            kappa[rows] = (
+                np.minimum(least, kappa[rows]) - _BEND * (1 + np.abs(self.cost[rows])) * bracket**2
+            )
+        return kappa, contact
+
+    def _well(self, rows: Array, touch: Curve, bracket: float) -> tuple[Array, Array]:
+        """R within `bracket` of its minimiser beyond the trough, and that place."""
+        cost, near = touch.cost, self.trough[rows]
+        floor, is_close = Curve(cost, near).bend, np.abs(touch.z - near) < _NEAR_TROUGH
+        width = np.where(touch.z < near, self.high.z[rows], self.low.z[rows]) - near
+        is_towards_negative = width * cost > 0
+        for _ in range(int(np.log2(max(2 * np.abs(width).max() / bracket, 1)))):
+            width /= 2
+            middle = Curve(cost, near + width)
+            height = touch.above_tangent(middle)
+            is_falling = (middle.slope - touch.slope) * (middle.z - touch.z) < 2 * height
+            near = np.where(np.where(height < 0, is_falling, is_towards_negative), middle.z, near)
+        place = near + width / 2
+        return np.where(is_close, floor, touch.quotient(Curve(cost, place), 0.0)), place
