@@ -61,7 +61,7 @@ class Tightening:
 
     def _has_stalled(self, n_rounds: int) -> bool:
         latest = self.shrinking[-n_rounds:]
-        return len(latest) == n_rounds and np.mean(latest) < _LEAST_SHRINKING
+        return len(latest) == n_rounds and sum(latest) < n_rounds * _LEAST_SHRINKING
 
     def _advance(self) -> None:
         self.rounds_left, widths = self.rounds_left - 1, self.high - self.low + ROUNDING
