@@ -179,10 +179,12 @@ def test_a_bound_that_the_constant_model_breaks_in_any_units(unit):
     point = problem.at(result.theta)
     last = point.describe(point.binding()).iloc[-1]
     assert (last["viewpoint"], last["ratio"]) == ("Given", pytest.approx(0.3 * unit))
-    bound = certify(problem, result.theta).lower_bound
+    bound = certify(problem, result.theta, max_rounds=0).lower_bound
     accepted = Given((1, amount, 0.3 * unit + 5e-7 * SHARE @ amount))  # what a solver may leave
     loosened = logistic(eta=0.2 + 5e-7).with_bounds(accepted)
     assert bound == pytest.approx(solved(relax(loosened)), abs=1e-7)
+    tight = certify(problem, result.theta).lower_bound
+    assert tight == pytest.approx(SCP().solve(loosened).objective, abs=1e-7)
     assert problem.at(problem.unconstrained_fit()).objective + 0.01 < bound <= result.objective
 
 

@@ -85,7 +85,7 @@ def test_repeating_linearize_reaches_the_optimum(loss):
     theta = problem.start()
     for _ in range(12):
         step = linearize(problem, theta, loss=loss, radius=1.0)
-        step.solve(solver="CLARABEL")
+        step.solve(solver="CLARABEL", max_step_fraction=0.9)
         theta = step.var_dict["theta"].value
     assert step.value == pytest.approx(SLSQP().solve(problem).objective, abs=1e-6)
 

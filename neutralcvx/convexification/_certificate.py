@@ -41,7 +41,8 @@ class Certificate:
     better_theta : array or None
         A neutral point that the search met, if the given one is worse or is not neutral.
     proof : DualPoint, BoxProof or None
-        What the bound can be recomputed from. It has some numbers for each training row.
+        What the bound can be recomputed from. It has numbers for each training row, so it is
+        None in an estimator's `certificate_`.
     """
 
     lower_bound: float

@@ -212,7 +212,8 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         super()._store(problem, result)
         self.__dict__.pop("certificate_", None)
         if self.certify:
-            self.certificate_ = certify(problem, result.theta)
+            # A proof has numbers for each training row, and a model keeps nothing of those.
+            self.certificate_ = replace(certify(problem, result.theta), proof=None)
 
     def _eta_hat(self, X: Table, y_true: Table = None, **arguments: Any) -> float:
         if self.conditional_on == "positive":
