@@ -43,6 +43,18 @@ def test_each_parabola_lies_under_its_row_and_could_be_no_higher(seed):
     assert (parabola - verifier.h(z, cost) <= 2 * boxes.rounding).all()
 
 
+@pytest.mark.parametrize("t", [40.0, 700.0, 800.0, 1e4])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_so_does_one_that_touches_where_the_curvature_underflows(side, t):
+    cost, touch, z = np.array([5.0 * side]), side * np.array([t]), side * np.arange(-100, t + 100)
+    boxes = Boxes(cost, z.min(keepdims=True), z.max(keepdims=True))
+    kappa, _ = boxes.curvature(Curve(cost, touch))
+    tangent = verifier.h(touch, cost) + verifier.slope(touch, cost) * (z - touch)
+    assert (
+        tangent + kappa * (z - touch) ** 2 / 2 - verifier.h(z, cost) <= 2 * boxes.rounding
+    ).all()
+
+
 def bumpy(seed):
     """A few weighted clusters of rows, whose groups and classes follow no line."""
     rng = np.random.default_rng(seed)
@@ -103,7 +115,7 @@ def verified(certificate, problem, data):
 
 
 def check_against_every_rival(seed):
-    """Returns each local optimum's certificate."""
+    """Returns the certificates of the local optima that beat a coin, best first."""
     data = bumpy(seed)
     problem, optima = problem_of(data), local_optima(data, seed)
     best = min([value for value, _ in optima], default=np.inf)
@@ -117,7 +129,7 @@ def check_against_every_rival(seed):
         assert certificate.lower_bound <= best
         assert certificate.lower_bound <= verified(certificate, problem, data) + 1e-9
         assert not certificate.is_global or problem.at(theta).objective <= best + 1e-6
-    return certificates
+    return certificates[: sum(value < np.log(2) for value, _ in optima)]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -129,7 +141,34 @@ def test_no_neutral_point_lies_below_the_bound(seed):
 def test_nor_on_hundreds_of_problems():
     found = [check_against_every_rival(seed) for seed in range(400)]
     assert sum(len(certificates) > 1 for certificates in found) >= 30
-    assert np.mean([certificates[0].is_global for certificates in found]) > 0.5
+    assert np.mean([certificates[0].is_global for certificates in found if certificates]) > 0.5
+
+
+def test_an_inferior_local_optimum_is_shown_a_better_one():
+    data = bumpy(14)
+    problem, ((best, _), (_, inferior), *_) = problem_of(data), local_optima(data, 14)
+    certificate = certify(problem, problem.parameters(inferior[:-1], inferior[-1:]))
+    assert problem.at(certificate.better_theta).objective == pytest.approx(best, abs=1e-6)
+    assert "but is not it" in certificate.message
+
+
+def test_rounds_that_stall_still_prove_a_lower_level():
+    data = bumpy(62)
+    problem = problem_of(data)
+    theta = SCP().solve(problem).theta
+    certificate = certify(problem, theta)
+    assert certificate.lower_bound > certify(problem, theta, max_rounds=3).lower_bound + 0.005
+    assert certificate.lower_bound <= verified(certificate, problem, data) + 1e-9
+    assert float(certificate.message.split()[4][:-1]) >= 100 * certificate.relative_gap
+
+
+def test_boxes_that_overflow_prove_nothing():
+    data = Bunch(**bumpy(53) | {"C": 1e305})
+    problem, optima = problem_of(data), local_optima(bumpy(53), 53)
+    fits = [SCP().solve(problem, problem.parameters(x[:-1], x[-1:])) for _, x in optima[:2]]
+    assert (
+        certify(problem, fits[1].theta).lower_bound <= fits[0].objective < fits[1].objective - 0.01
+    )
 
 
 def hard_case(**options):
@@ -181,10 +220,11 @@ def test_a_proofs_constraints_are_the_definitions_with_the_allowed_violation():
     assert a == pytest.approx(expected, abs=1e-14)
 
 
+@pytest.mark.parametrize("C", [0.5, np.inf])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_dual_point_gives_the_relaxations_bound(n_classes):
+def test_the_dual_point_gives_the_relaxations_bound(n_classes, C):
     data = make_data(n_classes=n_classes)
-    data.update(weight=np.linspace(1, 2, 400), eta=0.02, C=0.5)
+    data.update(weight=np.arange(400.0) % 4, eta=0.02, C=C)
     problem = problem_of(data, selection_rate=0.3, pos_label=1)
     certificate = certify(problem, SCP().solve(problem).theta, max_rounds=0)
     assert verified(certificate, problem, data) == pytest.approx(certificate.lower_bound, abs=1e-10)
@@ -197,7 +237,7 @@ def test_fewer_rounds_only_loosen_the_bound():
     )
     problem = LogisticProblem(data.X, data.y, sensitive_proba=definitions.one_hot(groups), eta=0.02)
     result = SCP().solve(problem)
-    bounds = [certify(problem, result.theta, max_rounds=n).lower_bound for n in (0, 1, 2, 60)]
+    bounds = [certify(problem, result.theta, max_rounds=n).lower_bound for n in (0, 1, 2.5, 60)]
     assert bounds == sorted(bounds)
     assert bounds[0] < bounds[1] < bounds[-1] <= result.objective
 

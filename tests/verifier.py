@@ -1,19 +1,23 @@
 """Recompute a certificate's bound from its proof, in the units of X, sharing no code with it."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, rel_entr
 
 
 def dual_bound(proof, X, y, weight, C, k, a, b):
     """Statement 3 of docs/convexification.md. The constraints are Σ_i f_ik a_i ≤ b."""
-    w, n_classes, q = weight / weight.sum(), proof.q.shape[1], proof.q
-    costs = (a / w).T * proof.multipliers @ np.eye(n_classes)[k] + proof.nu[:, None]
+    X, y, a, q, nu, weight = (one[weight > 0] for one in (X, y, a.T, proof.q, proof.nu, weight))
+    w, n_classes = weight / weight.sum(), q.shape[1]
+    costs = a / w[:, None] * proof.multipliers @ np.eye(n_classes)[k] + nu[:, None]
     residual = (q - np.eye(n_classes)[y]).T * w
     assert min(proof.multipliers.min(), q.min(), costs.min() + 1e-12) >= 0
     assert np.abs(q.sum(axis=1) - 1).max() + np.abs(residual.sum(axis=1)).max() < 1e-11
-    rows = 1 - proof.nu - rel_entr(q, costs.clip(1e-300)).sum(axis=1)
+    rows = 1 - nu - rel_entr(q, costs.clip(1e-300)).sum(axis=1)
     slopes = residual[n_classes == 2 :] @ X
-    return w @ rows - proof.multipliers @ b - C * weight.sum() * np.sum(slopes**2) / 2
+    assert np.isfinite(C) or np.abs(slopes).max() < 1e-11
+    penalty = C * weight.sum() * np.sum(slopes**2) / 2 if np.isfinite(C) else 0
+    return w @ rows - proof.multipliers @ b - penalty
 
 
 def h(z, c):
@@ -44,7 +48,8 @@ def largest_curvature(c, t, low, high):
 
 def box_bound(proof, X, y, weight, C, k, a, b):
     """Statements 4 to 6. Returns the bound, and the boxes that the last step used."""
-    merge = 1.0 * (proof.row_of == np.arange(proof.row_of.max() + 1)[:, None])
+    kept, shape = np.flatnonzero(weight), (proof.row_of.max() + 1, len(X))
+    merge = sparse.csr_array((np.ones(len(kept)), (proof.row_of[kept], kept)), shape)
     A = np.c_[X, np.ones(len(X))][merge.argmax(axis=1)]
     assert (A[proof.row_of, :-1] == X)[weight > 0].all()
     w, ones = merge @ weight / weight.sum(), merge @ (weight * y) / weight.sum()
@@ -72,6 +77,6 @@ def box_bound(proof, X, y, weight, C, k, a, b):
         least, centre = Q[0] - Q[1] @ inverse @ Q[1] / 2, -A @ inverse @ Q[1]
         reach = np.sqrt(2 * max(level - least, 0) * np.sum(A @ inverse * A, axis=1))
         low, high = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
-        if least >= level or (low > high).any():
+        if least >= level:
             return level, used
     return least, used

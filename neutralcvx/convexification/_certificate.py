@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE
 from neutralcvx.convexification._distinct import MAX_NUMBERS, DistinctRows, can_merge
 from neutralcvx.convexification._dual import LEAST_SOFTNESS, Saddle, maximise, minimise, prove
 from neutralcvx.convexification._envelope import Prices
+from neutralcvx.convexification._parabolas import ROUNDING
 from neutralcvx.convexification._proofs import BoxProof, DualPoint, Proof, loosen
 from neutralcvx.convexification._relaxation import obstacle
 from neutralcvx.convexification._tightening import Tightening
@@ -20,6 +22,7 @@ from neutralcvx.solvers import SCP, fit_multipliers
 
 _MAX_MULTIPLIERS = 512
 _STATIONARY = 1e-4
+_SAME_OPTIMUM = 1e-8  # two solves of one optimum may differ by this much
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Certificate:
         The relaxation's minimiser. Unless the relaxation is exact, it is not neutral.
     better_theta : array or None
         A neutral point that the search met, if the given one is worse or is not neutral.
+        `problem.coefficients` reads it, and an estimator's `make_problem` gives that problem.
     proof : DualPoint, BoxProof or None
         What the bound can be recomputed from. It has numbers for each training row, so it is
         None in an estimator's `certificate_`.
@@ -107,7 +111,8 @@ def certify(
     if search.bound == -np.inf:
         return _declined("No dual-feasible point was found. With C=inf, try a finite C.")
     if has_rounds and _is_neutral(search.best) and search.bound < search.goal:
-        with suppress(np.linalg.LinAlgError):  # a penalty so weak that rounding outweighs it
+        # A penalty may be so weak that rounding outweighs it, or that the first boxes overflow.
+        with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
             search.tighten(saddle, max_rounds)
     return _conclude(point, search, saddle.theta)
 
@@ -123,14 +128,16 @@ def _declined(reason: str) -> Certificate:
 def _conclude(point: Point, search: "_Search", relaxed_theta: Array) -> Certificate:
     gap = max(point.objective - search.bound, 0.0) if _is_neutral(point) else np.inf
     relative, gain = gap / max(point.objective, 1e-300), point.objective - search.best.objective
-    is_better = search.best is not point and (gain > search.tol or not _is_neutral(point))
-    distance = f"The point is within {100 * relative:.2g}% of the global optimum"
+    is_lower = gain > max(search.tol, _SAME_OPTIMUM)
+    is_better = search.best is not point and (is_lower or not _is_neutral(point))
+    percent = Context(2, ROUND_CEILING).create_decimal(100 * min(relative, 1.0))
+    distance = f"The point is within {percent:f}% of the global optimum"
     if not _is_neutral(point):
         message = f"The point is not neutral: it misses a bound by {point.violation:.1e}."
     elif gap <= search.tol:
         message = f"The point is a global optimum, to within {search.tol:g}."
     elif is_better:
-        message = f"The point is no global optimum: better_theta's objective is {gain:.2g} lower."
+        message = f"{distance}, but is not it: another has an objective that is {gain:.2g} lower."
     else:
         message = f"{distance}, and may be it."
     found = relaxed_theta, search.best.theta if is_better else None, search.proof
@@ -187,7 +194,7 @@ class _Search:
         proven = prove(saddle)
         is_small = problem.rows.count * len(problem.classes) <= MAX_NUMBERS
         rows: Any = proven.dual_point() if is_small else (None, None)
-        self.bound = proven.bound
+        self.bound = proven.bound - ROUNDING * (1 + float(saddle.prices.multipliers.sum()))
         self.proof = DualPoint(self.ids, self.margin, saddle.prices.multipliers, *rows)
         return saddle
 

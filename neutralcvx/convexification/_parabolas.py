@@ -67,7 +67,7 @@ class Boxes:
         left, right = (touch.quotient(end, self.rounding) for end in (self.low, self.high))
         kappa = np.minimum(np.minimum(left, right), touch.bend)
         contact = np.where(left < right, self.low.z, self.high.z)
-        rows = np.flatnonzero(self.has_well & (kappa < 0))
+        rows = np.flatnonzero(self.has_well & (kappa <= 0))  # far out, h″ underflows to 0
         if len(rows):
             least, place = self._well(rows, Curve(self.cost[rows], touch.z[rows]), bracket)
             contact[rows] = np.where(least < kappa[rows], place, contact[rows])

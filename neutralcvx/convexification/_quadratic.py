@@ -40,7 +40,10 @@ class Quadratic:
     @cached_property
     def minimum(self) -> float:
         """The least value."""
-        return float(self.constant - np.sum((self.whitening @ self.gradient) ** 2) / 2)
+        least = float(self.constant - np.sum((self.whitening @ self.gradient) ** 2) / 2)
+        if not np.isfinite(least):  # a NaN would pass every later comparison unseen
+            raise np.linalg.LinAlgError("The quadratic has overflowed.")
+        return least
 
     def mixed(self, other: "Quadratic", share: float) -> "Quadratic":
         """(1 − share) Q + share · other."""

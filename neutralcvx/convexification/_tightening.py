@@ -9,9 +9,11 @@ from neutralcvx.convexification._proofs import ProofStep
 from neutralcvx.convexification._quadratic import ROUNDNESS
 from neutralcvx.convexification._tangents import TangentSearch, envelope_tangents
 
-_LEAST_SHRINKING = 0.03  # of the boxes, in a round
+_LEAST_SHRINKING = 0.015  # of the boxes, in a round
 _PATIENCE = 3  # rounds, before giving up on the level; one fewer before each further concession
-_CONCESSION = 0.1  # of the gap
+_CONCESSION, _LARGE_CONCESSION = 0.1, 0.3  # of the gap
+_NEGLIGIBLE = 0.01  # of the gap, as what is left to gain
+_ASTRAY = 2.0  # the present quadratic's gap, as a multiple of the best one's
 
 
 class Tightening:
@@ -20,7 +22,7 @@ class Tightening:
     So no neutral θ has an objective below min(level, min Q). `bound` is the best such value so far,
     and `evidence` the steps and boxes that led to it.
 
-    Raises a `LinAlgError` if rounding leaves the first quadratic without a minimum.
+    Raises a `LinAlgError` if rounding or overflow leaves a quadratic without a minimum.
     """
 
     def __init__(
@@ -44,7 +46,7 @@ class Tightening:
         """Raise the bound to `goal`, near the `level` of a local optimum, or until it stalls."""
         self.level, last_tried = min(level, self.level), np.inf
         self.shrinking.clear()
-        while self.bound < goal and self.rounds_left and not self._has_stalled(_PATIENCE):
+        while self.bound < goal and self.rounds_left > 0 and not self._has_stalled(_PATIENCE):
             if self.gap < last_tried / 2:
                 # If this quadratic has a minimum, that is at θ, and θ is the global optimum.
                 last_tried = self.gap
@@ -54,10 +56,22 @@ class Tightening:
 
     def concede(self, tol: float) -> None:
         """Lower the level whenever the rounds stall. Less is then claimed, in smaller boxes."""
-        while self.level - self.bound > tol and self.rounds_left:
+        negligible = max(tol, _NEGLIGIBLE * (self.level - self.bound))
+        while self.level - self.bound > negligible and self.rounds_left > 0:
             if self._has_stalled(_PATIENCE - 1):
-                self.level -= _CONCESSION * (self.level - self.bound)
+                share = _CONCESSION
+                if self.gap > _ASTRAY * (self.level - self.bound):
+                    # So far below the level, a concession would hardly shrink its ellipsoid.
+                    self._return_to_best()
+                    share = _LARGE_CONCESSION
+                self.level -= share * (self.level - self.bound)
+                self._record(self.steps[-1].multipliers, self.steps[-1].tangents, 0.0)
             self._advance()
+
+    def _return_to_best(self) -> None:
+        steps, self.low, self.high = self.evidence
+        self.steps, self.quadratic, self.boldness = steps.copy(), self._best, 0.5
+        self.shrinking.clear()
 
     def _has_stalled(self, n_rounds: int) -> bool:
         latest = self.shrinking[-n_rounds:]
@@ -92,7 +106,8 @@ class Tightening:
         centre = design @ self.quadratic.centre
         self.low = np.maximum(self.low, centre - reach)
         self.high = np.minimum(self.high, centre + reach)
-        if (self.low > self.high).any():  # no point is that good
-            bound, self.rounds_left = self.level, 0
+        if (self.low > self.high).any():  # no parabola can be fitted to an empty box
+            self.rounds_left = 0
         if bound > self.bound:
-            self.bound, self.evidence = bound, (self.steps.copy(), *boxes)
+            self.bound, self._best = bound, self.quadratic
+            self.evidence = self.steps.copy(), *boxes
