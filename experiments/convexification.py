@@ -1,9 +1,11 @@
 """The certified gap over η, and the convex surrogates at equal achieved η."""
 
 import warnings
+from timeit import repeat
 
 from experiments import Run
 from experiments._neutral_cases import arrays, build
+from neutralcvx import NeutralLogisticRegression, SideEffectWarning
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.convexification import certify
 from neutralcvx.solvers import SCP, Shor
@@ -17,24 +19,40 @@ ETAS = {
 
 
 def certified_gap(data, viewpoint, eta, n_rows):
-    """SCP's optimum, the bound, the bound at SCP's own multipliers, and the relaxation's point."""
+    """SCP's optimum, the certificate's bound and the relaxation's, and the relaxation's point."""
     problem = build(data, viewpoint, n_rows, eta=eta)
     result = SCP().solve(problem)
     certificate = certify(problem, result.theta)
-    relaxed = problem.at(certificate.relaxed_theta)
+    relaxation = certify(problem, result.theta, max_rounds=0)
+    relaxed = problem.at(relaxation.relaxed_theta)
     return [
         {
             "status": result.status,
             "objective": result.objective,
             "achieved_eta": result.eta,
+            "unconstrained_objective": problem.at(problem.unconstrained_fit()).objective,
             "lower_bound": certificate.lower_bound,
-            "relative_gap": certificate.relative_gap,
             "is_global": certificate.is_global,
-            "own_multipliers_gap": certify(problem, result.theta, max_iter=0).relative_gap,
+            "has_better_point": certificate.better_theta is not None,
+            "relaxation_bound": relaxation.lower_bound,
+            "relaxation_is_global": relaxation.is_global,
             "relaxed_objective": relaxed.objective,
             "relaxed_eta": relaxed.achieved_eta,
         }
     ]
+
+
+def certificate_time(data, viewpoint, eta, n_rows):
+    """The seconds of a whole fit and of its certificate, each the less of two runs."""
+    (X, y, given, _), model = arrays(data, viewpoint, n_rows), NeutralLogisticRegression(eta=eta)
+    problem = build(data, viewpoint, n_rows, eta=eta)
+    calls = {
+        "fit_seconds": lambda: model.fit(X, y, **given),
+        "certify_seconds": lambda: certify(problem, model.result_.theta),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SideEffectWarning)
+        return [{name: min(repeat(call, number=1, repeat=2)) for name, call in calls.items()}]
 
 
 def frontier(data, method, eta, n_rows):
@@ -63,7 +81,8 @@ def study(run: Run) -> None:
     ):
         data = run.available("adult") if run.quick else run.available("adult", "dutch")
         grid = {"data": data, "viewpoint": viewpoints, "eta": etas, "n_rows": n_rows}
-        run.write(name, run.sweep(certified_gap, grid), by="data")
+        gaps, times = run.sweep(certified_gap, grid), run.sweep(certificate_time, grid, timed=True)
+        run.write(name, gaps.join(times.filter(like="seconds")), by="data")
 
     for data in run.available("adult", "housing") if run.quick else run.available(*ETAS):
         surrogates = ["covariance"] + ["linearization", "upper_bound"] * (data != "housing")

@@ -1,6 +1,7 @@
 """Loss against achieved η for every method, and the certified gap against η."""
 
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,15 @@ NAMES = {
 }
 STYLES = method_styles(["SCP", "Shor", "SLSQP", *NAMES.values(), "relaxation's minimiser"])
 SIZES = {"SCP": 4, "Shor": 9}  # their points coincide, so one is drawn around the other
-FLOOR = 1e-4  # per cent
+GLOBAL = 1e-3  # where a gap of 0 is drawn, in per cent
+BOUNDS = {
+    "relaxation": ("relaxation_bound", "relaxation_is_global"),
+    "certificate": ("lower_bound", "is_global"),
+}
 
 
 def draw(folders: Folders) -> None:
-    """Write `frontier`, `certified_gap` and the table `surrogates`."""
+    """Write `frontier`, `certified_gap` and the tables `certified_gap` and `surrogates`."""
     gaps = pd.concat([folders.read("gap"), folders.read("gap_many_groups")])
     frontier = folders.read("frontier")
     with suppress(FileNotFoundError):
@@ -28,6 +33,7 @@ def draw(folders: Folders) -> None:
     frontier["method"] = frontier["method"].replace(NAMES)
     draw_frontier(folders, frontier, gaps[gaps["viewpoint"] == "modelled"])
     draw_gaps(folders, gaps)
+    tabulate_gaps(folders, gaps)
     tabulate(folders, frontier)
 
 
@@ -59,50 +65,66 @@ def draw_frontier(folders, frontier, gaps):
 
 
 def draw_methods(ax, table, bound, height):
-    """Every method, and the band under which there is no neutral model."""
+    """Every method, and the line under which there is no neutral model."""
     if len(bound):
         etas, name = bound["achieved_eta"], "relaxation's minimiser"
-        edges = (height(etas, bound[edge]) for edge in ("lower_bound", "objective"))
-        ax.fill_between(etas, *edges, color="0.7", label="certified range of the optimum")
+        floor = height(etas, bound["lower_bound"])
+        ax.plot(etas, floor, color="0.6", linewidth=2, label="certified lower bound")
         relaxed = bound["relaxed_eta"], height(bound["relaxed_eta"], bound["relaxed_objective"])
         ax.plot(*relaxed, label=name, **STYLES[name] | {"linestyle": "none", "markersize": 3})
     for method, rows in table.sort_values("eta").groupby("method"):
         look = STYLES[method] | {"markersize": SIZES.get(method, 5), "linewidth": 1}
         if method in SIZES and len(bound):
-            look["linestyle"] = "none"  # the band's upper edge is their curve
+            look["linestyle"] = "none"  # the bound is their curve
         points = rows["achieved_eta"], height(rows["achieved_eta"], rows["objective"])
         ax.plot(*points, label=method, fillstyle="full" if method == "SCP" else "none", **look)
 
 
+def open_shares(rows, bound):
+    """A bound's gap as a share of the objective and of neutrality's cost; 0 where it is closed."""
+    value, is_global = BOUNDS[bound]
+    gap = (rows["objective"] - rows[value]).where(~rows[is_global], 0.0)
+    cost = rows["objective"] - rows["unconstrained_objective"]
+    return gap / rows["objective"], (gap / cost).where(gap > 0, 0.0)
+
+
 def draw_gaps(folders, gaps):
-    """A panel for each data set, with a ring where each relaxation stops being exact."""
+    """A column for each data set, and a row for each of the two shares."""
     styles = method_styles(["modelled", "observed", "many groups"])
-    figure, axes = new_figure(
-        1, gaps["data"].nunique(), panel=(4.6, 3.7), squeeze=False, sharey=True
-    )
-    for ax, (data, table) in zip(map(styled, axes[0]), gaps.groupby("data"), strict=True):
-        for viewpoint, rows in table.sort_values("eta").groupby("viewpoint"):
-            percent = (100 * rows["relative_gap"]).clip(lower=FLOOR)
-            ax.plot(rows["eta"], percent, label=viewpoint, markersize=3.5, **styles[viewpoint])
-            inexact = rows.loc[~rows["is_global"], "eta"].max()
-            exact = rows.loc[rows["eta"] > inexact, "eta"].min()
-            if pd.notna(exact):
-                ax.plot(
-                    exact, FLOOR, "ko", ms=11, mfc="none", label="certified global from here on"
-                )
-        ax.set(
-            title=DATA_NAMES[data],
-            xlabel="η",
-            yscale="log",
-            xlim=(-0.01, 0.26),
-            ylim=(FLOOR / 2, None),
-        )
-        ax.yaxis.set_major_formatter(
-            lambda value, _: f"≤ {FLOOR:g}%" if value <= FLOOR else f"{value:g}%"
-        )
-    axes[0, 0].set_ylabel("certified gap / objective")
+    size = {"panel": (4.4, 2.9), "squeeze": False, "sharex": True, "sharey": "row"}
+    figure, axes = new_figure(2, gaps["data"].nunique(), **size)
+    for column, (data, table) in zip(axes.T, gaps.groupby("data"), strict=True):
+        for (viewpoint, style), bound in product(styles.items(), BOUNDS):
+            rows = table[table["viewpoint"] == viewpoint].sort_values("eta")
+            look = style | {"linestyle": "-", "markersize": 7 if viewpoint == "observed" else 4}
+            if bound == "relaxation":
+                look |= {"linestyle": ":", "markersize": 4, "fillstyle": "none", "alpha": 0.7}
+            for ax, share in zip(column, open_shares(rows, bound), strict=True):
+                percent = (100 * share).clip(lower=GLOBAL)
+                ax.plot(rows["eta"], percent, label=f"{viewpoint}: {bound}", **look)
+        for ax in map(styled, column):
+            ax.set(yscale="log", xlim=(-0.01, 0.25))
+            ax.yaxis.set_major_formatter(lambda at, _: "global" if at <= GLOBAL else f"{at:g}%")
+        column[0].set_title(DATA_NAMES[data])
+        column[1].set_xlabel("η")
+    axes[0, 0].set_ylabel("gap / objective")
+    axes[1, 0].set_ylabel("gap / cost of neutrality")
     shared_legend(figure)
     folders.save(figure, "certified_gap")
+
+
+def tabulate_gaps(folders, gaps):
+    """For each case, how often each bound is global, its largest gaps, and the time."""
+    lines = []
+    for (data, viewpoint), rows in gaps.groupby(["data", "viewpoint"], sort=False):
+        line = {"data": DATA_NAMES[data], "viewpoint": viewpoint}
+        for bound, (_, is_global) in BOUNDS.items():
+            line[f"{bound}: global"] = f"{rows[is_global].sum()} of {len(rows)}"
+            shares = open_shares(rows, bound)
+            line[f"{bound}: gap"] = " / ".join(f"{share.max():.2%}" for share in shares)
+        n_fits = rows["certify_seconds"] / rows["fit_seconds"]
+        lines.append(line | {"most fits": f"{n_fits.max():.1f}"})
+    folders.save_table(pd.DataFrame(lines), "certified_gap", n_labels=2)
 
 
 def tabulate(folders, frontier):

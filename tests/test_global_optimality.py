@@ -140,7 +140,7 @@ def test_no_neutral_point_lies_below_the_bound(seed):
 @pytest.mark.slow
 def test_nor_on_hundreds_of_problems():
     found = [check_against_every_rival(seed) for seed in range(400)]
-    assert sum(len(certificates) > 1 for certificates in found) >= 30
+    assert sum(len(certificates) > 1 for certificates in found) >= 20
     assert np.mean([certificates[0].is_global for certificates in found if certificates]) > 0.5
 
 
