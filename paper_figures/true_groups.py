@@ -13,7 +13,7 @@ ACROSS = {"n_labels": "labelled rows (signal 1.2)", "signal": "the proxy's signa
 QUANTITIES = {
     "true_eta": ("true η, mean ± deviation", ETA),
     "accuracy": ("accuracy, mean ± deviation", None),
-    "broken": ("share of draws that break the bound", 1 - CONFIDENCE),
+    "broken": ("share of bounds broken", 1 - CONFIDENCE),
 }
 
 
