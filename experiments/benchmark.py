@@ -25,8 +25,6 @@ from experiments import Run, _workloads
 from experiments._neutral_cases import arrays
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
 from neutralcvx._validation import check_choice
-from neutralcvx.convexification import certify
-from neutralcvx.solvers import SCP
 from paper_figures import messages
 
 ETA = 0.05
@@ -70,11 +68,6 @@ def real_rivals(name, X, y, G):
     }
     rivals["eta_path"] = partial(eta_path, model, X, y, etas=np.arange(41) / 100, sensitive_proba=G)
     observed = arrays(name, "observed")[2]["sensitive_proba"]
-    for viewpoint, proba in {"modelled": G, "observed": observed}.items():
-        for eta in (ETA, 0.0):
-            problem = model.make_problem(X, y, sensitive_proba=proba).with_eta(eta)
-            theta = SCP().solve(problem).theta
-            rivals[f"certify, {viewpoint}, η = {eta:g}"] = partial(certify, problem, theta)
     if find_spec("fairlearn"):
         from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 

@@ -17,7 +17,7 @@ NAMES = {
 }
 STYLES = method_styles(["SCP", "Shor", "SLSQP", *NAMES.values(), "relaxation's minimiser"])
 SIZES = {"SCP": 4, "Shor": 9}  # their points coincide, so one is drawn around the other
-GLOBAL = 1e-3  # where a gap of 0 is drawn, in per cent
+GLOBAL = 1e-4  # where a closed gap is drawn, in per cent: below any that is open
 BOUNDS = {
     "relaxation": ("relaxation_bound", "relaxation_is_global"),
     "certificate": ("lower_bound", "is_global"),
@@ -90,13 +90,14 @@ def open_shares(rows, bound):
 
 def draw_gaps(folders, gaps):
     """A column for each data set, and a row for each of the two shares."""
-    styles = method_styles(["modelled", "observed", "many groups"])
+    markers = {"modelled": 8, "observed": 5.5, "many groups": 3}  # so that none hides another
+    styles = method_styles(markers)
     size = {"panel": (4.4, 2.9), "squeeze": False, "sharex": True, "sharey": "row"}
     figure, axes = new_figure(2, gaps["data"].nunique(), **size)
     for column, (data, table) in zip(axes.T, gaps.groupby("data"), strict=True):
         for (viewpoint, style), bound in product(styles.items(), BOUNDS):
             rows = table[table["viewpoint"] == viewpoint].sort_values("eta")
-            look = style | {"linestyle": "-", "markersize": 7 if viewpoint == "observed" else 4}
+            look = style | {"linestyle": "-", "markersize": markers[viewpoint]}
             if bound == "relaxation":
                 look |= {"linestyle": ":", "markersize": 4, "fillstyle": "none", "alpha": 0.7}
             for ax, share in zip(column, open_shares(rows, bound), strict=True):
@@ -109,7 +110,7 @@ def draw_gaps(folders, gaps):
         column[1].set_xlabel("η")
     axes[0, 0].set_ylabel("gap / objective")
     axes[1, 0].set_ylabel("gap / cost of neutrality")
-    shared_legend(figure)
+    shared_legend(figure, n_columns=3)
     folders.save(figure, "certified_gap")
 
 
