@@ -263,6 +263,7 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
         ("--sensitive hired", "cannot be a viewpoint"),
         ("--sensitive-proba p_male,age", "does not sum to 1 in 240 rows (2, 3, 4"),
         ("--sensitive sex --eta -1", "--eta must be"),
+        ("--sensitive sex --eta inf", "--eta must be"),
         ("--sensitive sex --min-ratio 2", "--min-ratio must be"),
         ("--sensitive sex --alpha 1", "--alpha applies to regression"),
         ("--sensitive sex --positive maybe", "none of the classes, 'no', 'yes'"),

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Bunch
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, warn
+from neutralcvx._validation import check_choice, check_number, warn
 from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
 from neutralcvx.io import quote
 from neutralcvx.studies import viewpoint_classifier
@@ -55,6 +55,8 @@ class Settings:
                 )
             options = given | options
         options = {name: value for name, value in options.items() if value is not None}
+        if "eta" in options:
+            check_number("eta", options["eta"])  # a model file cannot record ∞
         kind = NeutralLogisticRegression if data.classes else NeutralLinearRegression
         return kind(**options, **self._viewpoint_options(data))
 
