@@ -1,6 +1,6 @@
 """A quadratic in θ that lies under the objective wherever a better neutral point could be."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -47,9 +47,8 @@ class Quadratic:
 
     def mixed(self, other: "Quadratic", share: float) -> "Quadratic":
         """(1 − share) Q + share · other."""
-        parts = vars(self), vars(other)
-        fields = ("constant", "gradient", "hessian", "multipliers")
-        return Quadratic(*((1 - share) * parts[0][f] + share * parts[1][f] for f in fields))
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Quadratic(*((1 - share) * own + share * others for own, others in pairs))
 
     def best_share(self, other: "Quadratic", level: float) -> float:
         """The mixture that is positive definite, and confines Q ≤ `level` most closely.

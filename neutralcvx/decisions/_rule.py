@@ -89,18 +89,20 @@ class RuleRows:
         found = [Costs(table) for table in tables] or list(
             filter(None, [self.constant(constraints)])
         )
-        best = max((self._worth(constraints, costs) for costs in found), default=-np.inf)
-        if not self._sees_all and best < optimum - _SMALL_LOSS:
+        worths = [self._worth(constraints, costs) for costs in found]
+        if not self._sees_all and max(worths, default=-np.inf) < optimum - _SMALL_LOSS:
             # Where two groups' ROC curves do not meet, no cut-offs equalise their odds.
             tables, _ = replace(self, gain=self._drawn(_LOTTERY)).search(constraints)
-            found += [Costs(table, _BY_LOT, _LOTTERY) for table in tables]
+            by_lot = [Costs(table, _BY_LOT, _LOTTERY) for table in tables]
+            found += by_lot
+            worths += [self._worth(constraints, costs) for costs in by_lot]
         if not found:
             return None
-        values = np.array([self._worth(constraints, costs) for costs in found])
-        costs = found[np.argmax(values > values.max() - _SMALL_LOSS)]
+        pick = np.argmax(np.array(worths) > max(worths) - _SMALL_LOSS)
+        costs = found[pick]
         chosen = self.decide(costs)
         lost = constraints.classes[np.setdiff1d(unconstrained, chosen)]
-        advantages = self._worth(constraints, costs) - task.baseline, optimum - task.baseline
+        advantages = worths[pick] - task.baseline, optimum - task.baseline
         caveats = (
             describe_rate(
                 constraints, np.bincount(chosen, self.weight, len(self.gain)), self.weight
