@@ -3,6 +3,7 @@ import warnings
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
@@ -13,6 +14,7 @@ from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart
 from neutralcvx.viewpoints import ContinuousViewpoint
 from tests import definitions
+from tests.reference import case
 from tests.synthetic import awkward_problem, make_data
 
 DATA = make_data()
@@ -92,6 +94,43 @@ def test_the_bound_holds_if_the_search_stops_with_a_wrong_intercept(monkeypatch,
         theta = best.theta + sign * error * np.eye(5)[-1]
         bound = _dual.prove(_dual.Saddle(problem, theta, prices)).bound
         assert best.objective - 0.01 < bound <= best.objective + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_parameter_problems_against_a_grid(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=80)
+    labels, g = rng.random(80) < expit(2 * x - 1), expit(2 * x + rng.normal() * x**2)
+    eta = rng.choice([0.02, 0.1, 0.3, 0.5])
+    problem = LogisticProblem(x[:, None], labels, sensitive_proba=np.c_[1 - g, g], eta=eta)
+    result = SCP().solve(problem)
+    certificate = certify(problem, result.theta)
+
+    slope, intercept = (axis.reshape(-1, 1) for axis in np.mgrid[-5:5:301j, -5:5:201j])
+    p = expit(slope * x + intercept)
+    objective = slope[:, 0] ** 2 / 160 - np.log(np.where(labels, p, 1 - p)).mean(axis=1)
+    ratios = [f @ v / f.sum(axis=1) / v.mean() for f in (p, 1 - p) for v in (g, 1 - g)]
+    best = objective[np.max(ratios, axis=0) <= 1 + eta].min()
+    assert certificate.lower_bound <= result.objective + 1e-8 <= best + 1e-7
+
+
+@pytest.mark.parametrize(
+    ("name", "viewpoint", "eta", "limit"),
+    [
+        ("adult", "modelled", 0.2, 0),
+        ("dutch", "modelled", 0.1, 0),
+        ("adult", "modelled", 0.0, 0.008),
+        ("dutch", "modelled", 0.0, 0.008),
+        ("adult", "observed", 0.0, 0.035),
+        ("dutch", "observed", 0.0, 0.035),
+    ],
+)
+def test_the_relaxations_gaps_on_real_data(name, viewpoint, eta, limit):
+    X, y, G = case(name, viewpoint)
+    problem = LogisticProblem(X, y, sensitive_proba=G, eta=eta)
+    certificate = certify(problem, SCP().solve(problem).theta, max_rounds=0)
+    assert certificate.is_global == (limit == 0)
+    assert certificate.relative_gap <= max(limit, 1e-6)
 
 
 def test_a_continuous_viewpoint_is_covered():
