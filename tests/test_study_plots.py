@@ -4,6 +4,7 @@ import pytest
 
 from neutralcvx.plots import (
     method_styles,
+    plot_convergence,
     plot_curves,
     plot_performance_profile,
     plot_predictions,
@@ -67,8 +68,43 @@ def test_profile_counts_failures_and_poor_optima_as_never_solved():
 def test_solve_times_show_every_run(solvers):
     runs = RUNS[RUNS["solver"].isin(solvers)]
     ax = plot_solve_times(runs)
-    assert sum(np.isfinite(line.get_ydata()).sum() for line in ax.lines) == len(runs)
     np.testing.assert_allclose(lines(ax)["slow"], [[0, 4], [0.1, np.nan]])
+    (strip,) = ax.child_axes
+    n_timed = sum(np.isfinite(line.get_ydata()).sum() for line in ax.lines)
+    assert n_timed + sum(len(line.get_xdata()) for line in strip.lines) == len(runs)
+    ax.figure.draw_without_rendering()
+    assert strip.bbox.y0 > ax.bbox.y1
+    assert strip.get_xlim() == ax.get_xlim()
+    assert ax.get_ylim()[1] < 20
+
+
+def test_another_column_can_hold_the_times_and_a_missing_time_is_not_solved():
+    runs = RUNS.assign(reached=[3.0, np.nan, 1.5, 9.0, 0.1, np.nan]).drop(columns="seconds")
+    ax = plot_solve_times(runs, time="reached")
+    np.testing.assert_allclose(lines(ax)["fast"], [[0, 3], [0.1, np.nan]])
+    assert [len(line.get_xdata()) for line in ax.child_axes[0].lines] == [1, 1, 2]
+    drawn = lines(plot_performance_profile(runs, time="reached"))
+    np.testing.assert_allclose(drawn["fast"], [[1, 0], [2, 0.5], [3, 0.5]])
+
+
+def test_runs_that_all_failed_leave_no_time_scale():
+    ax = plot_solve_times(RUNS.assign(status="error"))
+    ax.figure.draw_without_rendering()
+    assert len(ax.get_yticks()) == 0
+    assert ax.get_xlim()[0] < 0 < 0.1 < ax.get_xlim()[1]
+
+
+def test_convergence_marks_unsolved_runs_beyond_the_time_axis():
+    history = pd.DataFrame(
+        [("done", 1, 0.1, 2.0), ("done", 2, 0.2, 1.0), ("slow", 1, 5, 1.5), ("stuck", 0, 0, 9.0)],
+        columns=["solver", "iteration", "seconds", "objective"],
+    ).assign(violation=0.0)
+    ax = plot_convergence(history, unsolved=["slow", "stuck", "crashed"])
+    (strip,) = ax.child_axes
+    ax.figure.draw_without_rendering()
+    assert strip.bbox.x0 > ax.bbox.x1
+    assert [line.get_ydata()[0] for line in strip.lines] == [0.5, 8, 8]
+    assert ax.get_legend_handles_labels()[1] == ["done", "slow", "stuck", "crashed"]
 
 
 @pytest.mark.parametrize("name", ["$\\oops{$", "_hidden", "<b>", 7])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from neutralcvx.plots._style import method_styles, styled
 
@@ -34,9 +35,8 @@ def plot_eta_choice(
             ax.plot([1.25 * span], free[column], markersize=6, fillstyle="none", **styles[rows])
     if chosen is not None:
         ax.axvline(chosen, color="0.45", linewidth=1, linestyle=":", label=f"η = {chosen:g}")
-    ticks = np.array(ax.xaxis.get_major_locator().tick_values(0, span))
+    ticks = np.array(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, span))
     ticks = ticks[(ticks >= 0) & (ticks <= 1.02 * span)]
-    ticks = ticks[:: 1 + len(ticks) // 7]
     ax.set_xticks([*ticks, 1.25 * span], [*(f"{tick:g}" for tick in ticks), "no bound"])
     ax.set(xlabel="η asked", xlim=(-0.05 * span, 1.38 * span))
     return ax

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from neutralcvx.plots._style import axis_label, check_columns, literal, method_styles, styled
+from neutralcvx.plots._fitting import label_axes
+from neutralcvx.plots._style import (
+    axis_label,
+    check_columns,
+    legend_label,
+    line_sizes,
+    method_styles,
+    styled,
+)
 
 _MARKERS_ON_A_CURVE = 7
 
@@ -38,6 +46,7 @@ def plot_tradeoff(
     check_columns(table, "method", x, y)
     ax = styled(ax)
     table = table.assign(value=table.get("value", 0), repaired=table.get("repaired", False))
+    look, repairs = line_sizes(), []
     for name, settings, style in _by_method(table, "value", styles):
         mean, spread = settings[[x, y]].mean(), settings[[x, y]].std().fillna(0)
         marked = _spaced_out(mean[x].to_numpy())
@@ -51,14 +60,20 @@ def plot_tradeoff(
             alpha=0.45,
             linewidth=0.7,
         )
-        look = {"markersize": 4.5, "linewidth": 1.3}
         if len(mean) == 1:
-            style = {"markersize": 7, **style, "linestyle": "none", "zorder": 3}
-        ax.plot(mean[x], mean[y], label=literal(name), markevery=marked, **{**look, **style})
-        repaired = mean[settings["repaired"].agg(lambda flags: flags.eq(True).any()).astype(bool)]
-        if len(repaired):
-            ax.plot(repaired[x], repaired[y], "ko", fillstyle="none", ms=11, label="repaired")
-    ax.set(xlabel=axis_label(x), ylabel=axis_label(y))
+            style = {
+                "markersize": 1.5 * look["markersize"],
+                **style,
+                "linestyle": "none",
+                "zorder": 3,
+            }
+        ax.plot(mean[x], mean[y], label=legend_label(name), markevery=marked, **{**look, **style})
+        was_repaired = settings["repaired"].agg(lambda flags: flags.eq(True).any()).astype(bool)
+        repairs.append(mean[was_repaired])
+    if any(map(len, repairs)):
+        rings, size = pd.concat(repairs), 2.4 * look["markersize"]
+        ax.plot(rings[x], rings[y], "ko", fillstyle="none", markersize=size, label="repaired")
+    label_axes(ax, x=axis_label(x), y=axis_label(y))
     return ax
 
 
@@ -86,9 +101,9 @@ def plot_curves(
         ax.fill_between(
             mean.index, mean - spread, mean + spread, color=style["color"], alpha=0.14, linewidth=0
         )
-        look = {"markersize": 4.5, "linewidth": 1.3, "markevery": max(len(mean) // 8, 1)}
-        ax.plot(mean.index, mean, label=literal(name), **{**look, **style})
-    ax.set(xlabel=axis_label(x), ylabel=axis_label(y))
+        look = line_sizes() | {"markevery": max(len(mean) // 8, 1)}
+        ax.plot(mean.index, mean, label=legend_label(name), **{**look, **style})
+    label_axes(ax, x=axis_label(x), y=axis_label(y))
     return ax
 
 

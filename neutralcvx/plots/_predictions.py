@@ -3,7 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from neutralcvx.plots._style import axis_label, check_columns, method_styles, styled
+from neutralcvx.plots._fitting import label_axes
+from neutralcvx.plots._style import axis_label, check_columns, line_sizes, method_styles, styled
 
 
 def plot_predictions(
@@ -28,9 +29,10 @@ def plot_predictions(
     check_columns(table, x, y)
     ax = styled(ax)
     colour = method_styles(["VN"])["VN"]["color"]
-    ax.scatter(table[x], table[y], s=7, color=colour, alpha=0.5, linewidths=0)
+    area = (0.6 * line_sizes()["markersize"]) ** 2
+    ax.scatter(table[x], table[y], s=area, color=colour, alpha=0.5, linewidths=0)
     if diagonal:
         centre = table[y].mean()
         ax.axline((centre, centre), slope=1, color="0.3", linewidth=0.8, linestyle="--")
-    ax.set(xlabel=axis_label(x), ylabel=axis_label(y))
+    label_axes(ax, x=axis_label(x), y=axis_label(y))
     return ax

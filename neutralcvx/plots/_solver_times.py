@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
 
 from neutralcvx.constraints import TOLERANCE
-from neutralcvx.plots._style import check_columns, literal, method_styles, styled
+from neutralcvx.plots._fitting import label_axes, log_scale
+from neutralcvx.plots._style import (
+    axis_label,
+    check_columns,
+    legend_label,
+    line_sizes,
+    method_styles,
+    styled,
+)
+from neutralcvx.plots._unsolved import draw_unsolved
 
-_COLUMNS = ("problem", "solver", "status", "objective", "violation", "seconds")
+_COLUMNS = ("problem", "solver", "status", "objective", "violation")
 
 
 def is_solved(table: pd.DataFrame, tolerance: float = 1e-6) -> pd.Series:
@@ -22,9 +30,9 @@ def is_solved(table: pd.DataFrame, tolerance: float = 1e-6) -> pd.Series:
 
 
 def plot_solve_times(
-    table: pd.DataFrame, *, tolerance: float = 1e-6, ax: Axes | None = None
+    table: pd.DataFrame, *, tolerance: float = 1e-6, time: str = "seconds", ax: Axes | None = None
 ) -> Axes:
-    """Draw each solver's time against η. Runs that did not solve their problem go in a band on top.
+    """Draw each solver's time against η. Unsolved runs go in a strip above the axes.
 
     Parameters
     ----------
@@ -33,46 +41,32 @@ def plot_solve_times(
     tolerance : float
         A run solves its problem if it converges to a neutral point whose objective is within this
         of the best of any solver; relatively so, if the objective is above 1.
+    time : str
+        The column of times. A run whose time is NaN counts as not solved too.
     ax : Axes, optional
     """
-    check_columns(table, *_COLUMNS, "eta")
+    check_columns(table, *_COLUMNS, time, "eta")
     if table.duplicated(["solver", "eta"]).any():
         raise ValueError("table holds several problems at one η. Pass the rows of one data set.")
     ax = styled(ax)
-    table = table.assign(solved=is_solved(table, tolerance))
-    styles = method_styles(table["solver"])
-    failing = list(table.loc[~table["solved"], "solver"].unique())
-    for name, runs in table.groupby("solver", sort=False):
+    seconds = table[time].where(is_solved(table, tolerance))
+    styles, unsolved = method_styles(table["solver"]), {}
+    log_scale(ax.yaxis)
+    for name, runs in table.assign(seconds=seconds).groupby("solver", sort=False):
         runs = runs.sort_values("eta")
-        seconds = runs["seconds"].where(runs["solved"])
-        ax.plot(runs["eta"], seconds, label=literal(name), ms=4.5, linewidth=1.3, **styles[name])
-        if name in failing:
-            etas = runs.loc[~runs["solved"], "eta"]
-            heights = np.full(len(etas), 0.96 - 0.05 * failing.index(name))
-            look: dict[str, Any] = styles[name] | {"linestyle": "none", "fillstyle": "none"}
-            ax.plot(etas, heights, transform=ax.get_xaxis_transform(), **look)
-    ax.set(xlabel="η", ylabel="seconds")
-    if table["solved"].any():
-        ax.set_yscale("log")
-        ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.tick_params(axis="y", which="minor", labelleft=False)
-    if failing:
-        _make_room_on_top(ax, min(0.03 + 0.05 * len(failing), 0.6))
+        look = line_sizes() | styles[name]
+        ax.plot(runs["eta"], runs["seconds"], label=legend_label(name), **look)
+        if runs["seconds"].isna().any():
+            unsolved[name] = runs.loc[runs["seconds"].isna(), "eta"]
+    if seconds.isna().all():
+        ax.set_yticks([])
+    draw_unsolved(ax, unsolved, styles, time_axis="y")
+    label_axes(ax, x="η", y=axis_label(time))
     return ax
 
 
-def _make_room_on_top(ax: Axes, share: float) -> None:
-    if ax.get_yscale() == "log":
-        low, high = ax.get_ylim()
-        ax.set_ylim(low, low * (high / low) ** (1 / (1 - share)))
-    ax.fill_between(
-        [0, 1], 1 - share, 1, transform=ax.transAxes, facecolor="0.9", label="not solved"
-    )
-
-
 def plot_performance_profile(
-    table: pd.DataFrame, *, tolerance: float = 1e-6, ax: Axes | None = None
+    table: pd.DataFrame, *, tolerance: float = 1e-6, time: str = "seconds", ax: Axes | None = None
 ) -> Axes:
     """Draw the share of problems that each solver solves within a factor of the fastest time.
 
@@ -80,18 +74,19 @@ def plot_performance_profile(
     solver's curve ends below 1. The parameters are those of `plot_solve_times`, and the table may
     hold any problems.
     """
-    check_columns(table, *_COLUMNS)
+    check_columns(table, *_COLUMNS, time)
     ax = styled(ax)
-    seconds = table["seconds"].where(is_solved(table, tolerance))
+    seconds = table[time].where(is_solved(table, tolerance))
     factors = seconds / seconds.groupby(table["problem"]).transform("min")
     end, n_problems = 1.5 * factors.fillna(1).max(), table["problem"].nunique()
     for name, style in method_styles(table["solver"]).items():
         own = factors[table["solver"] == name].dropna().to_numpy()
         steps = np.unique([1, *own, end])
         shares = (own <= steps[:, None]).sum(axis=1) / n_problems
-        ax.step(steps, shares, where="post", label=literal(name), ms=4, linewidth=1.3, **style)
-    ax.set(xscale="log", ylim=(-0.03, 1.03))
-    ax.set(xlabel="time over the fastest solver's", ylabel=f"share of {n_problems} problems solved")
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.tick_params(axis="x", which="minor", labelbottom=False)
+        # The last point only carries the curve to the edge. A marker there would read as a time.
+        look: dict[str, Any] = line_sizes() | style | {"markevery": slice(0, -1)}
+        ax.step(steps, shares, where="post", label=legend_label(name), **look)
+    log_scale(ax.xaxis)
+    ax.set_ylim(-0.03, 1.03)
+    label_axes(ax, x="time over the fastest solver's", y=f"share of {n_problems} problems solved")
     return ax

@@ -1,16 +1,22 @@
 """One look for every figure, readable in grey and by the colour-blind."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from operator import getitem
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+
+from neutralcvx.plots._fitting import keep_legible, wrapped
 
 # Okabe and Ito's palette without its yellow, then a wine red and a grey.
 _COLOURS = [
@@ -27,9 +33,13 @@ _LOOKS = {
     **dict.fromkeys(["Shor", "VN (Shor)", "imputed"], (1, 1, 1)),
     **dict.fromkeys(["SLSQP", "observed"], (2, 2, 2)),
     "VN on labels": (5, 4, 2),
-    "SCP, Clarabel": (5, 4, 1),
+    **dict.fromkeys(["SCP, Clarabel", "SCP, all rows"], (5, 4, 1)),
     "SCP exact, ECOS": (3, 3, 3),
     "SCP exact, Clarabel": (7, 5, 4),
+    "SLSQP, preconditioned": (2, 6, 0),
+    "IPOPT": (4, 8, 0),
+    "trust-constr": (8, 9, 1),
+    "trust-constr, preconditioned": (6, 7, 3),
     "PR": (2, 2, 1),
     "CV2NB": (7, 7, 0),
     "Lipschitz": (4, 8, 3),
@@ -38,6 +48,20 @@ _LOOKS = {
     "LRns": (6, 5, 0),
     "NB": (3, 3, 0),
     "NBns": (3, 6, 0),
+}
+
+_SMALLEST_FONT = 7
+_PRINT_STYLE: Any = {
+    **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize", "figure.titlesize"], 8),
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], _SMALLEST_FONT),
+    **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width"], 0.6),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size", "axes.labelpad"], 2.5),
+    **dict.fromkeys(["xtick.major.pad", "ytick.major.pad"], 2),
+    "axes.titlelocation": "left",
+    "axes.titlepad": 4,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4.8,
+    "lines.markeredgewidth": 0.7,
 }
 
 _AXIS_LABELS = {
@@ -93,21 +117,67 @@ def check_columns(table: pd.DataFrame, *names: str) -> None:
         raise ValueError("table has no rows, so there is nothing to draw.")
 
 
+@contextmanager
+def print_style() -> Iterator[None]:
+    """Type of 7 and 8 points, and lines to match, for figures that are made at their printed size.
+
+    Make and save the figure inside this context, or in a function that it decorates.
+    """
+    with mpl.rc_context(_PRINT_STYLE):
+        yield
+
+
+def line_sizes() -> dict[str, Any]:
+    """The size of a curve and of its markers, which follows Matplotlib's settings."""
+    return {
+        "markersize": 0.75 * mpl.rcParams["lines.markersize"],
+        "linewidth": 0.87 * mpl.rcParams["lines.linewidth"],
+    }
+
+
 def shared_legend(figure: Figure, n_columns: int = 4) -> None:
-    """One legend below all the panels, with each label once."""
+    """One legend below all the panels, with each label once, in at most `n_columns` columns.
+
+    A legend that is too wide gets smaller type, down to 7 points, and then fewer columns. If it
+    would take more than an eighth of the figure's height, the figure grows by the excess.
+    """
     entries = {
         label: handle
         for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(
-        entries.values(),
-        entries.keys(),
-        loc="outside lower center",
-        ncols=n_columns,
-        frameon=False,
-        handlelength=3,
-    )
+    width, height = figure.get_size_inches()
+    # Two columns must fit, each with a handle and its padding.
+    room = 72 * width / 2 - 4.5 * _SMALLEST_FONT
+    narrow = [label if "$" in label else wrapped(label, room, _SMALLEST_FONT) for label in entries]
+    attempts: list[tuple[list[str], int, int | None]] = [(list(entries), n_columns, None)]
+    attempts += [(narrow, count, _SMALLEST_FONT) for count in range(n_columns, 0, -1)]
+    for labels, count, font_size in attempts:
+        legend = figure.legend(
+            entries.values(),
+            labels,
+            loc="outside lower center",
+            ncols=count,
+            fontsize=font_size,
+            frameon=False,
+            handlelength=2.6,
+            handletextpad=0.5,
+            columnspacing=1.2,
+            labelspacing=0.35,
+        )
+        needed = np.array(legend.get_window_extent().size) / figure.dpi
+        if needed[0] <= width - 0.1 or (count == 1 and font_size):
+            break
+        legend.remove()
+    figure.set_figheight(max(height, 7 / 8 * height + needed[1]))
+    # Only the constrained layout leaves room for a figure's legend unasked.
+    if isinstance(layout := figure.get_layout_engine(), TightLayoutEngine):
+        layout.set(rect=(0, (needed[1] + 0.05) / figure.get_figheight(), 1, 1))
+
+
+def legend_label(name: Any) -> str:
+    """A name as `literal` text, in lines short enough for a legend in one column of a page."""
+    return literal(fill(str(name), 30, break_on_hyphens=False))
 
 
 def literal(text: Any) -> str:
@@ -128,11 +198,12 @@ def new_figure(
 
 
 def styled(ax: Axes | None) -> Axes:
-    """`ax`, or a new one, with a light grid and no box."""
+    """`ax`, or a new one, with a light grid, no box, and room for its labels."""
     ax = new_figure()[1] if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.7)
     ax.set_axisbelow(True)
+    keep_legible(ax)
     return ax
 
 
