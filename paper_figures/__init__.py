@@ -2,18 +2,27 @@
 
 To add one, add a file `paper_figures/NAME.py` with a function `draw(folders)`::
 
-    from neutralcvx.plots import new_figure
-    from paper_figures import Folders
+    from neutralcvx.plots import print_style
+    from paper_figures import Folders, paper_figure
 
+    @print_style()
     def draw(folders: Folders) -> None:
         table = folders.read("NAME")         # skips this file if the study has not been run
-        figure, ax = new_figure()
+        figure, ax = paper_figure(height=3)  # 6.9 inches wide, or 3.3 with width=COLUMN
         ...
         folders.save(figure, "NAME")         # PDF and PNG; `save_table` writes CSV and LaTeX
 
 It must cope with the small tables of `--quick`, and with tables that lack the Dutch Census.
 """
 
-from paper_figures._folders import DATA_NAMES, Folders, draw_all, messages, scripts_in
+from paper_figures._folders import (
+    COLUMN,
+    DATA_NAMES,
+    Folders,
+    draw_all,
+    messages,
+    paper_figure,
+    scripts_in,
+)
 
-__all__ = ["DATA_NAMES", "Folders", "draw_all", "messages", "scripts_in"]
+__all__ = ["COLUMN", "DATA_NAMES", "Folders", "draw_all", "messages", "paper_figure", "scripts_in"]

@@ -3,26 +3,19 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from rich.console import Console
 
-from neutralcvx.plots import save_figure
+from neutralcvx.plots import latex_table, new_figure, save_figure
 
 DATA_NAMES = {"adult": "Adult", "dutch": "Dutch Census", "housing": "Housing"}
+COLUMN, PAGE = 3.3, 6.9  # printed widths, in inches
 messages = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 _ROOT = Path(__file__).parent.parent
-_LATEX = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": "$<$", ">": "$>$", "|": "$|$"},
-        **{"η": r"$\eta$", "λ": r"$\lambda$", "β": r"$\beta$"},
-        **{"±": r"$\pm$", "−": "$-$", "≤": r"$\le$", "–": "--"},
-    }
-)
 
 
 class MissingTableError(FileNotFoundError):
@@ -65,24 +58,18 @@ class Folders:
         save_figure(figure, self.figures / name)
 
     def save_table(self, table: pd.DataFrame, name: str, *, n_labels: int = 1) -> None:
-        """Write formatted cells as `name`.csv, and as a booktabs tabular in `name`.tex.
-
-        The first `n_labels` columns are set flush left, and the others flush right.
-        """
+        """Write formatted cells as `name`.csv, and through `latex_table` as `name`.tex."""
         self.figures.mkdir(parents=True, exist_ok=True)
         table.to_csv(self.figures / f"{name}.csv", index=False)
-        header, *body = (
-            " & ".join(map(_latex, row)) + r" \\" for row in [table.columns, *table.to_numpy()]
-        )
-        alignment = "l" * n_labels + "r" * (table.shape[1] - n_labels)
-        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body]
-        lines += [r"\bottomrule", r"\end{tabular}", ""]
-        (self.figures / f"{name}.tex").write_text("\n".join(lines), encoding="utf-8")
+        source = latex_table(table.reset_index(drop=True), n_labels=n_labels)
+        (self.figures / f"{name}.tex").write_text(source, encoding="utf-8")
 
 
-def _latex(cell: object) -> str:
-    text = "" if pd.isna(cell) else str(cell).translate(_LATEX)
-    return text.replace("$\\eta$\N{COMBINING CIRCUMFLEX ACCENT}", r"$\hat\eta$")
+def paper_figure(
+    n_rows: int = 1, n_columns: int = 1, *, height: float, width: float = PAGE, **options: Any
+) -> tuple[Figure, Any]:
+    """As `new_figure`, given the printed size of the whole figure in inches."""
+    return new_figure(n_rows, n_columns, panel=(width / n_columns, height / n_rows), **options)
 
 
 def scripts_in(folder: Path) -> list[str]:

@@ -1,17 +1,24 @@
 """The benchmark's medians, and time against the number of rows."""
 
-from neutralcvx.plots import method_styles, new_figure, shared_legend
+from neutralcvx.plots import method_styles, print_style, shared_legend
+from neutralcvx.plots._fitting import log_scale
 from neutralcvx.plots._style import styled
-from paper_figures import Folders
+from paper_figures import Folders, paper_figure
 
 NAMES = {
-    "SCP": "neutral classifier, 100 columns",
+    "SCP": "neutral fit",
     "lbfgs": "scikit-learn lbfgs, unconstrained",
     "newton-cholesky": "scikit-learn newton-cholesky, unconstrained",
-    "regression": "neutral regression, 20 columns",
 }
+FAMILIES = {
+    "dense": "100 correlated columns",
+    "independent": "100 independent columns",
+    "regression": "Regression, 20 columns",
+}
+THREADS = {"one": "one thread", "default": "default threads"}
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write the table `benchmark` and the figure `scaling`."""
     timings = folders.read("benchmark")
@@ -21,16 +28,23 @@ def draw(folders: Folders) -> None:
     medians = medians.round({"extra_mb": 1, "one": 3, "default": 3}).rename(columns=headers)
     folders.save_table(medians, "benchmark", n_labels=2)
 
-    scaling = timings[timings["workload"].str.match("dense|regression")]
-    method = scaling["method"].where(scaling["workload"].str.match("dense"), "regression")
+    family = timings["workload"].str.extract(r"(\w+)-\d+$", expand=False)
     styles = method_styles(NAMES)
-    figure, axes = new_figure(1, 2, panel=(4.2, 3.7), sharey=True)
-    titles = {"one": "One thread", "default": "Default threads"}
-    for ax, (threads, title) in zip(map(styled, axes), titles.items(), strict=True):
-        for name, rows in scaling[scaling["threads"] == threads].groupby(method):
-            ax.loglog(rows.groupby("n_rows")["seconds"].median(), label=NAMES[name], **styles[name])
-        ax.set(title=title, xlabel="rows")
-    axes[0].set_ylabel("seconds for the whole fit (median)")
-    axes[0].yaxis.set_major_formatter("{x:g}")
-    shared_legend(figure, 2)
+    figure, axes = paper_figure(2, len(FAMILIES), height=4.2, sharex=True, sharey=True)
+    for (name, title), column in zip(FAMILIES.items(), axes.T, strict=True):
+        for (threads, words), ax in zip(THREADS.items(), map(styled, column), strict=True):
+            shown = timings[(family == name) & (timings["threads"] == threads)]
+            for method, rows in shown.groupby("method"):
+                seconds = rows.groupby("n_rows")["seconds"].median()
+                # Times often coincide, so the rivals' marks are drawn around ours.
+                around = {} if method == "SCP" else {"fillstyle": "none", "markersize": 7}
+                ax.plot(seconds, label=NAMES[method], **styles[method] | around)
+            ax.set(xlabel="rows", ylabel=f"median seconds,\n{words}")
+            ax.label_outer()
+        column[0].set_title(title)
+    log_scale(ax.xaxis)
+    log_scale(ax.yaxis)
+    sizes = timings.loc[family.isin(FAMILIES), "n_rows"].unique()
+    ax.set_xticks(sorted(sizes))
+    shared_legend(figure, 3)
     folders.save(figure, "scaling")

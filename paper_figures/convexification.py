@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import method_styles, new_figure, shared_legend
+from neutralcvx.plots import method_styles, print_style, shared_legend
 from neutralcvx.plots._style import styled
-from paper_figures import DATA_NAMES, Folders
+from paper_figures import DATA_NAMES, Folders, paper_figure
 
 NAMES = {
     "covariance": "covariance bound",
@@ -16,7 +16,7 @@ NAMES = {
     "upper_bound": "convex upper bound",
 }
 STYLES = method_styles(["SCP", "Shor", "SLSQP", *NAMES.values(), "relaxation's minimiser"])
-SIZES = {"SCP": 4, "Shor": 9}  # their points coincide, so one is drawn around the other
+SIZES = {"SCP": 3, "Shor": 6.5}  # their points coincide, so one is drawn around the other
 GLOBAL = 1e-4  # where a closed gap is drawn, in per cent: below any that is open
 BOUNDS = {
     "relaxation": ("relaxation_bound", "relaxation_is_global"),
@@ -24,6 +24,7 @@ BOUNDS = {
 }
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write `frontier`, `certified_gap` and the tables `certified_gap` and `surrogates`."""
     gaps = pd.concat([folders.read("gap"), folders.read("gap_many_groups")])
@@ -40,7 +41,7 @@ def draw(folders: Folders) -> None:
 def draw_frontier(folders, frontier, gaps):
     """A column for each data set: the objective, and below it the same relative to SCP's."""
     n_panels = frontier["data"].nunique()
-    figure, axes = new_figure(2, n_panels, panel=(3.9, 3.2), squeeze=False, sharex="col")
+    figure, axes = paper_figure(2, n_panels, height=4.8, squeeze=False, sharex="col")
     for column, (data, table) in zip(axes.T, frontier.groupby("data"), strict=True):
         top, bottom = map(styled, column)
         bound = gaps[gaps["data"] == data].drop_duplicates("achieved_eta")
@@ -71,9 +72,9 @@ def draw_methods(ax, table, bound, height):
         floor = height(etas, bound["lower_bound"])
         ax.plot(etas, floor, color="0.6", linewidth=2, label="certified lower bound")
         relaxed = bound["relaxed_eta"], height(bound["relaxed_eta"], bound["relaxed_objective"])
-        ax.plot(*relaxed, label=name, **STYLES[name] | {"linestyle": "none", "markersize": 3})
+        ax.plot(*relaxed, label=name, **STYLES[name] | {"linestyle": "none", "markersize": 2.2})
     for method, rows in table.sort_values("eta").groupby("method"):
-        look = STYLES[method] | {"markersize": SIZES.get(method, 5), "linewidth": 1}
+        look = STYLES[method] | {"markersize": SIZES.get(method, 3.8), "linewidth": 0.8}
         if method in SIZES and len(bound):
             look["linestyle"] = "none"  # the bound is their curve
         points = rows["achieved_eta"], height(rows["achieved_eta"], rows["objective"])
@@ -90,16 +91,16 @@ def open_shares(rows, bound):
 
 def draw_gaps(folders, gaps):
     """A column for each data set, and a row for each of the two shares."""
-    markers = {"modelled": 8, "observed": 5.5, "many groups": 3}  # so that none hides another
+    markers = {"modelled": 6, "observed": 4, "many groups": 2.4}  # so that none hides another
     styles = method_styles(markers)
-    size = {"panel": (4.4, 2.9), "squeeze": False, "sharex": True, "sharey": "row"}
-    figure, axes = new_figure(2, gaps["data"].nunique(), **size)
+    size = {"height": 4.4, "squeeze": False, "sharex": True, "sharey": "row"}
+    figure, axes = paper_figure(2, gaps["data"].nunique(), **size)
     for column, (data, table) in zip(axes.T, gaps.groupby("data"), strict=True):
         for (viewpoint, style), bound in product(styles.items(), BOUNDS):
             rows = table[table["viewpoint"] == viewpoint].sort_values("eta")
             look = style | {"linestyle": "-", "markersize": markers[viewpoint]}
             if bound == "relaxation":
-                look |= {"linestyle": ":", "markersize": 4, "fillstyle": "none", "alpha": 0.7}
+                look |= {"linestyle": ":", "markersize": 3.2, "fillstyle": "none", "alpha": 0.7}
             for ax, share in zip(column, open_shares(rows, bound), strict=True):
                 percent = (100 * share).clip(lower=GLOBAL)
                 ax.plot(rows["eta"], percent, label=f"{viewpoint}: {bound}", **look)
@@ -117,7 +118,8 @@ def draw_gaps(folders, gaps):
 def tabulate_gaps(folders, gaps):
     """For each case, how often each bound is global, its largest gaps, and the time."""
     lines = []
-    for (data, viewpoint), rows in gaps.groupby(["data", "viewpoint"], sort=False):
+    by_data = gaps.sort_values("data", kind="stable")
+    for (data, viewpoint), rows in by_data.groupby(["data", "viewpoint"], sort=False):
         line = {"data": DATA_NAMES[data], "viewpoint": viewpoint}
         for bound, (_, is_global) in BOUNDS.items():
             line[f"{bound}: global"] = f"{rows[is_global].sum()} of {len(rows)}"

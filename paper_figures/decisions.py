@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from neutralcvx.plots import method_styles, new_figure, plot_tradeoff, shared_legend
+from neutralcvx.plots import method_styles, plot_tradeoff, print_style, shared_legend
 from neutralcvx.plots._style import styled
-from paper_figures import DATA_NAMES, Folders
+from paper_figures import DATA_NAMES, Folders, paper_figure
 
 OURS, RIVAL = "NeutralPostProcessor", "ExponentiatedGradient"
 DRAWN = f"{RIVAL} (groups drawn from g)"
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write the figure decisions, and the table of the two main methods at equal η̂."""
     table, times = folders.read("decisions"), folders.read("decision_times")
@@ -21,31 +22,31 @@ def draw(folders: Folders) -> None:
     shown.loc[shown["groups"] == "drawn", ["method", "groups"]] = DRAWN, "imputed"
     styles = method_styles(shown["method"])
     panels = shown.groupby("data")
-    figure, axes = new_figure(len(panels), 3, panel=(3.9, 3.2), squeeze=False)
+    figure, axes = paper_figure(len(panels), 3, height=0.6 + 2.1 * len(panels), squeeze=False)
     for (data, rows), (*pair, last) in zip(panels, axes, strict=True):
         pair[1].sharey(pair[0])
         for groups, ax in zip(["true", "imputed"], pair, strict=True):
             plot_tradeoff(rows[rows["groups"] == groups], styles=styles, ax=ax)
-            ax.set_title(f"{DATA_NAMES[data]}, {groups} groups", loc="left", fontsize="medium")
+            ax.set_title(f"{DATA_NAMES[data]}, {groups} groups")
             ax.set(xlim=(-0.007, None), xlabel=r"held-out $\hat\eta$ against true sex")
             ax.set(ylabel="held-out accuracy" if ax is pair[0] else "")
         draw_times(times[times["data"] == data], styles, last)
-        last.set_title(f"{DATA_NAMES[data]}, one fit", loc="left", fontsize="medium")
+        last.set_title(f"{DATA_NAMES[data]}, one fit")
     shared_legend(figure, n_columns=3)
     folders.save(figure, "decisions")
-    folders.save_table(at_equal_eta(pooled), "decisions", n_labels=2)
+    folders.save_table(at_equal_eta(pooled), "decisions", n_labels=3)
 
 
 def draw_times(times: pd.DataFrame, styles: dict, ax: Axes) -> None:
     """Each method's median time as a bar, under its name."""
     seconds = times.groupby("method", sort=False)["seconds"].median()
     colours = [styles[method]["color"] for method in seconds.index]
-    bars = styled(ax).barh(range(len(seconds)), seconds, height=0.35, color=colours)
-    ax.bar_label(bars, fmt="%.2f", padding=3, fontsize="small")
+    bars = styled(ax).barh(range(len(seconds)), seconds, height=0.3, color=colours)
+    ax.bar_label(bars, fmt="%.2f", padding=3, fontsize=7)
     for position, method in enumerate(seconds.index):
-        ax.annotate(method, (0, position), (3, 7), textcoords="offset points", fontsize="small")
+        ax.annotate(method, (0, position), (3, 5), textcoords="offset points", fontsize=7)
     ax.set(yticks=[], xlabel="seconds on one thread", ylim=(len(seconds) - 0.6, -0.7))
-    ax.margins(x=0.15)
+    ax.margins(x=0.25)
 
 
 def at_equal_eta(pooled: pd.DataFrame) -> pd.DataFrame:

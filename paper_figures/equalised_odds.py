@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import method_styles, new_figure, shared_legend
+from neutralcvx.plots import method_styles, print_style, shared_legend
 from neutralcvx.plots._style import styled
-from paper_figures import DATA_NAMES, Folders
+from paper_figures import DATA_NAMES, Folders, paper_figure
 
 OURS, RIVAL = ["NeutralPostProcessor", "one linear model"], "ExponentiatedGradient"
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write the figure and the table `equalised_odds`."""
     table = folders.read("equalised_odds")
@@ -17,18 +18,18 @@ def draw(folders: Folders) -> None:
         method_styles(table["method"]),
         table.groupby(["data", "criterion"], sort=False),
     )
-    figure, axes = new_figure(len(panels) // 2, 2, panel=(4.6, 3.2), squeeze=False)
+    figure, axes = paper_figure(len(panels) // 2, 2, height=0.5 + len(panels), squeeze=False)
     for ((data, criterion), rows), ax in zip(panels, axes.flat, strict=True):
         for method, curve in rows.groupby("method", sort=False):
             style = styles[method] | ({"linestyle": "none"} if len(curve) == 1 else {})
             styled(ax).plot(
-                curve["difference"], curve["accuracy"], label=method, markersize=4.5, **style
+                curve["difference"], curve["accuracy"], label=method, markersize=3.6, **style
             )
-        ax.set_title(f"{DATA_NAMES[data]}, {criterion}", loc="left", fontsize="medium")
+        ax.set_title(f"{DATA_NAMES[data]}, {criterion}")
         ax.set(xlim=(0, None), xlabel="held-out difference in rates", ylabel="held-out accuracy")
     shared_legend(figure, n_columns=3)
     folders.save(figure, "equalised_odds")
-    folders.save_table(at_equal_difference(table), "equalised_odds", n_labels=2)
+    folders.save_table(at_equal_difference(table), "equalised_odds", n_labels=3)
 
 
 def at_equal_difference(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import new_figure, plot_predictions
-from paper_figures import Folders
+from neutralcvx.plots import plot_predictions, print_style
+from paper_figures import Folders, paper_figure
 
 NOISES = {"residual": "each model's residual", "unit": "β = 1 for both"}
 SCORES = {
@@ -15,29 +15,29 @@ SCORES = {
 }
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write figure2_residual, figure2_unit and housing."""
     fits = folders.read("housing").sort_values(["noise", "eta", "solver"])
     drawn = fits[fits["solver"] == "SCP"].set_index(["noise", "eta"])
     for noise, points in folders.read("housing_points").groupby("noise"):
         columns = points.groupby("eta")
-        figure, axes = new_figure(2, len(columns), panel=(2.6, 2.7), sharex=True, sharey="row")
+        figure, axes = paper_figure(2, len(columns), height=4, sharex=True, sharey="row")
         for (eta, rows), (top, bottom) in zip(columns, axes.T, strict=True):
             fit = drawn.loc[noise, eta]
             plot_predictions(rows, diagonal=True, ax=top)
             plot_predictions(rows, y="viewpoint_prediction", ax=bottom)
-            top.set_title(f"{setting(eta)}\nRMSE {fit['rmse']:.2f}", fontsize="medium")
+            top.set_title(f"{setting(eta)}\nRMSE {fit['rmse']:.2f}")
             bottom.set_title(
-                f"achieved η {fit['achieved_eta']:.1f}, r = {fit['correlation']:.2f}".replace(
+                f"achieved η {fit['achieved_eta']:.1f}\nr = {fit['correlation']:.2f}".replace(
                     "-", "−"
                 ),
-                fontsize="medium",
             )
             top.set(ylabel="MEDV, $y$")
             bottom.set(xlabel=r"predicted MEDV, $\hat y$", ylabel=r"predicted LSTAT, $\hat v$")
             top.label_outer()
             bottom.label_outer()
-        figure.suptitle(f"Housing. Noise: {NOISES[noise]}", x=0.01, ha="left", fontsize="medium")
+        figure.suptitle(f"Housing. Noise: {NOISES[noise]}", x=0.01, ha="left")
         folders.save(figure, f"figure2_{noise}")
 
     cells = {
@@ -47,7 +47,7 @@ def draw(folders: Folders) -> None:
         "Status": fits["status"] + np.where(fits["repaired"], ", repaired", ""),
     }
     cells |= {name: fits[key].map(f"{{:{spec}}}".format) for key, (name, spec) in SCORES.items()}
-    folders.save_table(pd.DataFrame(cells), "housing", n_labels=4)
+    folders.save_table(pd.DataFrame(cells), "housing", n_labels=3)
 
 
 def setting(eta: float) -> str:

@@ -1,22 +1,25 @@
 """The solver comparison: convergence, time against η, a performance profile and a table."""
 
+import math
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from neutralcvx.plots import (
-    new_figure,
     plot_convergence,
     plot_performance_profile,
     plot_solve_times,
+    print_style,
     shared_legend,
 )
 from neutralcvx.plots._solver_times import is_solved
-from paper_figures import DATA_NAMES, Folders
+from paper_figures import COLUMN, DATA_NAMES, Folders, paper_figure
 
 NAMES = DATA_NAMES | {"adult_sample": "Adult, 2,000 rows"}
 CONVERGENCE_ETAS = [0.05, 1.0]  # of the classifiers, and of Housing
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write solver_convergence, solver_times, solver_profile and the table solvers."""
     runs = folders.read("solvers").sort_values(["data", "eta", "solver"])
@@ -24,13 +27,16 @@ def draw(folders: Folders) -> None:
     folders.save(convergence(runs, history), "solver_convergence")
 
     panels = runs.groupby("data")
-    figure, axes = new_figure(1, len(panels), panel=(3.1, 3.9), squeeze=False)
-    for (data, rows), ax in zip(panels, axes[0], strict=True):
-        plot_solve_times(rows, ax=ax).set_title(NAMES[data], loc="left", fontsize="medium")
-    shared_legend(figure, len(panels))
+    n_rows = math.ceil(len(panels) / 2)
+    figure, axes = paper_figure(n_rows, 2, height=0.6 + 2.7 * n_rows)
+    for ax in axes.flat[len(panels) :]:
+        ax.remove()
+    for (data, rows), ax in zip(panels, axes.flat, strict=False):
+        plot_solve_times(rows, ax=ax).set_title(NAMES[data])
+    shared_legend(figure, 5)
     folders.save(figure, "solver_times")
 
-    figure, ax = new_figure(panel=(6.2, 4.2))
+    figure, ax = paper_figure(height=3.2, width=COLUMN)
     plot_performance_profile(runs, ax=ax)
     shared_legend(figure, 3)
     folders.save(figure, "solver_profile")
@@ -43,17 +49,16 @@ def draw(folders: Folders) -> None:
 def convergence(runs: pd.DataFrame, history: pd.DataFrame) -> Figure:
     """Suboptimality and violation against time, at one η for each data set."""
     panels = history[history["eta"].isin(CONVERGENCE_ETAS)].groupby(["data", "eta"])
-    figure, axes = new_figure(2, len(panels), panel=(3.1, 3.2), sharex="col", sharey="row")
-    unsolved = runs[~is_solved(runs)].assign(outcome=outcomes(runs))
-    for ((data, eta), rows), (top, bottom) in zip(panels, axes.T, strict=True):
-        plot_convergence(rows, ax=top).label_outer()
-        plot_convergence(rows, quantity="violation", ax=bottom).label_outer()
-        # A run that ends inside its first step has no curve, so every failure is named.
-        failed = unsolved[(unsolved["data"] == data) & (unsolved["eta"] == eta)]
-        notes = "\n".join(failed["solver"] + ": " + failed["outcome"])
-        top.set_title(f"{NAMES[data]}, η = {eta:g}", loc="left", fontsize="medium")
-        bottom.set_title(notes, loc="left", fontsize="small")
-    shared_legend(figure, 3 * len(panels) // 2)
+    figure, axes = paper_figure(
+        len(panels), 2, height=0.6 + 2 * len(panels), sharex="row", squeeze=False
+    )
+    failed = runs[~is_solved(runs)]
+    for ((data, eta), rows), pair in zip(panels, axes, strict=True):
+        unsolved = failed.loc[(failed["data"] == data) & (failed["eta"] == eta), "solver"].tolist()
+        for quantity, ax in zip(["suboptimality", "violation"], pair, strict=True):
+            plot_convergence(rows, quantity=quantity, unsolved=unsolved, ax=ax)
+        pair[0].set_title(f"{NAMES[data]}, η = {eta:g}")
+    shared_legend(figure, 5)
     return figure
 
 

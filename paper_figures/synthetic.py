@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from neutralcvx.plots import method_styles, new_figure, plot_curves, shared_legend
-from paper_figures import Folders
+from neutralcvx.plots import method_styles, plot_curves, print_style, shared_legend
+from paper_figures import Folders, paper_figure
 
 SWEEPS = {
     "n_rows": "training rows",
@@ -18,13 +18,14 @@ SCORES = {
 }
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write the figure and the table synthetic."""
     growing = folders.read("synthetic_rows").rename(columns={"n_rows": "level"})
     table = pd.concat([growing.assign(fault="n_rows"), folders.read("synthetic_faults")])
     constrained = table[table["method"] != "unconstrained"]
     styles = method_styles(constrained["method"])
-    figure, axes = new_figure(3, len(SWEEPS), panel=(2.9, 2.5), sharex="col", sharey="row")
+    figure, axes = paper_figure(3, len(SWEEPS), height=5, sharex="col", sharey="row")
     for (sweep, label), column in zip(SWEEPS.items(), axes.T, strict=True):
         rows = constrained[constrained["fault"] == sweep]
         column[0].axhline(rows["eta"].iloc[0], color="black", linewidth=0.8, label="the bound, η")
@@ -37,7 +38,7 @@ def draw(folders: Folders) -> None:
         ax.set_xticks(levels, [f"{x / 1000:g}k" if x >= 1000 else f"{x:g}" for x in levels])
         ax.set_xticks([], minor=True)
         ax.xaxis.set_inverted(sweep == "labels")
-    figure.suptitle("Unseen rows, against the true viewpoint", x=0.01, ha="left", fontsize="medium")
+    figure.suptitle("Unseen rows, against the true viewpoint", x=0.01, ha="left")
     shared_legend(figure, 5)
     folders.save(figure, "synthetic")
 

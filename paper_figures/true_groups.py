@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.ticker import NullLocator
 
-from neutralcvx.plots import method_styles, new_figure, shared_legend
+from neutralcvx.plots import method_styles, print_style, shared_legend
 from neutralcvx.plots._style import styled
-from paper_figures import Folders
+from paper_figures import Folders, paper_figure
 
 ETA, CONFIDENCE = 0.1, 0.95
 USUAL = {"n_labels": 2000, "signal": 1.2}
@@ -17,13 +17,14 @@ QUANTITIES = {
 }
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write the figure and the table `true_groups`."""
     table = folders.read("true_groups")
     swept = table[(table["groups"] == "sex") & (table["sharpness"] == 1)]
     swept = swept[swept["method"].isin(swept["method"][swept["n_labels"] < USUAL["n_labels"]])]
     styles = method_styles(swept["method"])
-    figure, axes = new_figure(2, 3, panel=(3.7, 3.1), sharey="col")
+    figure, axes = paper_figure(2, 3, height=4.5, sharey="col")
     for (across, label), other, line in zip(ACROSS.items(), reversed(USUAL), axes, strict=True):
         part = swept[swept[other] == USUAL[other]]
         step = (part[across].max() / part[across].min()) ** 0.012
@@ -35,7 +36,7 @@ def draw(folders: Folders) -> None:
                 shown = rows.sort_values(across)
                 # Several methods coincide, so each stands a little to one side.
                 x, y = shown[across] * step ** (number - 3), shown[quantity]
-                ax.plot(x, y, label=method, markersize=4.5, **styles[method])
+                ax.plot(x, y, label=method, markersize=3.6, **styles[method])
                 if (spread := shown.get(f"{quantity}_sd")) is not None:
                     ax.vlines(x, y - spread, y + spread, styles[method]["color"], linewidth=0.7)
             ticks = sorted(part[across].unique())

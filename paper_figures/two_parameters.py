@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from neutralcvx.plots import method_styles, new_figure, shared_legend
+from neutralcvx.plots import method_styles, print_style, shared_legend
 from neutralcvx.plots._style import styled
-from paper_figures import Folders
+from paper_figures import Folders, paper_figure
 
 SHOWN = 3  # linearisations
 
 
+@print_style()
 def draw(folders: Folders) -> None:
     """Write `two_parameters`: the whole plane, with one panel for each of SCP's first steps."""
     grid, paths = folders.read("two_parameters_grid"), folders.read("two_parameters_paths")
@@ -18,7 +19,7 @@ def draw(folders: Folders) -> None:
     )
     slopes, intercepts, eta = objective.columns, objective.index, grid["eta"].iloc[0]
     styles = method_styles(["SCP", "Shor"])
-    figure, axes = new_figure(1, SHOWN, panel=(3.7, 4.1), sharex=True, sharey=True)
+    figure, axes = paper_figure(1, SHOWN, height=2.8, sharex=True, sharey=True)
     for iteration, ax in enumerate(map(styled, axes)):
         ax.grid(visible=False)
         ax.contourf(slopes, intercepts, achieved, [-1, eta], colors=["0.85"])
@@ -37,12 +38,12 @@ def draw(folders: Folders) -> None:
         ax.contour(across, up, np.max(linearised, axis=0), [0], colors="k", linestyles=":")
         ax.plot([], [], "k:", label="edge of the linearised set")
         ax.plot(
-            *lines.iloc[0][["slope", "intercept"]], "ko", ms=11, mfc="none", label="linearised here"
+            *lines.iloc[0][["slope", "intercept"]], "ko", ms=9, mfc="none", label="linearised here"
         )
 
         for solver in ("Shor", "SCP"):
             path = paths[paths["solver"] == solver].drop_duplicates("iteration")
-            ax.plot(path["slope"], path["intercept"], label=solver, markersize=4, **styles[solver])
+            ax.plot(path["slope"], path["intercept"], label=solver, markersize=3, **styles[solver])
         ax.set(title=f"SCP's step {iteration + 1}", xlabel="slope of standardised hours")
     axes[0].set_ylabel("intercept")
     shared_legend(figure, 6)
