@@ -1,8 +1,8 @@
 """The one place where cone solvers are called and their statuses are read."""
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 
@@ -10,6 +10,8 @@ from neutralcvx._validation import check_choice, warn
 
 # Cone solvers stop at an absolute gap of 1e-8, which is too coarse for an objective near 1.
 OBJECTIVE_SCALE = 1e3
+
+Compiled: TypeAlias = tuple[dict[str, Any], Any, Any]
 
 
 class ConeSolverError(RuntimeError):
@@ -46,7 +48,21 @@ def _attempts(name: str, data: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
-    """Solve with the first of `solvers` that succeeds, and return its name.
+    """Solve with the first of `solvers` that succeeds, and return its name."""
+    solution, name = first_solution(problem, solvers, partial(compile_for, problem))
+    problem.unpack(solution)
+    return name
+
+
+def compile_for(problem: cp.Problem, solver: str) -> Compiled:
+    """The solver's data, the chain of reductions that made it, and what undoes them."""
+    return problem.get_problem_data(solver, solver_opts={})
+
+
+def first_solution(
+    problem: cp.Problem, solvers: Sequence[str], compiled: Callable[[str], Compiled]
+) -> tuple[Any, str]:
+    """CVXPY's `Solution` from the first of `solvers` that succeeds, and that one's name.
 
     `Problem.solve` would warn of an inaccurate answer, and silencing it is not thread-safe. Such
     an answer is accepted here, because every caller checks it against the true problem.
@@ -54,13 +70,12 @@ def solve_convex(problem: cp.Problem, solvers: Sequence[str]) -> str:
     failures = {}
     for name in solvers:
         try:
-            data, chain, inverse = problem.get_problem_data(name, solver_opts={})
+            data, chain, inverse = compiled(name)
             for options in _attempts(name, data):
                 raw = chain.solve_via_data(problem, data, solver_opts=options)
                 solution = chain.invert(raw, inverse)
                 if solution.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
-                    problem.unpack(solution)
-                    return name
+                    return solution, name
                 failures[name] = solution.status
         except cp.SolverError as error:
             failures[name] = str(error).rstrip(".")

@@ -60,6 +60,11 @@ class DenseCurvature:
         """H⁻¹ @ columns."""
         return self._inverse.T @ (self._inverse @ columns)
 
+    @property
+    def whitening(self) -> Array:
+        """The B with BᵀH B = I."""
+        return self._inverse.T
+
 
 def _cholesky(matrix: Array, ridge: float) -> Array:
     """Factor a positive semidefinite matrix; raise LinAlgError if it is indefinite."""
@@ -102,6 +107,35 @@ def _absolute_factor(matrix: Array, floor: float) -> Array:
     """Factor the matrix that has the absolute eigenvalues, and none below `floor`."""
     eigenvalues, vectors = np.linalg.eigh(matrix)
     return vectors * np.sqrt(np.maximum(np.abs(eigenvalues), floor + 1e-100))
+
+
+class SecantCurvature:
+    """Another model after a BFGS update, so that it maps a `step` to the gradient's `change`.
+
+    Attributes
+    ----------
+    agreement : float
+        The curvature that the step met, over what the other model had. It must be positive.
+    """
+
+    def __init__(self, base: Curvature, step: Array, change: Array) -> None:
+        self._base, self._step, self._change = base, step[:, None], change[:, None]
+        self._image = base.dot(self._step)
+        self._met, self._had = step @ change, step @ self._image[:, 0]
+        self.agreement = self._met / max(self._had, 1e-300)
+
+    def dot(self, columns: Array) -> Array:
+        """H @ columns."""
+        gained = self._change @ (self._change.T @ columns / self._met)
+        return (
+            self._base.dot(columns) + gained - self._image @ (self._image.T @ columns / self._had)
+        )
+
+    def solve(self, columns: Array) -> Array:
+        """H⁻¹ @ columns."""
+        along = self._step.T @ columns / self._met
+        rest = self._base.solve(columns - self._change @ along)
+        return rest + self._step @ (along - self._change.T @ rest / self._met)
 
 
 class MatrixFreeCurvature:

@@ -13,6 +13,8 @@ data. So no tail or outlier is evaluated less accurately than the bulk.
 """
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +26,8 @@ _REACH = 13  # nodes to either side of a point; beyond them φ < 1e-14
 _KERNEL_REACH = 8.0  # beyond it K < 2e-14
 _STRIP_WIDTH = 16.0
 _DIRECT_ROWS = 48  # so few points are cheaper than the nodes of a strip
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 1024
+_DENSE_NODES = 96  # products are then several times faster, for at most 2.4 times the memory
 _PAIR_RESOLUTION = 1e-3
 
 
@@ -50,10 +53,11 @@ def in_noise_units(values: Array, noise: float) -> Array:
 
 
 def _features(offsets: Array) -> Array:
-    """φ at the given distances from the nodes."""
+    """φ at the given distances from the nodes, which are overwritten."""
     # The cut-off keeps subnormal numbers, which are very slow, out of the products.
-    exponent = np.minimum(np.square(offsets), 200.0)
-    return np.exp(np.subtract(np.log(2 * _SPACING**2 / np.pi) / 4, exponent, out=exponent))
+    exponent = np.minimum(np.square(offsets, out=offsets), 200.0, out=offsets)
+    np.subtract(np.log(2 * _SPACING**2 / np.pi) / 4, exponent, out=exponent)
+    return np.exp(exponent, out=exponent)
 
 
 class GaussianAxis:
@@ -68,7 +72,7 @@ class GaussianAxis:
 
     Attributes
     ----------
-    features : sparse array of shape (n_rows, n_nodes)
+    features : array or sparse array of shape (n_rows, n_nodes)
         φ_m(position_i).
     marginal : array of shape (n_rows,)
         Pr(v) at each row's position.
@@ -83,9 +87,11 @@ class GaussianAxis:
         first_node = np.r_[0, np.minimum(np.diff(occupied), len(window)).cumsum()].astype(np.int32)
         values = _features((positions - nearest * _SPACING)[:, None] - window * _SPACING)
         columns = first_node[cell, None] + np.arange(len(window), dtype=np.int32)
-        self.features = sparse.csr_array(
+        self.features: Any = sparse.csr_array(
             (values.ravel(), columns.ravel(), np.arange(0, values.size + 1, len(window)))
         )
+        if self.features.shape[1] <= _DENSE_NODES:
+            self.features = self.features.toarray()
         self.marginal = self.features @ (self.features.T @ weight)
 
     def joint(self, proba: Array) -> Array:
@@ -159,14 +165,20 @@ def _kernel_sums(
 
     Yields
     ------
-    rows : array of shape (n,)
+    rows : array of shape (n,), or slice
     left, table : arrays of shape (n, rank) and (n_columns, rank)
         S[rows] = left @ table.T.
     marginal : array of shape (n,)
         The same sum without `columns`.
     """
-    order = np.argsort(positions)
-    line = positions[order]
+    line, order = np.sort(positions), cache(lambda: np.argsort(positions))
+
+    def between(first: int, last: int) -> list[Any]:
+        """Blocks of the rows at these places on the line; as slices, which copy nothing, if all."""
+        if last - first < len(line) or len(line) <= _DIRECT_ROWS:
+            return _blocks(order()[first:last])
+        return [slice(row, row + _BLOCK_ROWS) for row in range(0, last, _BLOCK_ROWS)]
+
     start = 0
     while start < len(line):
         stop = int(np.searchsorted(line, line[start] + _STRIP_WIDTH, side="right"))
@@ -178,17 +190,17 @@ def _kernel_sums(
             n_inside = int((line[stop - 1] - line[start]) / _SPACING) + 1
             nodes = line[start] + _SPACING * np.arange(-_REACH, n_inside + _REACH + 1)
 
-        first = np.searchsorted(line, line[start] - _KERNEL_REACH)
-        last = np.searchsorted(line, line[stop - 1] + _KERNEL_REACH, side="right")
+        first = int(np.searchsorted(line, line[start] - _KERNEL_REACH))
+        last = int(np.searchsorted(line, line[stop - 1] + _KERNEL_REACH, side="right"))
         table, total = np.zeros((columns.shape[1], len(nodes))), np.zeros(len(nodes))
-        for sources in _blocks(order[first:last]):
+        for sources in between(first, last):
             near = positions[sources]
             right = kernel(near, nodes) if is_direct else _features(near[:, None] - nodes)
+            total += weight[sources] @ right
             right *= weight[sources, None]
             table += columns[sources].T @ right
-            total += right.sum(axis=0)
 
-        for rows in _blocks(order[start:stop]):
+        for rows in between(start, stop):
             left = np.eye(len(rows)) if is_direct else _features(positions[rows, None] - nodes)
             yield rows, left, table, left @ total
         start = stop

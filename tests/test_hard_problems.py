@@ -33,9 +33,17 @@ def arguments(name):
         return {key.split(".")[1]: stored[key] for key in stored if key.startswith(f"{name}.")}
 
 
+def trapping(name):
+    """The problem. The wide one has a trap, which catches only some starts near its own."""
+    problem = MODELS[name].make_problem(**arguments(name))
+    if name == "wide_regression":
+        problem.start = lambda: problem.make_neutral(problem.unconstrained_fit())
+    return problem
+
+
 @pytest.mark.parametrize("name", ["four_classes", "wide_regression", "tight_regression"])
 def test_further_starts_make_scp_as_good_as_slsqp(name):
-    problem = MODELS[name].make_problem(**arguments(name))
+    problem = trapping(name)
     result, rival = SCP().solve(problem), SLSQP().solve(problem)
     assert result.converged
     assert result.objective <= rival.objective + 1e-6 < result.details["runs"][0].objective - 0.01
@@ -62,7 +70,7 @@ def test_large_multipliers_alone_bring_no_further_starts():
 
 
 def test_a_search_that_is_trapped_outside_the_bounds_says_so_early():
-    problem = MODELS["wide_regression"].make_problem(**arguments("wide_regression"))
+    problem = trapping("wide_regression")
     result = SCP().solve(problem, problem.start())
     assert (result.status, result.repaired) == ("stalled", True)
     assert result.n_iter < 100

@@ -255,6 +255,7 @@ def break_solvers(monkeypatch, *names):
         return working(self, solver, **options)
 
     monkeypatch.setattr(cp.Problem, "get_problem_data", get_problem_data)
+    monkeypatch.setattr(_reduced_step, "_template", _reduced_step._template.__wrapped__)
 
 
 @pytest.mark.skipif(not HAS_ECOS, reason="ECOS is not installed")

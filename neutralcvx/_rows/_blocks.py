@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neutralcvx._rows._design import Design, Scaling, StandardisedDesign
+from neutralcvx._rows._design import Design, Scaling, SplitDesign, StandardisedDesign
 from neutralcvx._typing import Array
 
 _BLOCK_ENTRIES = 2**19  # a block of float64 then stays in the processor's cache during its turn
@@ -53,6 +53,8 @@ class Block(NamedTuple):
     @property
     def design(self) -> Any:
         """The standardised inputs."""
+        if isinstance(self.inputs, SplitDesign):
+            return self.inputs
         if self.scaling is None:
             return StandardisedDesign(self.inputs)
         return Design(self.inputs, self.scaling)
@@ -69,6 +71,8 @@ def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
 
 class Rows:
     """Blocks in this process: views of a dense or memory-mapped array, or sparse matrices."""
+
+    are_local = True
 
     def __init__(self, blocks: list[Block]) -> None:
         self.blocks = blocks
@@ -114,7 +118,7 @@ class Rows:
     @property
     def are_dense_and_local(self) -> bool:
         """Whether rows can be sampled cheaply."""
-        return not sparse.issparse(self.blocks[0].inputs)
+        return self.are_local and not sparse.issparse(self.blocks[0].inputs)
 
 
 def heaviest_row(block: Block) -> Array | None:

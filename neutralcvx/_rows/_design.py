@@ -1,12 +1,16 @@
 """Products with a block of standardised inputs, without ever standardising all of X."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from neutralcvx._typing import Array
+
+_NEGLIGIBLE = 1e-24  # smaller weights would bring subnormal numbers, which are very slow
+_CACHED_NUMBERS = 2**17
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,24 @@ class Design:
         return matrix
 
 
+def crossed_sums(design: Any, left: Array, right: Array) -> Array:
+    """Σ_i left_pi right_qi A_i, of shape (len(left), len(right), n_features + 1)."""
+    is_dense = isinstance(design, Design) and not sparse.issparse(design.X)
+    if not is_dense or len(left) < len(design.scale):
+        if len(left) == 1:
+            return design.weighted_sums(left * right)[None]
+        return np.stack([design.weighted_sums(left * row) for row in right], axis=1)
+    # One wide matrix product is several times faster than many narrow ones.
+    columns = design.to_array().T
+    size = max(_CACHED_NUMBERS // (len(right) * len(columns)), 128)
+    sums = np.zeros((len(left), len(right) * len(columns)))
+    for part in (slice(start, start + size) for start in range(0, left.shape[1], size)):
+        sums += (
+            left[:, part] @ (right[:, None, part] * columns[:, part]).reshape(sums.shape[1], -1).T
+        )
+    return sums.reshape(len(left), len(right), -1)
+
+
 class StandardisedDesign:
     """The products of `Design` for a matrix A that is stored as it is, in its own precision."""
 
@@ -113,13 +135,83 @@ class StandardisedDesign:
 
     def grams(self, row_weights: Array) -> Array:
         """Aᵀ diag(w) A for each row w."""
-        return np.array([self._gram(weight) for weight in row_weights], dtype=np.float64)
+        matrix, size = self._matrix, self._matrix.shape[1]
+        if 2 * len(row_weights) < size:
+            return np.array([self._gram(weight) for weight in row_weights], dtype=np.float64)
+        # Many weights share each product of two columns.
+        weights = np.where(np.abs(row_weights) < _NEGLIGIBLE, 0, row_weights).astype(matrix.dtype)
+        grams = np.empty((len(weights), size, size))
+        for j in range(size):
+            grams[:, j, j:] = grams[:, j:, j] = weights @ (matrix[:, j:] * matrix[:, j, None])
+        return grams
 
     def _gram(self, weight: Array) -> Array:
         # BᵀB costs half as much as a general product. Rows of the rarer sign are then corrected.
         sign = 1 if 2 * np.count_nonzero(weight < 0) <= len(weight) else -1
-        # The floor keeps subnormal numbers, which are very slow, out of the product.
-        root = np.maximum(np.sqrt(np.abs(weight)), 1e-12).astype(self._matrix.dtype)
+        root = np.sqrt(np.maximum(np.abs(weight), _NEGLIGIBLE)).astype(self._matrix.dtype)
         scaled = self._matrix * root[:, None]
         opposite = scaled[sign * weight < 0]
         return sign * ((scaled.T @ scaled).astype(np.float64) - 2 * (opposite.T @ opposite))
+
+
+class SplitDesign:
+    """The products of `Design` for frequent columns that are dense and rare ones that are sparse.
+
+    Parameters
+    ----------
+    frequent : array of shape (n_frequent, n)
+    rare : sparse array of shape (n, n_rare)
+    is_rare : array of shape (n_features,)
+    scaling : Scaling
+    """
+
+    def __init__(
+        self, frequent: Array, rare: sparse.csr_array, is_rare: Array, scaling: Scaling
+    ) -> None:
+        centre, scale = scaling.centre, scaling.scale
+        self._dense = np.ones((len(frequent) + 1, frequent.shape[1]))
+        np.subtract(frequent, centre[~is_rare, None], out=self._dense[:-1])
+        self._dense[:-1] /= scale[~is_rare, None]
+        entries = rare.data / scale[is_rare][rare.indices], rare.indices, rare.indptr
+        self._by_row = sparse.csr_array(entries, shape=rare.shape)
+        self._sparse = self._by_row.tocsc()
+        self._by_column = self._sparse.T
+        # Products are taken with the rare columns last and not centred, and are then put right.
+        self._order = np.argsort(np.append(is_rare, False), kind="stable")
+        self._place, self._offset = self._order.argsort(), np.append(is_rare * centre / scale, 0)
+
+    def dot(self, weights: Array) -> Array:
+        """Weights @ Aᵀ."""
+        own, n_dense = weights[:, self._order], len(self._dense)
+        own[:, n_dense - 1] -= weights @ self._offset
+        scores = own[:, :n_dense] @ self._dense
+        for total, row in zip(scores, own[:, n_dense:], strict=True):
+            total += self._sparse @ row
+        return scores
+
+    def weighted_sums(self, row_weights: Array) -> Array:
+        """row_weights @ A."""
+        of_rare = [self._by_column @ row for row in row_weights]
+        if len(row_weights) <= 4:
+            return self._restore(np.hstack([[self._dense @ row for row in row_weights], of_rare]))
+        return self._restore(np.hstack([row_weights @ self._dense.T, of_rare]))
+
+    def grams(self, row_weights: Array) -> Array:
+        """Aᵀ diag(w) A for each row w."""
+        grams, size = np.empty((len(row_weights), *[len(self._order)] * 2)), len(self._dense)
+        grams[:, :size, :size] = StandardisedDesign(self._dense.T).grams(row_weights)
+        weighted = self._by_column.copy()
+        for gram, weight in zip(grams, row_weights, strict=True):
+            weighted.data = self._by_column.data * weight[weighted.indices]
+            gram[size:, :size] = weighted @ self._rowwise
+            gram[:size, size:] = gram[size:, :size].T
+            gram[size:, size:] = (weighted @ self._by_row).toarray()
+        return self._restore(self._restore(grams).swapaxes(1, 2))
+
+    @cached_property
+    def _rowwise(self) -> Array:
+        return np.ascontiguousarray(self._dense.T)
+
+    def _restore(self, sums: Array) -> Array:
+        sums = sums[..., self._place]
+        return sums - sums[..., -1:] * self._offset

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neutralcvx._rows._blocks import Block, Rows
+from neutralcvx._rows._compact import compact
 from neutralcvx._rows._design import Scaling
 from neutralcvx._rows._scaling import measure_columns, refuse_nonfinite
 from neutralcvx._typing import Array
@@ -33,6 +34,8 @@ class TrainingRows:
         Standardised float32 rows whose weighted sums estimate those of all rows.
     pilot : Rows or None
         A uniform sample, if there are very many rows and it is typical of every column.
+    compact : Rows or None
+        A copy of categorical rows that has the same weighted sums, in another order.
     """
 
     all: Rows
@@ -41,26 +44,41 @@ class TrainingRows:
     scaling: Scaling
     sketch: Rows | None = None
     pilot: Rows | None = None
+    compact: Rows | None = None
+
+    @property
+    def exact(self) -> Rows:
+        """The cheapest rows whose weighted sums are those of all."""
+        return self.compact or self.all
 
     @property
     def rough(self) -> Rows:
         """The cheapest rows that stand for all."""
-        return self.sketch or self.all
+        return self.sketch or self.exact
+
+    @property
+    def rough_share(self) -> float:
+        """How many those are, as a share of the `exact` ones."""
+        if self.sketch is None:
+            return 1.0
+        return sum(len(block.weight) for block in self.sketch.blocks) / self.count
 
 
 def survey(
     rows: Rows, n_rows: int, total_weight: float, ridge: float, *, with_samples: bool = False
 ) -> TrainingRows:
     """Check and scale the columns, and draw the samples. See `measure_columns` for `ridge`."""
-    if not (with_samples and rows.are_dense_and_local):
-        scaling = measure_columns(rows, ridge)
-        return TrainingRows(rows.map(_scaled, scaling), n_rows, total_weight, scaling)
-    n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
-    share = max(n_wanted / n_rows, _PILOT_SHARE)
-    if share <= 1 / 8 and (found := _survey_by_pilot(rows, ridge, share)):
-        return TrainingRows(rows.map(_scaled, found[0]), n_rows, total_weight, *found)
+    n_wanted, is_dense = _LEAST_ROWS, with_samples and rows.are_dense_and_local
+    if is_dense:
+        n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
+        share = max(n_wanted / n_rows, _PILOT_SHARE)
+        if share <= 1 / 8 and (found := _survey_by_pilot(rows, ridge, share)):
+            return TrainingRows(rows.map(_scaled, found[0]), n_rows, total_weight, *found)
     scaling = measure_columns(rows, ridge)
     rows = rows.map(_scaled, scaling)
+    copy = compact(rows, n_rows, scaling) if with_samples and rows.are_local else None
+    if copy or not is_dense:
+        return TrainingRows(rows, n_rows, total_weight, scaling, compact=copy)
     if n_rows <= 1.5 * n_wanted:
         sketch = rows.map(_standardise)
     else:

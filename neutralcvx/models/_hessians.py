@@ -36,7 +36,7 @@ class RowHessians:
 
     def matrix(self, *, rough: bool = False) -> Array:
         """The Hessian, of shape (n_params, n_params); if `rough`, from the sketch."""
-        rows, contrasts = self.rows.rough if rough else self.rows.all, self.scores.contrasts
+        rows, contrasts = self.rows.rough if rough else self.rows.exact, self.scores.contrasts
         (blocks,) = rows.sum(_grams, self.scores, self.theta, self.of_rows)
         matrix = np.tensordot(contrasts, np.tensordot(contrasts, blocks, (0, 1)), (0, 1))
         return matrix.transpose(0, 2, 1, 3).reshape(len(self.theta), -1) + np.diag(self.ridge)

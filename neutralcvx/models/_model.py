@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from neutralcvx._rows import Block, Scaling
+from neutralcvx._rows import Block, Scaling, crossed_sums
 from neutralcvx._typing import Array
 from neutralcvx.models._likelihoods import Likelihood, Outputs
-from neutralcvx.models._scores import Scores
+from neutralcvx.models._scores import LinearScores, Scores
 
 _MAX_PULLS = 2**20  # numbers handed to `Scores.backward` at once
 
@@ -89,6 +89,24 @@ class Model:
             pulls = self.bounded.pulls(z, f, classes[part], a[part])
             gradients[part] = self.scores.backward(theta, inputs, pulls)
         return gradients
+
+    def gradient_table(self, block: Block, theta: Array, u: Array) -> Array:
+        """∇ mean(f_k u_j) for every class and every row of u, of shape (K, len(u), n_params).
+
+        For linear scores only. Constraints that share their u_j are far cheaper as mixtures of it.
+        """
+        assert isinstance(self.scores, LinearScores)
+        design = block.design
+        z = self.scores.forward(theta, design)
+        slopes = self.bounded.slopes(z, self.bounded.proba(z))[1:]
+        is_symmetric = np.array_equal(slopes, slopes.swapaxes(0, 1))  # as the softmax's are
+        first, second = np.nonzero(np.tri(len(z), k=0 if is_symmetric else len(z)))
+        sums = crossed_sums(design, slopes[first, second], u * block.weight)
+        table = np.empty((len(z) + 1, len(z), *sums.shape[1:]))
+        table[1 + second, first] = sums
+        table[1 + first, second] = sums
+        table[0] = -table[1:].sum(axis=0)
+        return (self.scores.contrasts.T @ table.swapaxes(1, 2)).reshape(len(table), len(u), -1)
 
     def row_hessians(self, z: Array, y: Array, costs: Array | None) -> Array:
         """Each row's Hessian of loss + Σ_k costs_k f_k in its scores, (K − 1, K − 1, n)."""

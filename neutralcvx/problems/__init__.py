@@ -7,6 +7,7 @@ from neutralcvx.problems._decisions import DecisionProblem, check_threshold, hea
 from neutralcvx.problems._gaussian import GaussianProblem
 from neutralcvx.problems._logistic import LogisticProblem, cvxpy_log_loss
 from neutralcvx.problems._recall import remembering
+from neutralcvx.problems._tally import count_hessian, counting
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
 
 __all__ = ["GaussianProblem", "LogisticProblem", "Point", "Problem", "check_derivatives"]

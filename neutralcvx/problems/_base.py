@@ -13,6 +13,7 @@ from neutralcvx._newton import Minimum, differentiate, minimise
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION, largest
+from neutralcvx.problems._tally import count_evaluation, count_hessian
 
 NO_IDS = np.empty(0, dtype=int)
 NO_MULTIPLIERS = np.empty(0)
@@ -42,6 +43,7 @@ class Point(ABC):
 
     def __init__(self, problem: Any, theta: Array) -> None:
         self.problem, self.theta = problem, theta
+        count_evaluation(self)
 
     @abstractmethod
     def jacobian(self, ids: Array) -> Array:
@@ -77,6 +79,7 @@ class Point(ABC):
 
     def curvature(self, ids: Array, multipliers: Array, *, rough: bool = False) -> Curvature:
         """A positive definite model of `hessian`. If `rough`, speed counts more than accuracy."""
+        count_hessian(self)
         return DenseCurvature(
             self.hessian(ids, multipliers),
             loss_hessian=lambda: self.hessian(NO_IDS, NO_MULTIPLIERS),
@@ -126,6 +129,11 @@ class Problem(ABC):
     @property
     def is_small(self) -> bool:
         """Whether solving it a few more times costs little."""
+        return False
+
+    @property
+    def has_dear_hessian(self) -> bool:
+        """Whether a Hessian costs several evaluations, so that SCP should rather update one."""
         return False
 
     @property

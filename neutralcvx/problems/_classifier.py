@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from sklearn.utils import check_array
 
+from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
 from neutralcvx.constraints import (
@@ -51,6 +52,18 @@ class ClassifierProblem(ComposedProblem):
         """The objective adds ½ Σ ridge · θ²."""
         strength = np.full(self.n_params, 1 / (self.C * self.rows.total_weight))
         return strength * self.model.scores.penalised
+
+    @property
+    def has_dear_hessian(self) -> bool:
+        """A Hessian's cost grows with the inputs, and a Jacobian's with the viewpoint's values."""
+        scores, columns = self.model.scores, self.constraints.columns
+        if (
+            not isinstance(scores, LinearScores)
+            or self.is_small
+            or self.n_params > MAX_DENSE_PARAMS
+        ):
+            return False
+        return self.rows.rough_share * scores.shape[1] >= 25 + 2 * columns.everybody
 
     def _point(self, theta: Array) -> ClassifierPoint:
         return ClassifierPoint(self, theta)
@@ -134,7 +147,8 @@ class ClassifierProblem(ComposedProblem):
             raise ValueError("with_model needs a problem that bounds probabilities, not decisions.")
         model = Model.of(scores or self.model.scores, likelihood or self.model.likelihood)
         model.check(self.class_shares, self.rows.scaling)
-        return self._recomposed(ClassifierProblem, model=model)
+        rows = self.rows if scores is None else replace(self.rows, compact=None)
+        return self._recomposed(ClassifierProblem, model=model, rows=rows)
 
     def with_bounds(self, *bounds: Bound) -> Self:
         """The same problem with further bounds, whose constraints get the next ids."""
@@ -144,7 +158,7 @@ class ClassifierProblem(ComposedProblem):
             lines += (added,)
         return self._recomposed(
             type(self),
-            rows=replace(self.rows, all=rows, sketch=None, pilot=None),
+            rows=replace(self.rows, all=rows, sketch=None, pilot=None, compact=None),
             constraints=replace(self.constraints, columns=columns, others=lines),
         )
 

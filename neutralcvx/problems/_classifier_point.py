@@ -14,6 +14,7 @@ from neutralcvx.models import Decisions, LinearScores, Model, RowHessians
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
 from neutralcvx.problems._composed import ComposedPoint
 from neutralcvx.problems._recall import recall
+from neutralcvx.problems._tally import count_hessian
 
 _FEW_GROUPS = 3
 
@@ -40,7 +41,7 @@ class ClassifierPoint(ComposedPoint):
         # still in the cache.
         is_small = len(problem.classes) == 2 and len(columns.groups) <= _FEW_GROUPS
         with_slopes = is_small and columns.are_groups and not isinstance(model.bounded, Decisions)
-        loss, *means, gradients = problem.rows.all.sum(model.evaluate, self.theta, with_slopes)
+        loss, *means, gradients = problem.rows.exact.sum(model.evaluate, self.theta, with_slopes)
         rates = columns.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
         return _Sums(loss, rates, gradients)
 
@@ -114,9 +115,20 @@ class ClassifierPoint(ComposedPoint):
             # Those are the gradients of class 0, and class 1 gains what it loses.
             mixture = self._constraints.columns.on_groups(chosen.coefficients)
             return (1 - 2 * chosen.classes[:, None]) * mixture @ of_groups
-        return self.problem.rows.all.sum(_gradients, self._model, self.theta, chosen)[0]
+        a, n_classes = chosen.coefficients, len(self.problem.classes)
+        # The table has K (K − 1) / 2 sums for each column, which with many classes come cheaper.
+        is_shared = n_classes * (len(a.source) + 1) < min(n_classes, 4) * len(chosen.classes)
+        if not (is_shared and isinstance(self._model.scores, LinearScores)):
+            return self.problem.rows.exact.sum(_gradients, self._model, self.theta, chosen)[0]
+        (table,) = self.problem.rows.exact.sum(_gradient_table, self._model, self.theta, a)
+        mixture = np.column_stack([a.mixture, a.constant])
+        gradients = np.empty((len(mixture), len(self.theta)))
+        for k, of_class in enumerate(table):
+            gradients[chosen.classes == k] = mixture[chosen.classes == k] @ of_class
+        return gradients
 
     def _row_hessians(self, ids: Array, multipliers: Array) -> RowHessians:
+        count_hessian(self)
         costs = None
         if len(ids):
             costs = self._constraints.choose(ids).costs(multipliers, len(self.problem.classes))
@@ -140,6 +152,11 @@ class ClassifierPoint(ComposedPoint):
 
 def _gradients(block: Block, model: Model, theta: Array, chosen: Chosen) -> tuple[Array]:
     return (model.gradients(block, theta, chosen.classes, chosen.coefficients.on(block.viewpoint)),)
+
+
+def _gradient_table(block: Block, model: Model, theta: Array, a: Coefficients) -> tuple[Array]:
+    u = np.vstack([a.used(block.viewpoint), np.ones(len(block.weight))])
+    return (model.gradient_table(block, theta, u),)
 
 
 def _lagrangian_hessians(model: Model, costs: Coefficients | None, block: Block, z: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import brentq
 
 from neutralcvx._rows import Block, Rows, survey
 from neutralcvx._typing import Array, Table
@@ -97,12 +98,19 @@ class GaussianProblem(ComposedProblem):
         """The θ that predicts the mean of y."""
         return np.zeros(self.n_params)
 
+    def _constant_loss(self) -> float:
+        return float(self.model.weight @ self.model.target**2) / 2  # every ratio is 1
+
     def start(self) -> Array:
         """The least-squares fit, shrunk until it is neutral.
 
         The constant model would be a poor start: every constraint is flat there.
         """
-        return self.make_neutral(self.unconstrained_fit())
+        free, known = self.unconstrained_fit(), {0.0: 0.0}
+        if _excess(1.0, self, free, known) > 0:
+            # A closure would end up in a reference cycle of SciPy's, and keep the rows alive.
+            brentq(_excess, 0.0, 1.0, (self, free, known), xtol=1e-4, rtol=1e-3)
+        return max(share for share, eta in known.items() if eta <= self.eta) * free
 
     def step_length(self, step: Array) -> float:
         """The root-mean-square change of the predictions, in quarters of the deviation of y."""
@@ -124,3 +132,12 @@ class GaussianProblem(ComposedProblem):
     def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
         penalty = cp.multiply(np.sqrt(self.ridge), theta)
         return cp.sum_squares(cp.hstack([self.model.cvxpy_residuals(theta, links), penalty])) / 2
+
+
+def _excess(
+    share: float, problem: GaussianProblem, free: Array, known: dict[float, float]
+) -> float:
+    """The excess of the shrunk fit's η, on a scale that is about linear in the share."""
+    if share not in known:
+        known[share] = problem.at(share * free).achieved_eta
+    return np.sqrt(np.log1p(known[share])) - np.sqrt(np.log1p(problem.eta))

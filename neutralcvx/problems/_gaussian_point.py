@@ -22,6 +22,7 @@ from neutralcvx._typing import Array
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
 from neutralcvx.problems._composed import ComposedPoint
 from neutralcvx.problems._recall import recall
+from neutralcvx.problems._tally import count_hessian
 
 # A perfect fit would leave f without width. Relative to the deviation of y.
 _LEAST_NOISE = 1e-8
@@ -107,6 +108,7 @@ class GaussianPoint(ComposedPoint):
         return (in_beta - np.outer(in_beta @ self.theta, self._kappa)) / self._sigma
 
     def _hessian_product(self, ids: Array, multipliers: Array) -> Callable[[Array], Array]:
+        count_hessian(self)
         model, theta, kappa, sigma = self._model, self.theta, self._kappa, self._sigma
 
         def loss_product(columns: Array) -> Array:

@@ -56,6 +56,8 @@ def _keep(parts: list[Any]) -> list[Any]:
 class DaskRows(Rows):
     """`Rows` in partitions, each a delayed `Rows`."""
 
+    are_local = False
+
     def __init__(self, parts: list[Any]) -> None:
         self._parts = _keep(parts)
 
@@ -76,11 +78,6 @@ class DaskRows(Rows):
         """A row of inputs that has weight, or None if the inputs are sparse."""
         rows = (task.compute() for task in _on_each(self._parts, _weighted_row))
         return next((row for row in rows if row is not None), None)
-
-    @property
-    def are_dense_and_local(self) -> bool:
-        """They are not: a sample would have to travel."""
-        return False
 
 
 def _weighted_row(rows: Rows) -> Array | None:

@@ -10,12 +10,14 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import check_count
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback
+from neutralcvx.solvers._ipopt import IPOPT
 from neutralcvx.solvers._result import Result, Status
 from neutralcvx.solvers._scp import SCP
 from neutralcvx.solvers._shor import Shor
 from neutralcvx.solvers._slsqp import SLSQP
+from neutralcvx.solvers._trust_constr import TrustConstr
 
-SOLVERS = {"scp": SCP, "shor": Shor, "slsqp": SLSQP}
+SOLVERS = {"scp": SCP, "shor": Shor, "slsqp": SLSQP, "ipopt": IPOPT, "trust-constr": TrustConstr}
 
 
 def as_solver(solver: Any) -> Any:

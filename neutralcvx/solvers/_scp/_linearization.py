@@ -6,54 +6,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, DenseCurvature
+from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature
 from neutralcvx._typing import Array
 from neutralcvx.problems import Point, Problem
 from neutralcvx.solvers._kkt import fit_multipliers
+from neutralcvx.solvers._scp._hessians import Hessians
 
 WORKING_SET = 256
 MAX_PRICE = 1e6
-_ROUGH_ITERATIONS = 14
-
-
-class Hessians:
-    """The Lagrangian's Hessians of one run: rough, and reused, for as long as steps go well.
-
-    Where only a sliver of each step is accepted, the search would creep. The Hessian is then damped
-    to H + μI, as by Levenberg and Marquardt, which shortens the step along the constraints only.
-    """
-
-    def __init__(self, may_damp: bool) -> None:
-        self.are_rough, self.damping, self._energy, self._n_steps = True, 0.0, np.inf, 0
-        self._kept: Curvature | None = None
-        self._may_damp = may_damp
-
-    def at(self, point: Point, ids: Array, multipliers: Array) -> Curvature:
-        """The Hessian for the next step."""
-        if self._kept is None or not self.are_rough:
-            active = multipliers > 0
-            self._kept = point.curvature(ids[active], multipliers[active], rough=self.are_rough)
-        if not self.damping:
-            return self._kept
-        identity = np.eye(len(point.theta))
-        damped = self._kept.dot(identity) + self.damping * identity
-        return DenseCurvature(damped, lambda: damped, lambda: identity[:0])
-
-    def review(self, direction: Array, energy: float, fraction: float, was_rejected: bool) -> None:
-        """Learn from a step d, its ½ dᵀH d, and how much of it was taken."""
-        self._n_steps += 1
-        may_damp = self._may_damp and len(direction) <= MAX_DENSE_PARAMS
-        if may_damp and fraction < 0.3 and not self.are_rough:
-            along = 2 * energy / (direction @ direction + 1e-300)  # the curvature along the step
-            self.damping += (1 / max(fraction, 0.1) - 1) * along
-        elif fraction == 1:
-            self.damping /= 3
-        is_lost = was_rejected and fraction <= 0.2
-        self.are_rough &= self._n_steps < _ROUGH_ITERATIONS and not is_lost
-        # A Hessian is kept only while it gives short steps that shrink fast.
-        if fraction < 1 or energy > min(1e-4, 0.03 * self._energy):
-            self._kept = None
-        self._energy = energy
 
 
 class Linearization:
@@ -84,7 +44,7 @@ class Linearization:
             self.multipliers = self._first_multipliers()
         else:
             self.multipliers = np.array([multipliers.get(i, 0.0) for i in self.ids])
-        self.curvature = hessians.at(point, self.ids, self.multipliers)
+        self.curvature = hessians.at(self)
         penalty = region.merit.penalty or 2 * self.multipliers.sum()
         self.radius, self.price = region.radius, min(max(10 * penalty, 10.0), MAX_PRICE)
 

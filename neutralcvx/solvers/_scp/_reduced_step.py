@@ -10,20 +10,19 @@ under H, and measured from the Newton step, this is the search for the shortest 
 b + R x ≤ t. Its size depends neither on the number of rows nor on the number of parameters.
 """
 
-from functools import lru_cache
-from threading import Lock
+from functools import lru_cache, partial
 
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import nnls
 
-from neutralcvx._cones import solve_convex
+from neutralcvx._cones import compile_for, first_solution
 from neutralcvx._typing import Array
 from neutralcvx.solvers._scp._linearization import Linearization
 from neutralcvx.solvers._scp._region import Proposal
+from neutralcvx.solvers._scp._template import Template
 
 _MAX_COMPILED = 64  # beyond this many constraints, parameters cost more than they save
-_COMPILED_LOCK = Lock()
 
 
 class ReducedSubproblem:
@@ -104,36 +103,27 @@ def _formulate(*data: cp.Parameter | Array | float) -> cp.Problem:
 
 
 @lru_cache(maxsize=32)
-def _compiled(size: int, first_solver: str) -> tuple[cp.Problem, list[cp.Parameter]]:
-    """A problem with parameters, which CVXPY compiles once for each cone solver."""
-    parameters = [cp.Parameter(shape) for shape in ((size, size), size, size, ())]
-    return _formulate(*parameters), parameters
+def _template(size: int) -> Template:
+    return Template(_formulate, [(size, size), size, size, ()])
 
 
 def _solve_in_cvxpy(
     matrix: Array, offsets: Array, give: Array, price: float, cone_solvers: list[str]
 ) -> tuple[Array, Array, str]:
-    def solve(problem: cp.Problem) -> tuple[Array, Array, str]:
-        name = solve_convex(problem, cone_solvers)
-        duals = np.atleast_1d(problem.constraints[0].dual_value)
-        return problem.var_dict["x"].value[:size], duals[:size], name
-
     size = len(offsets)
     if size > _MAX_COMPILED:
-        return solve(_formulate(matrix, offsets, give, price))
-    # Padding with constraints that always hold lets a few compiled sizes serve every step.
-    padding = -size % (4 if size <= 8 else 16)
-    data = (
-        np.pad(matrix, (0, padding)),
-        np.append(offsets, -np.ones(padding)),
-        np.append(give, np.ones(padding)),
-        np.float64(price),
-    )
-    with _COMPILED_LOCK:
-        problem, parameters = _compiled(size + padding, cone_solvers[0])
-        for parameter, value in zip(parameters, data, strict=True):
-            parameter.save_value(value)  # `value =` would validate, at a fifth of the step's cost
-        return solve(problem)
+        problem = _formulate(matrix, offsets, give, price)
+        solution, name = first_solution(problem, cone_solvers, partial(compile_for, problem))
+    else:
+        # Padding with constraints that always hold lets a few compiled sizes serve every step.
+        padded = size + -size % (4 if size <= 8 else 16)
+        data = np.zeros((padded, padded)), -np.ones(padded), np.ones(padded)
+        data[0][:size, :size], data[1][:size], data[2][:size] = matrix, offsets, give
+        problem = (template := _template(padded)).problem
+        solution, name = first_solution(problem, cone_solvers, template.filled(*data, price))
+    x = solution.primal_vars[problem.var_dict["x"].id]
+    duals = solution.dual_vars[problem.constraints[0].id]
+    return np.ravel(x)[:size], np.ravel(duals)[:size], name
 
 
 def _polish(matrix: Array, offsets: Array, x: Array) -> tuple[Array, Array] | None:

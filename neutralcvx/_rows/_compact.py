@@ -1,0 +1,77 @@
+"""A compact copy of categorical data: without its zeros, and with each repeated row once.
+
+Its weighted sums are those of the rows themselves, in float64.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from neutralcvx._rows._blocks import Block, Rows
+from neutralcvx._rows._design import Scaling, SplitDesign
+from neutralcvx._typing import Array
+
+_MAX_ENTRIES = 2**25  # a larger X may be mapped from disk because no copy would fit
+_RARE = 0.1
+_LOOKED_AT = 1000
+_BLOCK_ROWS = 2**14
+
+
+def compact(rows: Rows, n_rows: int, scaling: Scaling) -> Rows | None:
+    """The copy, if most columns are mostly 0, as one-hot columns are."""
+    if n_rows * len(scaling.scale) > _MAX_ENTRIES:
+        return None
+    stride = max(n_rows // _LOOKED_AT, 1)
+    n_seen, n_nonzero = rows.sum(_count_nonzero, stride)
+    is_rare = (n_nonzero < _RARE * n_seen) & (np.abs(scaling.centre) <= scaling.scale)
+    if is_rare.mean() < 0.4:
+        return None
+    rows = _merged(rows) or rows
+    frequent, rare = zip(*(_part(block.inputs, is_rare) for block in rows.blocks), strict=True)
+    frequent, rare = np.hstack(frequent), sparse.vstack(rare, format="csr")
+    columns = [rows.column(name) for name in ("weight", "target", "viewpoint")]
+
+    def block(part: slice) -> Block:
+        design = SplitDesign(frequent[:, part], rare[part], is_rare, scaling)
+        return Block._make([design, *(column[..., part] for column in columns), None])
+
+    starts = range(0, rare.shape[0], _BLOCK_ROWS)
+    return Rows([block(slice(start, start + _BLOCK_ROWS)) for start in starts])
+
+
+def _count_nonzero(block: Block, stride: int) -> tuple[int, Array]:
+    seen = block.inputs[::stride] != 0
+    return seen.shape[0], seen.sum(axis=0)
+
+
+def _part(X: Any, is_rare: Array) -> tuple[Array, sparse.csr_array]:
+    """The frequent columns, of shape (n_frequent, n), and the rare ones, (n, n_rare)."""
+    if sparse.issparse(X):
+        return X[:, ~is_rare].toarray().T, X[:, is_rare]
+    # SciPy's own conversion takes ten times as long.
+    rows, columns = np.divmod(np.flatnonzero((X != 0) & is_rare), X.shape[1])
+    starts = np.r_[0, np.bincount(rows, minlength=len(X)).cumsum()]
+    entries = X[rows, columns], (is_rare.cumsum() - 1)[columns], starts
+    return X.T[~is_rare], sparse.csr_array(entries, shape=(len(X), is_rare.sum()))
+
+
+def _merged(rows: Rows) -> Rows | None:
+    """Each distinct row once, with its total weight; None if that would save little."""
+    first, generator = rows.blocks[0], np.random.default_rng(0)
+    keys = rows.dot(generator.random((1, first.inputs.shape[1] + 1)))[0] + rows.column("target")
+    places, _ = pd.factorize(
+        keys + generator.random(len(first.viewpoint)) @ rows.column("viewpoint")
+    )
+    is_first = np.diff(np.maximum.accumulate(places), prepend=-1) > 0
+    if is_first.mean() > 0.8:
+        return None
+    kept = Rows([b.select(np.flatnonzero(own)) for b, own in rows.beside(is_first)]).gather()
+    # Equal keys prove nothing, since rounding can hide a difference.
+    for block, own in rows.beside(places):
+        twin = kept.select(own)
+        differs = (twin.target != block.target) | (twin.viewpoint != block.viewpoint)
+        if differs.any() or (twin.inputs != block.inputs).max():
+            return None
+    return Rows([kept._replace(weight=np.bincount(places, rows.column("weight")))])
