@@ -3,10 +3,11 @@
 import hashlib
 import platform
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,13 @@ class Run:
             except OSError as error:
                 self.left_out["dutch"] = f"everything on the Dutch Census. {error}"
         return [name for name in data_sets if name not in self.left_out]
+
+    def installed(self, solvers: Iterable[str]) -> list[str]:
+        """Those of the solvers that can run. Only "IPOPT" can be missing."""
+        names = list(solvers)
+        if "IPOPT" in names and find_spec("casadi") is None:
+            self.left_out["IPOPT"] = 'IPOPT, which needs pip install ".[ipopt]".'
+        return [name for name in names if name not in self.left_out]
 
     def sweep(
         self, task: Callable[..., Any], grid: Mapping[str, Sequence[Any]], *, timed: bool = False

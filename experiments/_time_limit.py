@@ -1,4 +1,4 @@
-"""One timed run of a solver, with a time limit that holds even inside a long cone solve."""
+"""Timed runs of solvers, with a time limit that holds even inside a long cone solve."""
 
 import multiprocessing
 from multiprocessing.connection import Connection
@@ -8,25 +8,29 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from neutralcvx.solvers import Result
+from neutralcvx.solvers import SCP, Result
 from neutralcvx.solvers._result import Iteration
 from neutralcvx.studies import compare_solvers
 
+_REFERENCE = "reference"
 
-def run_solver(
-    problem: Any, solver: Any, time_limit: float, progress: Any = None
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The outcome and the history of a run from the unconstrained fit."""
-    table, history = compare_solvers(
+
+def run_solvers(
+    problem: Any, solvers: dict[str, Any], time_limit: float, **options: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table and the history of `compare_solvers` on one problem."""
+    # A solver that runs alone would otherwise be measured against its own answer.
+    reference = {_REFERENCE: SCP()} if len(solvers) == 1 else {}
+    tables = compare_solvers(
         {"": problem},
-        {"": solver},
+        reference | solvers,
         time_limit=time_limit,
         measure=_cone_solvers,
-        progress=progress,
         return_history=True,
+        **options,
     )
-    labels = ["problem", "solver"]
-    return table.drop(columns=[*labels, "eta"]).iloc[0].to_dict(), history.drop(columns=labels)
+    table, history = (one[one["solver"] != _REFERENCE].drop(columns="problem") for one in tables)
+    return table.drop(columns="eta"), history
 
 
 def _cone_solvers(_: Any, result: Result) -> dict[str, str]:
@@ -36,9 +40,9 @@ def _cone_solvers(_: Any, result: Result) -> dict[str, str]:
 
 
 def run_solver_apart(
-    problem: Any, solver: Any, time_limit: float
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """`run_solver` in a process of its own, which is ended at the time limit."""
+    problem: Any, solver: dict[str, Any], time_limit: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`run_solvers` for one, in a process of its own that is ended at the time limit."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_report, args=(sender, problem, solver, time_limit))
@@ -64,9 +68,15 @@ def run_solver_apart(
     seconds = perf_counter() - began if began else float("nan")
     progress = {"iterations": max(len(steps) - 1, 0), "seconds": seconds}
     unknown = dict.fromkeys(["objective", "violation"], float("nan"))
-    return outcome | progress | unknown, pd.DataFrame(steps, columns=Iteration._fields)
+    name = {"solver": next(iter(solver))}
+    history = pd.DataFrame(steps, columns=Iteration._fields).assign(**name)
+    return pd.DataFrame([name | outcome | progress | unknown]), history
 
 
-def _report(sender: Connection, problem: Any, solver: Any, time_limit: float) -> None:
+def _report(sender: Connection, problem: Any, solver: dict[str, Any], time_limit: float) -> None:
+    def send(_: str, name: str, step: Iteration) -> None:
+        if name != _REFERENCE:
+            sender.send(step)
+
     with threadpool_limits(1):
-        sender.send(run_solver(problem, solver, time_limit, lambda *seen: sender.send(seen[-1])))
+        sender.send(run_solvers(problem, solver, time_limit, progress=send))

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import typer
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +26,7 @@ from experiments import Run, _workloads
 from experiments._neutral_cases import arrays
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
 from neutralcvx._validation import check_choice
+from neutralcvx.solvers import SLSQP
 from paper_figures import messages
 
 ETA = 0.05
@@ -34,6 +36,8 @@ SYNTHETIC = {
     "dense-10000": partial(_workloads.dense, 10_000, 100),
     "dense-100000": partial(_workloads.dense, 100_000, 100),
     "dense-1000000": partial(_workloads.dense, 1_000_000, 100),
+    "independent-10000": partial(_workloads.dense, 10_000, 100, correlation=0),
+    "independent-100000": partial(_workloads.dense, 100_000, 100, correlation=0),
     "independent-1000000": partial(_workloads.dense, 1_000_000, 100, correlation=0),
     "sparse": partial(_workloads.words, 100_000, 50_000, 50),
     "many-groups": partial(_workloads.dense, 20_000, 30, n_classes=10, n_groups=20),
@@ -57,15 +61,19 @@ def unconstrained_rivals(X, y):
     return rivals
 
 
-def real_rivals(name, X, y, G):
+def real_rivals(name, X, y, G, newton):
     """What is timed only on Adult and the Dutch Census."""
     model = NeutralLogisticRegression(eta=ETA)
+    solvers = {"Shor": "shor", "SLSQP": "slsqp", "SLSQP, preconditioned": SLSQP(precondition=True)}
+    solvers |= {"IPOPT": "ipopt"} if find_spec("casadi") else {}
     rivals = {
-        solver: partial(
-            NeutralLogisticRegression(eta=ETA, solver=solver).fit, X, y, sensitive_proba=G
-        )
-        for solver in ("Shor", "SLSQP")
+        label: partial(clone(model).set_params(solver=solver).fit, X, y, sensitive_proba=G)
+        for label, solver in solvers.items()
     }
+    # Our fit finds the zeros and the repeated rows. Here scikit-learn is told of them, untimed.
+    distinct, counts = np.unique(np.column_stack([X, y]), axis=0, return_counts=True)
+    told = sparse.csr_array(distinct[:, :-1]), distinct[:, -1], counts
+    rivals["newton-cholesky, compact"] = partial(newton.fit, *told)
     rivals["eta_path"] = partial(eta_path, model, X, y, etas=np.arange(41) / 100, sensitive_proba=G)
     observed = arrays(name, "observed")[2]["sensitive_proba"]
     if find_spec("fairlearn"):
@@ -114,7 +122,7 @@ def measure(name, repeats):
     if not is_regression:
         rivals |= unconstrained_rivals(X, y)
     if name in REAL:
-        rivals |= real_rivals(name, X, y, viewpoint)
+        rivals |= real_rivals(name, X, y, viewpoint, clone(rivals["newton-cholesky"].func.__self__))
 
     memory = {method: extra_megabytes(fit) for method, fit in rivals.items()}
     rows = []

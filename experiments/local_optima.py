@@ -4,10 +4,16 @@ import numpy as np
 
 from experiments import SEED, Run
 from experiments._neutral_cases import build
-from neutralcvx.solvers import SCP, SLSQP, Shor
+from neutralcvx.solvers import IPOPT, SCP, SLSQP, Shor
 
 SAMPLE = 3000  # rows; on all of them, only SCP is quick enough for hundreds of runs
-SOLVERS = {"SCP": SCP(), "SLSQP": SLSQP(max_iter=1000), "Shor": Shor(max_iter=2000)}
+SOLVERS = {
+    "SCP": SCP(),
+    "SLSQP": SLSQP(max_iter=1000),
+    "SLSQP, preconditioned": SLSQP(max_iter=1000, precondition=True),
+    "IPOPT": IPOPT(max_iter=300),
+    "Shor": Shor(max_iter=2000),
+}
 CLASSIFICATION = {"C = 1": {"eta": 0.0}, "unpenalised": {"eta": 0.0, "C": np.inf}}
 REGRESSION = {
     "η = 3, residual noise": {"eta": 3.0},
@@ -34,7 +40,7 @@ def random_starts(data, viewpoint, setting, n_rows, solver, start):
 
 def study(run: Run) -> None:
     """Write the tables `local_optima`, `local_optima_shor` and `local_optima_all_rows`."""
-    tables = {"local_optima": (["SCP", "SLSQP"], SAMPLE)}
+    tables = {"local_optima": (run.installed(name for name in SOLVERS if name != "Shor"), SAMPLE)}
     if not run.quick:
         tables["local_optima_all_rows"] = (["SCP"], None)
     if run.includes("shor"):

@@ -1,38 +1,68 @@
-"""SCP, Shor and SLSQP over data sets and η: one start, one tolerance, one thread, one at a time."""
+"""The race between solvers: the same problems, starts and tolerance, on one thread, in turns."""
 
-from copy import deepcopy
+from collections import Counter
+from contextlib import ExitStack
 from functools import lru_cache
+from time import process_time
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from experiments import SEED, Run
-from experiments._time_limit import run_solver, run_solver_apart
+from experiments._time_limit import run_solver_apart, run_solvers
 from neutralcvx import NeutralLogisticRegression
-from neutralcvx.solvers import SCP, SLSQP, Shor
+from neutralcvx.problems._classifier_point import ClassifierPoint
+from neutralcvx.solvers import IPOPT, SCP, SLSQP, Shor, TrustConstr
+from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.studies import paper_problem
 from neutralcvx.studies._paper_problems import viewpoint_classifier
 
 TOL = 1e-9
 TIME_LIMIT = 15.0
-N_REPEATS = 3
 SAMPLE_ROWS = 2000  # few enough for the exact loss to finish
+STARTS = ["unconstrained", "neutral"]
 ETAS = {
     "adult_sample": [0.0, 0.02, 0.05, 0.1],
     "adult": [0.0, 0.02, 0.05, 0.1],
     "dutch": [0.0, 0.02, 0.05, 0.1],
     "housing": [0.3, 1.0, 3.0, 10.0],
 }
+
+
+class TwoHessians(SLSQP):
+    """SCP may take a second Hessian, so this rival does too: after 3 steps, which suits it best."""
+
+    def minimize(self, problem, start, record):
+        """Two runs, each with a change of variables of its own."""
+        first = SLSQP(tol=self.tol, max_iter=3, precondition=True).minimize(problem, start, record)
+        return super().minimize(problem, first.theta, record)
+
+
+# Each part has a table of its own. Its solvers take turns, so many times.
+REPEATS = {"fast": 11, "shor": 3, "exact": 1}
 SOLVERS = {
-    "SCP, ECOS": SCP(cvxpy_solver="ECOS", tol=TOL),
-    "SCP, Clarabel": SCP(cvxpy_solver="CLARABEL", tol=TOL),
-    "SLSQP": SLSQP(tol=TOL),
-    "Shor": Shor(tol=TOL),
-    "SCP exact, ECOS": SCP(loss="exact", cvxpy_solver="ECOS", tol=TOL),
-    "SCP exact, Clarabel": SCP(loss="exact", cvxpy_solver="CLARABEL", tol=TOL),
+    "fast": {
+        "SCP, ECOS": SCP(cvxpy_solver="ECOS", tol=TOL),
+        "SCP, Clarabel": SCP(cvxpy_solver="CLARABEL", tol=TOL),
+        "SLSQP": SLSQP(tol=TOL),
+        "SLSQP, preconditioned": SLSQP(tol=TOL, precondition=True),
+        "SLSQP, two Hessians": TwoHessians(tol=TOL, precondition=True),
+        "IPOPT": IPOPT(tol=TOL),
+        "trust-constr, preconditioned": TrustConstr(tol=TOL, precondition=True),
+    },
+    "shor": {"Shor": Shor(tol=TOL)},
+    "exact": {
+        "SCP exact, ECOS": SCP(loss="exact", cvxpy_solver="ECOS", tol=TOL),
+        "SCP exact, Clarabel": SCP(loss="exact", cvxpy_solver="CLARABEL", tol=TOL),
+    },
 }
-SLOW = {"shor": ["Shor"], "exact": ["SCP exact, ECOS", "SCP exact, Clarabel"]}
+TIMED_PARTS = {
+    "evaluations": (ClassifierPoint, "_visit_rows"),
+    "Hessians": (ClassifierPoint, "curvature"),
+    "CVXPY": (_reduced_step, "_solve_in_cvxpy"),
+}
 
 
 @lru_cache(maxsize=1)
@@ -47,42 +77,73 @@ def problem_of(data: str) -> Any:
     )
 
 
-def solve(data: str, eta: float, solver: str, quick: bool) -> pd.DataFrame:
-    """The run of median time: a row for its outcome, then rows for its iterations."""
-    run_once = run_solver_apart if solver in SLOW["exact"] else run_solver
-    n_repeats = 1 if quick or solver in SLOW["exact"] else N_REPEATS
-    runs: list[tuple[dict[str, Any], pd.DataFrame]] = []
-    # Only short runs are repeated. Each gets its own copy, so it inherits nothing that is cached.
-    while not runs or (len(runs) < n_repeats and runs[0][0]["seconds"] < 1):
-        runs.append(run_once(deepcopy(problem_of(data)).with_eta(eta), SOLVERS[solver], TIME_LIMIT))
-    outcome, history = sorted(runs, key=lambda run: run[0]["seconds"])[len(runs) // 2]
+def race(data: str, eta: float, start: str, part: str, names: list[str], repeats: int):
+    """A row for each solver's outcome, then rows for the iterations of its run of median time."""
+    problem, solvers = problem_of(data).with_eta(eta), {name: SOLVERS[part][name] for name in names}
+    if part == "exact":
+        runs = [run_solver_apart(problem, {name: solvers[name]}, TIME_LIMIT) for name in names]
+        table, history = (pd.concat(tables) for tables in zip(*runs, strict=True))
+    else:
+        table, history = run_solvers(problem, solvers, TIME_LIMIT, start=start, repeats=repeats)
     # A logarithmic axis needs about a hundred of a long run's iterations.
-    kept = np.unique(np.geomspace(1, max(len(history), 1), 120).round()) - 1
-    outcome |= {"tol": TOL, "time_limit": TIME_LIMIT, "repeats": len(runs)}
-    rows = pd.concat([pd.DataFrame([outcome]), history[history["iteration"].isin(kept)]])
-    return rows.assign(problem=f"{data}, η = {eta:g}")
+    is_last = ~history.duplicated("solver", keep="last")
+    is_kept = history["iteration"].isin(np.geomspace(1, 20_000, 120).round() - 1) | is_last
+    rows = pd.concat([table.assign(tol=TOL, time_limit=TIME_LIMIT), history[is_kept]])
+    return rows.assign(problem=f"{data}, η = {eta:g}, {start}")
 
 
-def compare(run: Run, part: str, solvers: list[str]) -> None:
-    """Run some of the solvers on every problem, and write their two tables."""
+def profile(data: str, start: str, solver: str, repeats: int):
+    """The calls and the median CPU seconds of each part of a whole run at η = 0.05."""
+    problem, runs = problem_of(data).with_eta(0.05), []
+    theta = problem.unconstrained_fit() if start == "unconstrained" else problem.start()
+
+    def timed(name, function):
+        def call(*arguments, **keywords):
+            began = process_time()
+            answer = function(*arguments, **keywords)
+            runs[-1].update({name: process_time() - began, f"{name}, calls": 1})
+            return answer
+
+        return call
+
+    with ExitStack() as stack:
+        for name, (owner, method) in TIMED_PARTS.items():
+            stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+        for _ in range(repeats):
+            runs.append(Counter())
+            timed("all", SOLVERS["fast"][solver].solve)(problem, theta)
+    return [pd.DataFrame(runs).median().to_dict()]
+
+
+def compare(run: Run, part: str) -> None:
+    """Run one part's solvers on every problem, and write their two tables."""
     etas = {"adult_sample": [0.05], "housing": [1.0]} if run.quick else ETAS
+    names = run.installed(SOLVERS[part])
     if run.quick and part == "exact":
-        etas, solvers = {"housing": [1.0]}, solvers[:1]
-    grid = {"solver": solvers, "quick": [run.quick]}
+        etas, names = {"housing": [1.0]}, names[:1]
+    grid = {"start": STARTS[:1] if part == "exact" else STARTS, "part": [part], "names": [names]}
+    grid["repeats"] = [1 if run.quick else REPEATS[part]]
     rows = pd.concat(
-        run.sweep(solve, {"data": [data], "eta": etas[data]} | grid, timed=True)
+        run.sweep(race, {"data": [data], "eta": etas[data]} | grid, timed=True)
         for data in run.available(*etas)
-    )
+    ).drop(columns=["part", "names"])
     is_outcome = rows["iteration"].isna()
-    history = ["data", "eta", "solver", "iteration", "seconds", "objective", "violation"]
+    history = ["data", "eta", "start", "solver", "iteration", "seconds", "objective", "violation"]
     run.write(f"solvers.{part}", rows[is_outcome].drop(columns="iteration"), by="data")
-    run.write(f"solver_history.{part}", rows.loc[~is_outcome, history], by="data")
+    # The convergence figure shows one start.
+    steps = rows.loc[~is_outcome & (rows["start"] == STARTS[0]), history]
+    run.write(f"solver_history.{part}", steps, by="data")
 
 
 def study(run: Run) -> None:
-    """Write the tables solvers and solver_history."""
-    slow = [name for names in SLOW.values() for name in names]
-    compare(run, "fast", [name for name in SOLVERS if name not in slow])
-    for part, solvers in SLOW.items():
-        if run.includes(part):
-            compare(run, part, solvers)
+    """Write the tables solvers, solver_history and solver_parts."""
+    for part in SOLVERS:
+        if part == "fast" or run.includes(part):
+            compare(run, part)
+    grid = {
+        "data": ["adult_sample"] if run.quick else run.available("adult_sample", "adult", "dutch"),
+        "start": STARTS,
+        "solver": ["SCP, ECOS", "SLSQP, preconditioned"],
+        "repeats": [1 if run.quick else 31],
+    }
+    run.write("solver_parts", run.sweep(profile, grid, timed=True), by="data")

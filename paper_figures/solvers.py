@@ -1,7 +1,5 @@
 """The solver comparison: convergence, time against η, a performance profile and a table."""
 
-import math
-
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -13,37 +11,44 @@ from neutralcvx.plots import (
     shared_legend,
 )
 from neutralcvx.plots._solver_times import is_solved
-from paper_figures import COLUMN, DATA_NAMES, Folders, paper_figure
+from paper_figures import DATA_NAMES, Folders, paper_figure
 
 NAMES = DATA_NAMES | {"adult_sample": "Adult, 2,000 rows"}
+STARTS = {"unconstrained": "from the unconstrained fit", "neutral": "from a neutral model"}
+TIME = "cpu_to_accuracy"
+OURS = "SCP, ECOS"
 CONVERGENCE_ETAS = [0.05, 1.0]  # of the classifiers, and of Housing
 
 
 @print_style()
 def draw(folders: Folders) -> None:
-    """Write solver_convergence, solver_times, solver_profile and the table solvers."""
+    """Write three figures, and the tables solvers, solver_race and solver_parts."""
     runs = folders.read("solvers").sort_values(["data", "eta", "solver"])
     history = folders.read("solver_history").sort_values("solver", kind="stable")
-    folders.save(convergence(runs, history), "solver_convergence")
+    first = runs[runs["start"] == "unconstrained"]
+    folders.save(convergence(first, history), "solver_convergence")
 
     panels = runs.groupby("data")
-    n_rows = math.ceil(len(panels) / 2)
-    figure, axes = paper_figure(n_rows, 2, height=0.6 + 2.7 * n_rows)
-    for ax in axes.flat[len(panels) :]:
-        ax.remove()
-    for (data, rows), ax in zip(panels, axes.flat, strict=False):
-        plot_solve_times(rows, ax=ax).set_title(NAMES[data])
+    figure, axes = paper_figure(
+        len(panels), 2, height=0.6 + 2 * len(panels), sharey="row", squeeze=False
+    )
+    for (data, rows), pair in zip(panels, axes, strict=True):
+        for (start, title), ax in zip(STARTS.items(), pair, strict=True):
+            plot_solve_times(rows[rows["start"] == start], time=TIME, ax=ax)
+            ax.set_title(f"{NAMES[data]}, {title}")
     shared_legend(figure, 5)
     folders.save(figure, "solver_times")
 
-    figure, ax = paper_figure(height=3.2, width=COLUMN)
-    plot_performance_profile(runs, ax=ax)
-    shared_legend(figure, 3)
+    figure, axes = paper_figure(1, 2, height=3.2, sharey=True)
+    for (start, title), ax in zip(STARTS.items(), axes, strict=True):
+        rows = runs[runs["start"] == start]
+        plot_performance_profile(rows, time=TIME, ax=ax).set_title(title.capitalize())
+    shared_legend(figure, 5)
     folders.save(figure, "solver_profile")
 
-    cells = runs.assign(cell=outcomes(runs), Data=runs["data"].map(NAMES), η=runs["eta"])
-    table = cells.pivot(index=["Data", "η"], columns="solver", values="cell").reset_index()
-    folders.save_table(table, "solvers", n_labels=2)
+    folders.save_table(at_one_eta(runs), "solvers", n_labels=2)
+    folders.save_table(against_the_best_rival(runs), "solver_race", n_labels=2)
+    folders.save_table(parts(folders.read("solver_parts")), "solver_parts", n_labels=3)
 
 
 def convergence(runs: pd.DataFrame, history: pd.DataFrame) -> Figure:
@@ -62,17 +67,46 @@ def convergence(runs: pd.DataFrame, history: pd.DataFrame) -> Figure:
     return figure
 
 
-def outcomes(runs: pd.DataFrame) -> pd.Series:
-    """Seconds and iterations of the runs that solved their problem, and what befell the others."""
-    gaps = runs["objective"] - runs.groupby("problem")["objective"].transform("min")
+def at_one_eta(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each solver's run from the unconstrained fit, at one η for each data set."""
+    runs = runs.assign(solved=is_solved(runs))
+    runs = runs[runs["eta"].isin(CONVERGENCE_ETAS) & (runs["start"] == "unconstrained")]
+    columns = {
+        "Data": runs["data"].map(NAMES),
+        "Solver": runs["solver"],
+        "ms to 1e-6": cells(1e3 * runs[TIME], ",.0f").where(runs["solved"], "not solved"),
+        "ms in all": cells(1e3 * runs["cpu_seconds"].where(runs["solved"]), ",.0f"),
+        "Evaluations": cells(runs["evaluations"].where(runs["solved"]), ".0f"),
+        "Hessians": cells(runs["hessians"].where(runs["solved"]), ".0f"),
+        "KKT residual": cells(runs["kkt_residual"].where(runs["solved"]), ".0e"),
+    }
+    return pd.DataFrame(columns)
 
-    def describe(run: pd.Series) -> str:
-        steps = f"{run['iterations']:.0f} steps"
-        if not run["solved"] and run["status"] != "converged":
-            return run["status"].replace("_", " ") + f", {steps}" * pd.notna(run["iterations"])
-        notes = [] if run["solved"] else [f"{run['gap']:.0e} above the best"]
-        if "ECOS" in run["solver"] and "CLARABEL" in str(run["cone_solvers"]):
-            notes.append("Clarabel took over")
-        return ", ".join([f"{run['seconds']:.2f} s", steps, *notes])
 
-    return runs.assign(solved=is_solved(runs), gap=gaps).apply(describe, axis=1)
+def against_the_best_rival(runs: pd.DataFrame) -> pd.DataFrame:
+    """SCP's time over that of the fastest other solver, problem by problem."""
+    runs = runs[is_solved(runs)].assign(Data=runs["data"].map(NAMES), η=runs["eta"])
+    keys, is_rival = ["start", "Data", "η"], ~runs["solver"].str.startswith("SCP")
+    ours = runs[runs["solver"] == OURS].set_index(keys)
+    columns = {}
+    for start in STARTS:
+        for time, until in {TIME: "to 1e-6", "cpu_seconds": "in all"}.items():
+            ratios = ours[time] / runs[is_rival].groupby(keys)[time].min()
+            columns[f"{start.capitalize()} start, {until}"] = cells(ratios[start], ".2f")
+    return pd.DataFrame(columns).reset_index()
+
+
+def parts(table: pd.DataFrame) -> pd.DataFrame:
+    """Milliseconds, and the calls in brackets, of each part of a whole run."""
+    names = ["evaluations", "Hessians", "CVXPY"]
+    columns = {"Data": table["data"].map(NAMES), "Start": table["start"], "Solver": table["solver"]}
+    for name in names:
+        calls = " (" + cells(table[f"{name}, calls"], ".0f") + ")"
+        columns[name[0].upper() + name[1:]] = cells(1e3 * table[name], ".1f") + calls
+    columns["Rest"] = cells(1e3 * (table["all"] - table[names].sum(axis=1)), ".1f")
+    return pd.DataFrame(columns)
+
+
+def cells(values: pd.Series, spec: str) -> pd.Series:
+    """Formatted numbers; missing ones stay missing."""
+    return values.map(lambda value: format(value, spec), na_action="ignore")

@@ -114,8 +114,8 @@ class Stuck(Solver):
 def test_the_time_limit_ends_a_run_that_is_stuck_inside_a_step():
     data = make_data()
     problem = NeutralLogisticRegression().make_problem(data.X, data.y, sensitive_proba=data.G)
-    outcome, history = run_solver_apart(problem, Stuck(), time_limit=0.5)
-    assert outcome["status"] == "time_limit"
+    table, history = run_solver_apart(problem, {"stuck": Stuck()}, time_limit=0.5)
+    assert table["status"].tolist() == ["time_limit"]
     assert history["iteration"].tolist() == [0, 1]
 
 

@@ -10,7 +10,7 @@ from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart, Shor, Solver, Stop, linearize
 from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.solvers._shor import Probe, r_algorithm
-from neutralcvx.studies import compare_solvers, paper_problem
+from neutralcvx.studies import paper_problem
 from tests import definitions, nonsmooth
 from tests.synthetic import make_data
 
@@ -316,28 +316,6 @@ def test_multistart_is_seeded_and_escapes_a_local_optimum():
     assert objectives == [run.objective for run in second.details["runs"]]
     assert first.objective == pytest.approx(min(objectives), abs=1e-7)
     assert max(objectives) > first.objective + 1e-3
-
-
-def test_compare_solvers_keeps_failures_and_time_outs():
-    class Broken(Solver):
-        def minimize(self, problem, start, record):
-            raise ArithmeticError("no luck")
-
-    solvers = {"SCP": SCP(), "Shor": "shor", "broken": Broken()}
-    table, history = compare_solvers({"one": logistic()}, solvers, return_history=True)
-    assert list(table["status"]) == ["converged", "converged", "error"]
-    assert table["message"].iloc[2] == "ArithmeticError: no luck"
-    assert history.loc[history["iteration"] == 0, "objective"].nunique() == 1
-    assert list(compare_solvers({"one": logistic()}, {"SCP": SCP()}, time_limit=0)["status"]) == [
-        "time_limit"
-    ]
-
-
-def test_a_common_start_that_fails_costs_only_its_own_rows():
-    broken = logistic()
-    broken.unconstrained_fit = lambda: 1 / 0
-    table = compare_solvers({"broken": broken, "sound": logistic()}, {"SCP": SCP()})
-    assert list(table["status"]) == ["error", "converged"]
 
 
 def test_decisions_have_no_kkt_conditions_to_check():

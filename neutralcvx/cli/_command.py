@@ -70,6 +70,8 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
             is_misnamed = isinstance(error, FileNotFoundError | IsADirectoryError)
             cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
             _fail(cause, BAD_INPUT if is_misnamed else FAILURE)
+        except ImportError as error:  # an extra that is not installed
+            _fail(str(error), FAILURE)
         except MemoryError:
             _fail("Out of memory. Use a sample of the rows, or fewer columns.", FAILURE)
 

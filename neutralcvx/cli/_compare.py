@@ -34,8 +34,8 @@ def compare(
 ) -> None:
     """Fit one problem with SCP, Shor and SLSQP.
 
-    All three start from the unconstrained fit. The table and a figure of their convergence are
-    saved. A file takes the options of fit.
+    SLSQP also runs with a Hessian, as SCP does. All start from the unconstrained fit. The table
+    and a figure of their convergence are saved. A file takes the options of fit.
 
     \b
     Examples:

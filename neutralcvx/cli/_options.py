@@ -105,7 +105,9 @@ class Model:
 class Search:
     """The solver, and the folds behind the held-out figures."""
 
-    solver: Annotated[str | None, option("NAME", "scp (the default), shor or slsqp.")] = None
+    solver: Annotated[
+        str | None, option("NAME", "scp (the default), shor, slsqp, ipopt or trust-constr.")
+    ] = None
     folds: Annotated[int | None, option("K", "Folds for held-out figures; 5, or 0 for none.")] = (
         None
     )

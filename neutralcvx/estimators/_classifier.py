@@ -53,7 +53,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     viewpoint_noise : float or dict of name to float, optional
         The standard deviation of a continuous viewpoint around its prediction. By default it is
         the model's root-mean-square residual, out of fold unless the model is small and linear.
-    solver : {"scp", "shor", "slsqp"} or solver object
+    solver : {"scp", "shor", "slsqp", "ipopt", "trust-constr"} or solver object
     constrain : {"probabilities", "decisions"}
         With "decisions" the ratios are those of `predict` on the training rows. The model is then
         chosen for the accuracy of its decisions, and its probabilities are not bounded.

@@ -48,7 +48,8 @@ def save_comparison(
     tables = {Path(f"{stem}-solvers.csv"): runs, Path(f"{stem}-history.csv"): history}
     for path, table in tables.items():
         write_atomically(path, as_csv(table))
-    return [*tables, *save_convergence(history, _title(case), case.constrained, stem)]
+    unsolved = runs.loc[~runs["status"].isin(["converged", "constant"]), "solver"].tolist()
+    return [*tables, *save_convergence(history, unsolved, _title(case), case.constrained, stem)]
 
 
 def _title(case: Case) -> str:

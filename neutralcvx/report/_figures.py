@@ -53,12 +53,14 @@ def groups_figure(
     return _svg(figure), f"Each group's {label}, as in the table."
 
 
-def save_convergence(history: pd.DataFrame, title: str, bounded: str, stem: Path) -> list[Path]:
+def save_convergence(
+    history: pd.DataFrame, unsolved: list[str], title: str, bounded: str, stem: Path
+) -> list[Path]:
     """Draw the solvers' progress, and return the paths of the files."""
     figure, axes = new_figure(1, 2, panel=(4.2, 3.5))
     if (history["iteration"] > 0).any():
-        plot_convergence(history, ax=axes[0]).legend()
-        plot_convergence(history, quantity="violation", ax=axes[1])
+        plot_convergence(history, unsolved=unsolved, ax=axes[0]).legend()
+        plot_convergence(history, quantity="violation", unsolved=unsolved, ax=axes[1])
     else:
         figure.clear()
         figure.text(0.5, 0.5, "No solver took a step.", ha="center")

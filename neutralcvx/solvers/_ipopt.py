@@ -7,7 +7,8 @@ from neutralcvx.problems import Problem
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._working_set import Answer, WorkingSetSolver
 
-_OPTIONS = {"print_level": 0, "sb": "yes", "mu_init": 1e-4}
+# At η = 0 the default, monotone barrier takes up to six times as many iterations.
+_OPTIONS = {"print_level": 0, "sb": "yes", "mu_strategy": "adaptive"}
 
 
 class IPOPT(WorkingSetSolver):
@@ -20,7 +21,7 @@ class IPOPT(WorkingSetSolver):
     max_iter, precondition
         As in `SLSQP`.
     options : dict, optional
-        IPOPT's own options, such as `{"mu_strategy": "adaptive"}`.
+        IPOPT's own options, such as `{"mu_strategy": "monotone"}`; here that is "adaptive".
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from neutralcvx._typing import Array
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._working_set import Answer, WorkingSetSolver
 
-_FIRST_BARRIER = 1e-4
+_FIRST_BARRIER = 1e-7  # from SciPy's 0.1 it needs about twice as many iterations
 
 
 class TrustConstr(WorkingSetSolver):

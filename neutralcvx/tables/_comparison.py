@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array, Table
 from neutralcvx.convexification import certify
-from neutralcvx.solvers import Result
+from neutralcvx.solvers import SLSQP, Result
 from neutralcvx.studies import compare_solvers, paper_problem
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._fit import Progress
@@ -87,7 +87,8 @@ def compare_on(
     with threadpool_limits(1):
         table, history = compare_solvers(
             {case.title: case.problem},
-            {name: name for name in ("SCP", "Shor", "SLSQP")},
+            {name: name for name in ("SCP", "Shor", "SLSQP")}
+            | {"SLSQP, preconditioned": SLSQP(precondition=True)},
             time_limit=time_limit,
             measure=case.measure,
             progress=lambda _, name, step: progress(

@@ -1,0 +1,153 @@
+"""Every shortcut to a sum, against the sum written out."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+
+from neutralcvx._cones import compile_for
+from neutralcvx._curvature import DenseCurvature, SecantCurvature
+from neutralcvx._rows import StandardisedDesign
+from neutralcvx.models import Likelihood
+from neutralcvx.problems import LogisticProblem, check_derivatives, counting
+from neutralcvx.solvers import SCP
+from neutralcvx.solvers._scp import _reduced_step
+from neutralcvx.studies import paper_problem
+from tests import definitions
+from tests.synthetic import make_data
+
+
+def categorical(n_classes=2, n_rows=20_000, n_distinct=900):
+    """One-hot rows that repeat, with an offset column, a rare count, and weights that may be 0."""
+    generator = np.random.default_rng(0)
+    levels = generator.choice(12, (n_distinct, 3), p=softmax(-np.arange(12) / 3))
+    counts = generator.poisson(3, n_distinct) * (generator.random(n_distinct) < 0.05)
+    year = 1e6 + generator.integers(0, 4, n_distinct)
+    X = np.column_stack([year, np.eye(12)[levels].reshape(n_distinct, -1), counts])
+    X = X[generator.integers(n_distinct, size=n_rows)]
+    y = (X[:, 1 : n_classes + 1] + generator.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
+    G = np.eye(2)[(generator.random(n_rows) < 0.3 + 0.4 * X[:, 1]).astype(int)]
+    return X, y, G, generator.integers(0, 3, n_rows).astype(float)
+
+
+def n_compact_rows(problem):
+    return len(problem.rows.compact.column("weight"))
+
+
+def assert_is_the_definition(problem, X, y, G, weight):
+    theta = 0.1 * np.random.default_rng(1).normal(size=problem.n_params)
+    coef, intercept = problem.coefficients(theta)
+    scores = (X - X[0]) @ coef.T + (X[0] @ coef.T + intercept)
+    f = softmax(np.pad(scores, ((0, 0), (1, 0))) if len(coef) == 1 else scores, axis=1)
+    loss = -weight @ np.log(f[np.arange(len(y)), y]) + (coef**2).sum() / 2
+    assert problem.at(theta).objective == pytest.approx(loss / weight.sum(), abs=1e-9)
+    assert problem.at(theta).ratios == pytest.approx(definitions.ratios(f, G, weight), abs=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize(("n_classes", "n_distinct"), [(2, 900), (3, 900), (2, 10**5)])
+def test_compact_rows_have_the_sums_of_the_rows(form, n_classes, n_distinct):
+    X, y, G, weight = categorical(n_classes, n_distinct=n_distinct)
+    if form is sparse.csr_array:
+        X[:, 0] -= 1e6
+    if n_distinct > len(X):
+        X[:, 0] += np.random.default_rng(2).integers(0, 2**10, len(X)) / 8
+    problem = LogisticProblem(form(X), y, sensitive_proba=G, sample_weight=weight)
+    assert (n_compact_rows(problem) < len(X) / 4) == (n_distinct < len(X))
+    assert_is_the_definition(problem, X, y, G, weight)
+    point, ids = problem.at(np.full(problem.n_params, 0.05)), np.array([0, 3])
+    plain = problem.with_bounds().at(point.theta)
+    assert plain.problem.rows.compact is None
+    assert point.gradient == pytest.approx(plain.gradient, abs=1e-12)
+    assert point.jacobian(ids) == pytest.approx(plain.jacobian(ids), abs=1e-12)
+    assert point.hessian(ids, ids + 1.0) == pytest.approx(plain.hessian(ids, ids + 1.0), abs=1e-11)
+
+
+def test_rows_that_differ_by_less_than_their_keys_show_are_not_merged():
+    X, y, G, weight = categorical()
+    X[::2, -1] += 1e-300 * (X[::2, -1] == 0) * (np.arange(len(X) // 2) < 50)
+    assert n_compact_rows(LogisticProblem(X, y, sensitive_proba=G, sample_weight=weight)) == len(X)
+
+
+def test_rows_with_other_memberships_are_not_merged():
+    X, y, _, weight = categorical()
+    G = np.random.default_rng(3).dirichlet([1, 1], len(X))
+    problem = LogisticProblem(X, y, sensitive_proba=G, sample_weight=weight)
+    assert n_compact_rows(problem) == len(X)
+    assert_is_the_definition(problem, X, y, G, weight)
+
+
+class Lopsided(Likelihood):
+    """A softmax of mixed scores, whose slopes are not symmetric."""
+
+    MIX = np.array([[0, 0, 0], [1, 0.5, 0], [0, 1, 0], [0.2, 0, 2]])
+
+    def proba(self, z):
+        return softmax(self.MIX @ z, axis=0)
+
+    def slopes(self, z, f):
+        return f[:, None] * (self.MIX[:, :, None] - self.MIX.T @ f)
+
+    def constant(self, shares):
+        return np.linalg.solve(self.MIX[1:], np.log(shares[1:] / shares[0]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_classes", "likelihood"), [(2, None), (4, None), (4, Lopsided())])
+def test_many_gradients_at_once_are_those_taken_one_by_one(form, n_classes, likelihood):
+    data = make_data(n_classes=n_classes, n_groups=5)
+    problem = LogisticProblem(form(data.X), data.y, sensitive_proba=data.G, min_ratio=0.9)
+    problem = problem.with_model(likelihood=likelihood)
+    point = problem.at(problem.random_start(np.random.default_rng(0)))
+    ids = np.arange(len(point.values))
+    one_by_one = np.vstack([point.jacobian(ids[[i]]) for i in ids])
+    assert point.jacobian(ids) == pytest.approx(one_by_one, abs=1e-12)
+    check_derivatives(problem, point.theta)
+
+
+@pytest.mark.parametrize("n_weights", [1, 6])
+def test_grams_of_few_and_of_many_weights(n_weights):
+    generator = np.random.default_rng(0)
+    A, weights = generator.normal(size=(50, 5)), generator.normal(size=(n_weights, 50))
+    expected = np.einsum("mi,ij,ik->mjk", weights, A, A)
+    assert StandardisedDesign(A).grams(weights) == pytest.approx(expected)
+
+
+def test_secant_updates_are_bfgs():
+    generator, identity = np.random.default_rng(0), np.eye(4)
+    H = np.diag([1.0, 2, 3, 4])
+    model = DenseCurvature(H, None, None)
+    for s in generator.normal(size=(3, 4)):
+        y = (2 * identity + 0.3) @ s
+        model = SecantCurvature(model, s, y)
+        assert model.agreement == pytest.approx(s @ y / (s @ H @ s))
+        H = H - np.outer(H @ s, H @ s) / (s @ H @ s) + np.outer(y, y) / (s @ y)
+    assert model.dot(identity) == pytest.approx(H)
+    assert model.solve(H) == pytest.approx(identity, abs=1e-9)
+
+
+def test_one_hessian_takes_scp_from_the_unconstrained_fit_of_adult():
+    problem = paper_problem("adult").problem
+    start = problem.unconstrained_fit()
+    with counting() as tally:
+        result = SCP().solve(problem, start)
+    assert result.converged
+    assert (len(tally.hessians), result.n_iter <= 10) == (1, True)
+
+
+@pytest.mark.parametrize("solver", ["ECOS", "CLARABEL"])
+def test_a_filled_template_is_what_cvxpy_compiles(solver):
+    if solver not in cp.installed_solvers():
+        pytest.skip(f"{solver} is not installed")
+    generator, template = np.random.default_rng(0), _reduced_step._template(4)
+    values = np.tril(generator.normal(size=(4, 4))), *generator.normal(size=(2, 4)), 1e-7
+    filled = template.filled(*values)(solver)[0]
+    template.filled(*(2 * value for value in values))(solver)  # which must leave that one alone
+    for parameter, value in zip(template._parameters, values, strict=True):
+        parameter.value = value
+    compiled = compile_for(template.problem, solver)[0]
+    arrays = [k for k, v in compiled.items() if isinstance(v, np.ndarray) or sparse.issparse(v)]
+    assert len(arrays) >= 3
+    for key in arrays:
+        assert abs(filled[key] - compiled[key]).max() == 0
