@@ -44,7 +44,7 @@ class Saddle:
 
     def sum(self, function: Callable[..., Any], *more: Any) -> tuple[Any, ...]:
         """One of `_envelope`'s sums over the rows."""
-        return self.problem.rows.all.sum(function, self.linear, self.theta, self.prices, *more)
+        return self.problem.rows.exact.sum(function, self.linear, self.theta, self.prices, *more)
 
     def hessians(self, of_rows: Callable[..., Array]) -> RowHessians:
         """The matrix in θ of one of `_envelope`'s matrices in the scores."""
