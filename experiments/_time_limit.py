@@ -70,6 +70,7 @@ def run_solver_apart(
     unknown = dict.fromkeys(["objective", "violation"], float("nan"))
     name = {"solver": next(iter(solver))}
     history = pd.DataFrame(steps, columns=Iteration._fields).assign(**name)
+    history["cpu_seconds"] = history["seconds"]  # it had one thread, and its own clock is lost
     return pd.DataFrame([name | outcome | progress | unknown]), history
 
 

@@ -32,7 +32,7 @@ ETAS = {
 
 
 class TwoHessians(SLSQP):
-    """SCP may take a second Hessian, so this rival does too: after 3 steps, which suits it best."""
+    """SCP may take a second Hessian, so this rival does too, after 3 steps."""
 
     def minimize(self, problem, start, record):
         """Two runs, each with a change of variables of its own."""
@@ -128,10 +128,10 @@ def compare(run: Run, part: str) -> None:
         for data in run.available(*etas)
     ).drop(columns=["part", "names"])
     is_outcome = rows["iteration"].isna()
-    history = ["data", "eta", "start", "solver", "iteration", "seconds", "objective", "violation"]
+    history = ["data", "eta", "start", "solver", "iteration", "objective", "violation"]
     run.write(f"solvers.{part}", rows[is_outcome].drop(columns="iteration"), by="data")
     # The convergence figure shows one start.
-    steps = rows.loc[~is_outcome & (rows["start"] == STARTS[0]), history]
+    steps = rows.loc[~is_outcome & (rows["start"] == STARTS[0]), [*history, "cpu_seconds"]]
     run.write(f"solver_history.{part}", steps, by="data")
 
 

@@ -61,7 +61,9 @@ def convergence(runs: pd.DataFrame, history: pd.DataFrame) -> Figure:
     for ((data, eta), rows), pair in zip(panels, axes, strict=True):
         unsolved = failed.loc[(failed["data"] == data) & (failed["eta"] == eta), "solver"].tolist()
         for quantity, ax in zip(["suboptimality", "violation"], pair, strict=True):
-            plot_convergence(rows, quantity=quantity, unsolved=unsolved, ax=ax)
+            plot_convergence(
+                rows, quantity=quantity, against="cpu_seconds", unsolved=unsolved, ax=ax
+            )
         pair[0].set_title(f"{NAMES[data]}, η = {eta:g}")
     shared_legend(figure, 5)
     return figure
@@ -74,7 +76,7 @@ def at_one_eta(runs: pd.DataFrame) -> pd.DataFrame:
     columns = {
         "Data": runs["data"].map(NAMES),
         "Solver": runs["solver"],
-        "ms to 1e-6": cells(1e3 * runs[TIME], ",.0f").where(runs["solved"], "not solved"),
+        "ms to 1e-6": cells(1e3 * runs[TIME], ",.0f").fillna("not solved"),
         "ms in all": cells(1e3 * runs["cpu_seconds"].where(runs["solved"]), ",.0f"),
         "Evaluations": cells(runs["evaluations"].where(runs["solved"]), ".0f"),
         "Hessians": cells(runs["hessians"].where(runs["solved"]), ".0f"),
@@ -85,7 +87,8 @@ def at_one_eta(runs: pd.DataFrame) -> pd.DataFrame:
 
 def against_the_best_rival(runs: pd.DataFrame) -> pd.DataFrame:
     """SCP's time over that of the fastest other solver, problem by problem."""
-    runs = runs[is_solved(runs)].assign(Data=runs["data"].map(NAMES), η=runs["eta"])
+    runs = runs.assign(cpu_seconds=runs["cpu_seconds"].where(is_solved(runs)))
+    runs = runs.assign(Data=runs["data"].map(NAMES), η=runs["eta"])
     keys, is_rival = ["start", "Data", "η"], ~runs["solver"].str.startswith("SCP")
     ours = runs[runs["solver"] == OURS].set_index(keys)
     columns = {}

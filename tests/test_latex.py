@@ -102,3 +102,9 @@ def test_impossible_requests_are_refused():
         latex_table(AWKWARD["text"], n_labels=4)
     with pytest.raises(ValueError, match="no room"):
         latex_table(AWKWARD["wide and long"], n_labels=25)
+
+
+def test_near_objectives_stay_apart_and_one_zero_spoils_no_column():
+    table = pd.DataFrame({"objective": [0.352956, 0.352967, 0.352956], "eta": [0.05, 0.1, 1e-9]})
+    assert r"0.352967 & 0.10 \\" in latex_table(table)
+    assert "0.353 " in latex_table(table["objective"], float_format="%.3f")

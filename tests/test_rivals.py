@@ -163,8 +163,16 @@ def test_an_outside_optimiser_is_given_more_constraints_until_none_is_broken(mon
 def test_ipopt_names_its_extra_and_bad_options(monkeypatch):
     with pytest.raises(ValueError, match=r"IPOPT refused.*mu_stratgy"):
         IPOPT(options={"mu_stratgy": "monotone"}).solve(logistic())
+    with pytest.raises(ValueError, match="Pass max_iter to IPOPT itself"):
+        IPOPT(options={"max_iter": 2}).solve(logistic())
     with pytest.raises(ValueError, match="precondition must be True or False"):
         IPOPT(precondition="yes").solve(logistic())
     monkeypatch.setitem(sys.modules, "casadi", None)
     with pytest.raises(ImportError, match=r"pip install \"\.\[ipopt\]\""):
         IPOPT().solve(logistic())
+
+
+@pytest.mark.parametrize("solver", [IPOPT, TrustConstr])
+def test_a_loose_tolerance_still_converges(solver):
+    for problem in logistic(), paper_problem("housing").problem:
+        assert solver(tol=1e-4).solve(problem).converged

@@ -21,7 +21,7 @@ from tests.synthetic import make_data
 def categorical(n_classes=2, n_rows=20_000, n_distinct=900):
     """One-hot rows that repeat, with an offset column, a rare count, and weights that may be 0."""
     generator = np.random.default_rng(0)
-    levels = generator.choice(12, (n_distinct, 3), p=softmax(-np.arange(12) / 3))
+    levels = generator.choice(12, (n_distinct, 3), p=softmax(-np.arange(12) / 1.5))
     counts = generator.poisson(3, n_distinct) * (generator.random(n_distinct) < 0.05)
     year = 1e6 + generator.integers(0, 4, n_distinct)
     X = np.column_stack([year, np.eye(12)[levels].reshape(n_distinct, -1), counts])
@@ -151,3 +151,9 @@ def test_a_filled_template_is_what_cvxpy_compiles(solver):
     assert len(arrays) >= 3
     for key in arrays:
         assert abs(filled[key] - compiled[key]).max() == 0
+
+
+def test_a_table_with_many_dense_columns_is_not_copied():
+    X, y, G, _ = categorical()
+    X = np.hstack([X, np.random.default_rng(4).normal(size=(len(X), 20))])
+    assert LogisticProblem(X, y, sensitive_proba=G).rows.compact is None

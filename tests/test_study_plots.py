@@ -87,6 +87,13 @@ def test_another_column_can_hold_the_times_and_a_missing_time_is_not_solved():
     np.testing.assert_allclose(drawn["fast"], [[1, 0], [2, 0.5], [3, 0.5]])
 
 
+def test_a_run_that_reached_the_accuracy_counts_however_it_ended():
+    runs = RUNS.assign(status="stalled", cpu_to_accuracy=2.0)
+    ax = plot_solve_times(runs, time="cpu_to_accuracy")
+    np.testing.assert_allclose(lines(ax)["fast"], [[0, 2], [0.1, 2]])
+    assert "seconds" in ax.get_ylabel()
+
+
 def test_runs_that_all_failed_leave_no_time_scale():
     ax = plot_solve_times(RUNS.assign(status="error"))
     ax.figure.draw_without_rendering()

@@ -14,27 +14,31 @@ from neutralcvx._rows._design import Scaling, SplitDesign
 from neutralcvx._typing import Array
 
 _MAX_ENTRIES = 2**25  # a larger X may be mapped from disk because no copy would fit
+_LARGEST_SHARE = 0.4  # of X as a dense float64 array
 _RARE = 0.1
 _LOOKED_AT = 1000
 _BLOCK_ROWS = 2**14
 
 
 def compact(rows: Rows, n_rows: int, scaling: Scaling) -> Rows | None:
-    """The copy, if most columns are mostly 0, as one-hot columns are."""
+    """The copy, if enough columns are rarely other than 0, or rows repeat, to make it small."""
     if n_rows * len(scaling.scale) > _MAX_ENTRIES:
         return None
     stride = max(n_rows // _LOOKED_AT, 1)
     n_seen, n_nonzero = rows.sum(_count_nonzero, stride)
     is_rare = (n_nonzero < _RARE * n_seen) & (np.abs(scaling.centre) <= scaling.scale)
-    if is_rare.mean() < 0.4:
+    merged = _merged(rows) if is_rare.mean() >= 1 / 3 else None
+    kept = 1 if merged is None else len(merged.column("weight")) / n_rows
+    # An entry of a rare column is stored twice, with its position.
+    if kept * np.where(is_rare, 3 * n_nonzero / n_seen, 1).mean() > _LARGEST_SHARE:
         return None
-    rows = _merged(rows) or rows
+    rows = merged or rows
     frequent, rare = zip(*(_part(block.inputs, is_rare) for block in rows.blocks), strict=True)
-    frequent, rare = np.hstack(frequent), sparse.vstack(rare, format="csr")
+    frequent, rare = np.vstack(frequent), sparse.vstack(rare, format="csr")
     columns = [rows.column(name) for name in ("weight", "target", "viewpoint")]
 
     def block(part: slice) -> Block:
-        design = SplitDesign(frequent[:, part], rare[part], is_rare, scaling)
+        design = SplitDesign(frequent[part], rare[part], is_rare, scaling)
         return Block._make([design, *(column[..., part] for column in columns), None])
 
     starts = range(0, rare.shape[0], _BLOCK_ROWS)
@@ -47,14 +51,14 @@ def _count_nonzero(block: Block, stride: int) -> tuple[int, Array]:
 
 
 def _part(X: Any, is_rare: Array) -> tuple[Array, sparse.csr_array]:
-    """The frequent columns, of shape (n_frequent, n), and the rare ones, (n, n_rare)."""
+    """The frequent columns, of shape (n, n_frequent), and the rare ones, (n, n_rare)."""
     if sparse.issparse(X):
-        return X[:, ~is_rare].toarray().T, X[:, is_rare]
+        return X[:, ~is_rare].toarray(), X[:, is_rare]
     # SciPy's own conversion takes ten times as long.
     rows, columns = np.divmod(np.flatnonzero((X != 0) & is_rare), X.shape[1])
     starts = np.r_[0, np.bincount(rows, minlength=len(X)).cumsum()]
     entries = X[rows, columns], (is_rare.cumsum() - 1)[columns], starts
-    return X.T[~is_rare], sparse.csr_array(entries, shape=(len(X), is_rare.sum()))
+    return X.compress(~is_rare, axis=1), sparse.csr_array(entries, shape=(len(X), is_rare.sum()))
 
 
 def _merged(rows: Rows) -> Rows | None:

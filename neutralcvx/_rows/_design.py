@@ -1,7 +1,7 @@
 """Products with a block of standardised inputs, without ever standardising all of X."""
 
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -159,7 +159,7 @@ class SplitDesign:
 
     Parameters
     ----------
-    frequent : array of shape (n_frequent, n)
+    frequent : array of shape (n, n_frequent)
     rare : sparse array of shape (n, n_rare)
     is_rare : array of shape (n_features,)
     scaling : Scaling
@@ -169,9 +169,10 @@ class SplitDesign:
         self, frequent: Array, rare: sparse.csr_array, is_rare: Array, scaling: Scaling
     ) -> None:
         centre, scale = scaling.centre, scaling.scale
-        self._dense = np.ones((len(frequent) + 1, frequent.shape[1]))
-        np.subtract(frequent, centre[~is_rare, None], out=self._dense[:-1])
-        self._dense[:-1] /= scale[~is_rare, None]
+        self._dense = np.ones((len(frequent), frequent.shape[1] + 1))
+        self._dense[:, :-1] = frequent
+        self._dense -= np.append(centre[~is_rare], 0)
+        self._dense /= np.append(scale[~is_rare], 1)
         entries = rare.data / scale[is_rare][rare.indices], rare.indices, rare.indptr
         self._by_row = sparse.csr_array(entries, shape=rare.shape)
         self._sparse = self._by_row.tocsc()
@@ -182,9 +183,9 @@ class SplitDesign:
 
     def dot(self, weights: Array) -> Array:
         """Weights @ Aᵀ."""
-        own, n_dense = weights[:, self._order], len(self._dense)
+        own, n_dense = weights[:, self._order], self._dense.shape[1]
         own[:, n_dense - 1] -= weights @ self._offset
-        scores = own[:, :n_dense] @ self._dense
+        scores = own[:, :n_dense] @ self._dense.T
         for total, row in zip(scores, own[:, n_dense:], strict=True):
             total += self._sparse @ row
         return scores
@@ -193,24 +194,20 @@ class SplitDesign:
         """row_weights @ A."""
         of_rare = [self._by_column @ row for row in row_weights]
         if len(row_weights) <= 4:
-            return self._restore(np.hstack([[self._dense @ row for row in row_weights], of_rare]))
-        return self._restore(np.hstack([row_weights @ self._dense.T, of_rare]))
+            return self._restore(np.hstack([[row @ self._dense for row in row_weights], of_rare]))
+        return self._restore(np.hstack([row_weights @ self._dense, of_rare]))
 
     def grams(self, row_weights: Array) -> Array:
         """Aᵀ diag(w) A for each row w."""
-        grams, size = np.empty((len(row_weights), *[len(self._order)] * 2)), len(self._dense)
-        grams[:, :size, :size] = StandardisedDesign(self._dense.T).grams(row_weights)
-        weighted = self._by_column.copy()
+        size, weighted = self._dense.shape[1], copy(self._by_column)
+        grams = np.empty((len(row_weights), len(self._order), len(self._order)))
+        grams[:, :size, :size] = StandardisedDesign(self._dense).grams(row_weights)
         for gram, weight in zip(grams, row_weights, strict=True):
             weighted.data = self._by_column.data * weight[weighted.indices]
-            gram[size:, :size] = weighted @ self._rowwise
+            gram[size:, :size] = weighted @ self._dense
             gram[:size, size:] = gram[size:, :size].T
             gram[size:, size:] = (weighted @ self._by_row).toarray()
         return self._restore(self._restore(grams).swapaxes(1, 2))
-
-    @cached_property
-    def _rowwise(self) -> Array:
-        return np.ascontiguousarray(self._dense.T)
 
     def _restore(self, sums: Array) -> Array:
         sums = sums[..., self._place]

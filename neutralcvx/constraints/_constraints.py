@@ -137,6 +137,17 @@ class Constraints:
 
     def choose(self, ids: Array) -> Chosen:
         """The given constraints, in the one form."""
+        key, latest = np.asarray(ids, dtype=int).tobytes(), self._latest_choice
+        if (chosen := latest.get(key)) is None:  # a solver asks for the same ones at every step
+            latest.clear()
+            chosen = latest[key] = self._choose(ids)
+        return chosen
+
+    @cached_property
+    def _latest_choice(self) -> dict[bytes, Chosen]:
+        return {}
+
+    def _choose(self, ids: Array) -> Chosen:
         classes, lines = self.locate(ids)
         a, b = self.lines.select(lines).linear_form(self.columns, 1 / self.class_shares[classes])
         return Chosen(classes, a, b if self.offsets is None else b - self.offsets.take(ids))

@@ -107,7 +107,8 @@ class NeutralModel(LinearModel, ABC):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            float32 and memory-mapped arrays are not copied. The classifier takes Dask arrays too.
+            float32 and memory-mapped arrays are read in place, apart from a small compact copy of
+            one-hot data. The linear classifier takes Dask arrays too.
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
             Applies to the loss, the constraint and a learnt viewpoint.

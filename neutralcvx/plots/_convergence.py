@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from neutralcvx._validation import check_choice
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.plots._fitting import label_axes, log_scale
-from neutralcvx.plots._style import legend_label, line_sizes, method_styles, styled
+from neutralcvx.plots._style import axis_label, legend_label, line_sizes, method_styles, styled
 from neutralcvx.plots._unsolved import draw_unsolved
 
 _FLOOR = 1e-10
@@ -37,14 +37,14 @@ def plot_convergence(
     quantity : {"suboptimality", "violation"}
         Suboptimality is measured from the best neutral point of any solver, in absolute value,
         because a point that breaks the constraint can lie below it.
-    against : {"seconds", "iteration"}
+    against : {"seconds", "cpu_seconds", "iteration"}
     unsolved : collection of solver names
         The runs that timed out or failed. Where such a curve ends is not a time to solve, so it is
         faint, and its last value is marked in a strip beyond the end of the axis.
     ax : Axes, optional
     """
     check_choice("quantity", quantity, _LABELS)
-    check_choice("against", against, ("seconds", "iteration"))
+    check_choice("against", against, ("seconds", "cpu_seconds", "iteration"))
     if "problem" in history and history["problem"].nunique() > 1:
         raise ValueError("history holds several problems. Pass the rows of one.")
     ax, unsolved = styled(ax), list(unsolved)
@@ -66,7 +66,7 @@ def plot_convergence(
     last = history.groupby("solver")["height"].last()
     ends = {name: [last.get(name, history["height"].max())] for name in unsolved}
     draw_unsolved(ax, ends, styles, time_axis="x")
-    label_axes(ax, x=against, y=_LABELS[quantity])
+    label_axes(ax, x=axis_label(against), y=_LABELS[quantity])
     return ax
 
 

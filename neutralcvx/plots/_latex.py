@@ -67,6 +67,7 @@ def latex_table(
     width : float
         In inches. The default is the text width of a 10-point article.
     """
+    table, float_format = pd.DataFrame(table), float_format and float_format.removeprefix("%")
     room = 72.27 * check_number("width", width)
     if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
         names: Any = [name or "" for name in table.index.names]
@@ -124,8 +125,11 @@ def _float_format(values: Any) -> str:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(sizes):
         return ".0f"
-    if sizes.min() < 1e-4 or sizes.max() >= 1e9:
+    if np.percentile(sizes, 75) < 1e-3 or sizes.max() >= 1e9:
         return ".2e"
+    if 0 < (spread := np.ptp(sizes)) < 1e-3 * sizes.max():  # as between solvers' objectives
+        return f".{min(max(1 - floor(log10(spread)), 0), 8)}f"
+    sizes = sizes[sizes >= 1e-4]
     most = max(3 - floor(log10(sizes.max())), 1 - floor(log10(sizes.min())), 0)
     exact = (n for n in range(most) if np.allclose(sizes.round(n), sizes, rtol=1e-12, atol=0))
     return f".{next(exact, most)}f"

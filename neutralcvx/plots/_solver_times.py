@@ -29,6 +29,13 @@ def is_solved(table: pd.DataFrame, tolerance: float = 1e-6) -> pd.Series:
     return table["status"].isin(["converged", "constant"]) & is_neutral & is_near
 
 
+def solving_times(table: pd.DataFrame, time: str, tolerance: float = 1e-6) -> pd.Series:
+    """A column of times, NaN where unsolved. Reaching an accuracy counts however a run ends."""
+    if time == "cpu_to_accuracy":
+        return table[time]
+    return table[time].where(is_solved(table, tolerance))
+
+
 def plot_solve_times(
     table: pd.DataFrame, *, tolerance: float = 1e-6, time: str = "seconds", ax: Axes | None = None
 ) -> Axes:
@@ -42,14 +49,15 @@ def plot_solve_times(
         A run solves its problem if it converges to a neutral point whose objective is within this
         of the best of any solver; relatively so, if the objective is above 1.
     time : str
-        The column of times. A run whose time is NaN counts as not solved too.
+        The column of times. A run whose time is NaN counts as not solved too. For
+        "cpu_to_accuracy" that is the only test.
     ax : Axes, optional
     """
     check_columns(table, *_COLUMNS, time, "eta")
     if table.duplicated(["solver", "eta"]).any():
         raise ValueError("table holds several problems at one η. Pass the rows of one data set.")
     ax = styled(ax)
-    seconds = table[time].where(is_solved(table, tolerance))
+    seconds = solving_times(table, time, tolerance)
     styles, unsolved = method_styles(table["solver"]), {}
     log_scale(ax.yaxis)
     for name, runs in table.assign(seconds=seconds).groupby("solver", sort=False):
@@ -76,7 +84,7 @@ def plot_performance_profile(
     """
     check_columns(table, *_COLUMNS, time)
     ax = styled(ax)
-    seconds = table[time].where(is_solved(table, tolerance))
+    seconds = solving_times(table, time, tolerance)
     factors = seconds / seconds.groupby(table["problem"]).transform("min")
     end, n_problems = 1.5 * factors.fillna(1).max(), table["problem"].nunique()
     for name, style in method_styles(table["solver"]).items():

@@ -74,6 +74,8 @@ _AXIS_LABELS = {
     "eta_proba": "η of probabilities, true viewpoint",
     "eta_proba_model": "η of probabilities, modelled viewpoint",
     "eta": "η",
+    "cpu_seconds": "CPU seconds",
+    "cpu_to_accuracy": "CPU seconds to accuracy",
 }
 
 

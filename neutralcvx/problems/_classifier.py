@@ -193,7 +193,8 @@ class ClassifierProblem(ComposedProblem):
         """
         ids = np.arange(len(self.constraints)) if ids is None else ids
         classes, a, b = self.constraints.choose(ids)
-        return classes, a.on(self.rows.all.column("viewpoint")) * self.rows.all.column("weight"), b
+        viewpoint, weight = map(self.rows.all.column, ("viewpoint", "weight"))
+        return classes.copy(), a.on(viewpoint) * weight, b.copy()
 
     def cvxpy_scores(self, theta: cp.Expression, links: Links = None) -> cp.Expression:
         """`scores` as an affine expression in θ.

@@ -35,7 +35,8 @@ class LogisticProblem(ClassifierProblem):
 
     Means are weighted, N is the total weight, and π_k is the share of the labels in class k.
     θ is in standardised coordinates; `coefficients` and `parameters` convert it. `with_model` and
-    `with_bounds` give the problem with another model, or with further bounds.
+    `with_bounds` give the problem with another model, or with further bounds. X must not change
+    while the problem is in use, since some of it is read in place and some is copied.
 
     Parameters
     ----------

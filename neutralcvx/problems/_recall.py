@@ -1,7 +1,7 @@
 """The latest pass over the rows, kept only while a solve or a fit lasts.
 
 A solver's first and last points are asked for again when they are recorded, checked and described.
-Between calls the user may change X or their model in place, so nothing is kept that long.
+Between calls the user may change their own model in place, so nothing is kept that long.
 """
 
 from collections.abc import Callable, Iterator

@@ -24,7 +24,7 @@ class Program:
     basis : array of shape (n_params, n_params), optional
         A change of variables, θ = point.theta + basis @ x. By default x is θ.
     margin : float
-        Subtracted from every constraint. At η = 0 they would otherwise leave no interior.
+        Every constraint is loosened by this. At η = 0 they would otherwise leave no interior.
 
     Attributes
     ----------

@@ -30,13 +30,14 @@ class TrustConstr(WorkingSetSolver):
         size, is_done = len(program.start), False
 
         def watch(intermediate_result: Any) -> bool:
-            # SciPy's own test ignores the barrier, and so can stop well inside the bound.
+            # SciPy's own test ignores complementarity, and so can stop well inside the bound.
             nonlocal is_done
             state = intermediate_result
             if state.nit > 1:
                 program.record(state.x)
-            error = max(state.barrier_parameter, state.constr_violation / 10)
-            is_done = error <= self.tol and state.optimality <= np.sqrt(self.tol) / 10
+            gap = np.abs(state.v[0] * state.constr[0]).max()
+            is_near = max(state.barrier_parameter, gap / 2, 100 * state.optimality**2) <= self.tol
+            is_done = is_near and state.constr_violation <= 1e-8
             return is_done
 
         def zero(_: Array) -> LinearOperator:
