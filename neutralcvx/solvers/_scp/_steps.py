@@ -153,5 +153,6 @@ class _Subproblem:
             change += terms.penalty_at(here.theta.value) - terms.penalty_at(point.theta)
         slack = max(float((values + here.jacobian @ direction).max()), 0.0)
         # Half the promised gain is ½ dᵀH d, plus what the step's own trust region holds back.
-        energy = abs(duals @ (values - slack) - change) / 2
+        # In terms of d alone, the cone solver's error in complementarity is no part of it.
+        energy = abs(duals @ here.jacobian @ direction + change) / 2
         return Proposal(direction, np.where(duals > 1e-7, duals, 0.0), slack, change, energy, name)
