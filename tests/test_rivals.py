@@ -176,3 +176,10 @@ def test_ipopt_names_its_extra_and_bad_options(monkeypatch):
 def test_a_loose_tolerance_still_converges(solver):
     for problem in logistic(), paper_problem("housing").problem:
         assert solver(tol=1e-4).solve(problem).converged
+
+
+def test_ipopt_starts_again_with_the_monotone_barrier(monkeypatch):
+    expected = IPOPT(options={"mu_strategy": "monotone"}).solve(logistic())
+    monkeypatch.setattr("neutralcvx.solvers._ipopt._ADAPTIVE_ITERATIONS", 2)
+    result = IPOPT().solve(logistic())
+    assert (result.status, result.n_iter) == ("converged", expected.n_iter + 2)

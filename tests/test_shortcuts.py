@@ -64,10 +64,16 @@ def test_compact_rows_have_the_sums_of_the_rows(form, n_classes, n_distinct):
     assert point.hessian(ids, ids + 1.0) == pytest.approx(plain.hessian(ids, ids + 1.0), abs=1e-11)
 
 
-def test_rows_that_differ_by_less_than_their_keys_show_are_not_merged():
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_only_the_rows_that_differ_by_less_than_their_keys_show_stay_apart(form):
     X, y, G, weight = categorical()
-    X[::2, -1] += 1e-300 * (X[::2, -1] == 0) * (np.arange(len(X) // 2) < 50)
-    assert n_compact_rows(LogisticProblem(X, y, sensitive_proba=G, sample_weight=weight)) == len(X)
+    X[:, 0] -= 1e6
+    before = n_compact_rows(LogisticProblem(form(X), y, sensitive_proba=G))
+    X[-50:, -2] += 1e-300 * (X[-50:, -2] == 0)
+    G[-80:-50] += 1e-300
+    problem = LogisticProblem(form(X), y, sensitive_proba=G, sample_weight=weight)
+    assert before + 70 < n_compact_rows(problem) <= before + 80
+    assert_is_the_definition(problem, X, y, G, weight)
 
 
 def test_rows_with_other_memberships_are_not_merged():

@@ -71,11 +71,22 @@ def _merged(rows: Rows) -> Rows | None:
     is_first = np.diff(np.maximum.accumulate(places), prepend=-1) > 0
     if is_first.mean() > 0.8:
         return None
-    kept = Rows([b.select(np.flatnonzero(own)) for b, own in rows.beside(is_first)]).gather()
-    # Equal keys prove nothing, since rounding can hide a difference.
-    for block, own in rows.beside(places):
-        twin = kept.select(own)
-        differs = (twin.target != block.target) | (twin.viewpoint != block.viewpoint)
-        if differs.any() or (twin.inputs != block.inputs).max():
-            return None
+    kept = _gathered(rows, is_first)
+    # Equal keys prove nothing, since rounding can hide a difference. Such a row stays on its own.
+    differs = np.hstack([_differ(block, kept.select(own)) for block, own in rows.beside(places)])
+    if differs.any():
+        places[differs] = len(kept.weight) + np.arange(differs.sum())
+        kept = Rows([kept, _gathered(rows, differs)]).gather()
     return Rows([kept._replace(weight=np.bincount(places, rows.column("weight")))])
+
+
+def _gathered(rows: Rows, mask: Array) -> Block:
+    return Rows([block.select(np.flatnonzero(own)) for block, own in rows.beside(mask)]).gather()
+
+
+def _differ(block: Block, other: Block) -> Array:
+    """Whether each row differs from the other block's."""
+    differs = (block.target != other.target) | (block.viewpoint != other.viewpoint).any(axis=0)
+    if (unequal := block.inputs != other.inputs).max():
+        differs[unequal.nonzero()[0]] = True
+    return differs

@@ -47,12 +47,13 @@ class RowHessians:
         """A positive definite model. See `DenseCurvature` for `of_loss` and `normals`."""
         if len(self.theta) > MAX_DENSE_PARAMS:
             return self._matrix_free()
-        is_float32 = rough and self.rows.sketch is not None
+        # The larger ridge covers float32's rounding, and holds back nearly separable directions.
+        is_damped = rough and self.rows.rough is not self.rows.all
         return DenseCurvature(
             self.matrix(rough=rough),
             loss_hessian=lambda: of_loss.matrix(rough=rough),
             normals=normals,
-            ridge=1e-5 if is_float32 else 1e-12,
+            ridge=1e-5 if is_damped else 1e-12,
         )
 
     def _matrix_free(self) -> Curvature:

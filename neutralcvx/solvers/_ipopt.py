@@ -7,12 +7,15 @@ from neutralcvx.problems import Problem
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._working_set import Answer, WorkingSetSolver
 
-# At η = 0 the default, monotone barrier takes up to six times as many iterations.
-_OPTIONS = {"print_level": 0, "sb": "yes", "mu_strategy": "adaptive"}
+_QUIET = {"print_level": 0, "sb": "yes"}
+_ADAPTIVE_ITERATIONS = 60
 
 
 class IPOPT(WorkingSetSolver):
     """IPOPT with the exact Hessian, on a working set. It needs the extra `ipopt`, which is CasADi.
+
+    At η = 0 the adaptive barrier is up to six times faster than the monotone one, but from a far
+    start it often fails. So it gets 60 iterations, and then the monotone one starts again.
 
     Parameters
     ----------
@@ -21,7 +24,7 @@ class IPOPT(WorkingSetSolver):
     max_iter, precondition
         As in `SLSQP`.
     options : dict, optional
-        IPOPT's own options, such as `{"mu_strategy": "monotone"}`; here that is "adaptive".
+        IPOPT's own options, such as `{"mu_strategy": "monotone"}`, which skips the first try.
     """
 
     def __init__(
@@ -47,5 +50,11 @@ class IPOPT(WorkingSetSolver):
         """Solve `program` from `program.start`."""
         from neutralcvx.solvers._casadi import run_ipopt
 
-        options = _OPTIONS | {"tol": self.tol, "max_iter": max_iter} | (self.options or {})
-        return run_ipopt(program, options)
+        options, spent = _QUIET | {"tol": self.tol} | (self.options or {}), 0
+        if "mu_strategy" not in options:
+            brief = {"mu_strategy": "adaptive", "max_iter": min(max_iter, _ADAPTIVE_ITERATIONS)}
+            first = run_ipopt(program, options | brief)
+            if first.success or (spent := first.n_iter) >= max_iter:
+                return first
+        answer = run_ipopt(program, options | {"max_iter": max_iter - spent})
+        return answer._replace(n_iter=spent + answer.n_iter)
