@@ -48,7 +48,9 @@ def plot_convergence(
     if "problem" in history and history["problem"].nunique() > 1:
         raise ValueError("history holds several problems. Pass the rows of one.")
     ax, unsolved = styled(ax), list(unsolved)
-    history = history.assign(suboptimality=(history["objective"] - _best(history)).abs())
+    solved = history[~history["solver"].isin(unsolved)]
+    best = _best(history if solved.empty else solved)
+    history = history.assign(suboptimality=(history["objective"] - best).abs())
     history = history.assign(height=history[quantity].clip(lower=_FLOOR))
     styles = method_styles([*history["solver"], *unsolved])
     log_scale(ax.xaxis)
