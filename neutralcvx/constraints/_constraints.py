@@ -73,6 +73,15 @@ class Constraints:
             demands=tuple(one for one in self.demands if one not in unwanted),
         )
 
+    def halved(self) -> "Constraints":
+        """The same, with every ratio allowed half as far from 1."""
+        demands = tuple(
+            replace(one, value=(1 + one.value) / 2) if isinstance(one, ImpactRatio) else one
+            for one in self.demands
+        )
+        floor = self.min_ratio and (1 + self.min_ratio) / 2
+        return replace(self, eta=self.eta / 2, min_ratio=floor, demands=demands)
+
     def with_leeway(self, leeway: float) -> "Constraints":
         """The same, with so much room on both sides of any selection rate."""
         rate = self.rate and replace(self.rate, leeway=leeway)

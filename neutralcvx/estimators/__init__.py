@@ -1,5 +1,6 @@
 """scikit-learn estimators: validate, build a problem, call a solver, store the answer."""
 
+from neutralcvx.estimators._boosting import NeutralBoostingClassifier
 from neutralcvx.estimators._classifier import NeutralLogisticRegression
 from neutralcvx.estimators._path import eta_path
 from neutralcvx.estimators._postprocessor import NeutralPostProcessor
@@ -8,6 +9,7 @@ from neutralcvx.estimators._regressor import NeutralLinearRegression
 from neutralcvx.estimators._side_effects import SideEffectWarning
 
 __all__ = [
+    "NeutralBoostingClassifier",
     "NeutralLinearRegression",
     "NeutralLogisticRegression",
     "NeutralPostProcessor",

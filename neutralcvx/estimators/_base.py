@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,7 +24,7 @@ from neutralcvx._validation import (
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
 from neutralcvx.estimators._side_effects import SideEffectWarning, side_effects
-from neutralcvx.guarantees import Evidence, Family, select, set_aside
+from neutralcvx.guarantees import Evidence, LinearFamily, select, set_aside
 from neutralcvx.problems import INPUT_CHECKS, remembering
 from neutralcvx.solvers import Result, Status, as_solver, solve_next
 from neutralcvx.viewpoints import (
@@ -52,7 +52,7 @@ def routed(features: Any, proba: Any, control: Any) -> dict[str, Any]:
 ROUTED = routed(True, True, True)
 
 
-class _Prepared(NamedTuple):
+class Prepared(NamedTuple):
     """A problem; with `confidence`, also what the rows set aside show, and their inputs."""
 
     problem: Any
@@ -60,8 +60,8 @@ class _Prepared(NamedTuple):
     held: Table = None
 
 
-class NeutralModel(LinearModel, ABC):
-    """A linear model that is fitted by solving a neutrality problem."""
+class NeutralModel(BaseEstimator, ABC):
+    """A model that is fitted by solving a neutrality problem."""
 
     # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
     __metadata_request__fit: ClassVar = ROUTED
@@ -79,6 +79,14 @@ class NeutralModel(LinearModel, ABC):
     _strata: Strata | None = None
 
     @abstractmethod
+    def _inputs(self, X: Table) -> Any:
+        """The checked training inputs, as an array or sparse matrix."""
+
+    @abstractmethod
+    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
+        """Solve, and store the model. `earlier` are the results at larger η."""
+
+    @abstractmethod
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> Any:
@@ -87,10 +95,6 @@ class NeutralModel(LinearModel, ABC):
     @abstractmethod
     def _eta_hat(self, X: Table, **arguments: Any) -> float:
         """`eta_hat` of whatever this model constrains, against one viewpoint."""
-
-    def _family(self, problem: Any, held: Table) -> Family:
-        """The models among which `confidence` chooses, given the inputs that are set aside."""
-        raise NotImplementedError
 
     def fit(
         self,
@@ -107,8 +111,8 @@ class NeutralModel(LinearModel, ABC):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            float32 and memory-mapped arrays are read in place, apart from a small compact copy of
-            one-hot data. The linear classifier takes Dask arrays too.
+            A linear model reads float32 and memory-mapped arrays in place, apart from a small
+            compact copy of one-hot data. The linear classifier takes Dask arrays too.
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
             Applies to the loss, the constraint and a learnt viewpoint.
@@ -141,21 +145,6 @@ class NeutralModel(LinearModel, ABC):
             models.append(fitted)
         return models
 
-    def make_problem(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: Table = None,
-        *,
-        sensitive_features: Table = None,
-        sensitive_proba: Table = None,
-        control_features: Table = None,
-    ) -> Any:
-        """The `Problem` that `fit` would solve first. The estimator is left unchanged."""
-        template: Self = clone(self)
-        tables = sample_weight, sensitive_features, sensitive_proba, control_features
-        return template._prepare(X, y, *tables).problem
-
     def measure_eta(
         self,
         X: Table,
@@ -172,7 +161,7 @@ class NeutralModel(LinearModel, ABC):
         and a model that was learnt from a proxy needs that proxy. A fit within strata needs those:
         `control_features`, or with `conditional_on` the true classes `y`.
         """
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "result_")
         tables = routed(sensitive_features, sensitive_proba, control_features) | {"y": y}
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
@@ -206,10 +195,10 @@ class NeutralModel(LinearModel, ABC):
         features: Table,
         proba: Table,
         control: Table,
-    ) -> _Prepared:
+    ) -> Prepared:
         check_number("eta", self.eta, ends="[]" if is_classifier(self) else "[)")
         as_solver(self.solver)
-        inputs = validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
+        inputs = self._inputs(X)
         tables = routed(features, proba, control)
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **tables)
@@ -228,7 +217,7 @@ class NeutralModel(LinearModel, ABC):
         declared = declare(self.viewpoint, given, self.proxy_estimator)
         if self.confidence is None:
             viewpoints = self._fit_viewpoints(declared, given)
-            return _Prepared(self._problem(inputs, y, viewpoints, weight, control))
+            return Prepared(self._problem(inputs, y, viewpoints, weight, control))
 
         is_held = set_aside(declared, given, y, self.confidence, self.random_state)
         rest = given.take(~is_held)
@@ -236,7 +225,7 @@ class NeutralModel(LinearModel, ABC):
         control = None if control is None else as_frame(control)[~is_held]
         problem = self._problem(inputs[~is_held], y[~is_held], viewpoints, rest.weight, control)
         evidence = Evidence(self._viewpoints, viewpoints, given, y, is_held)
-        return _Prepared(problem, evidence, inputs[is_held])
+        return Prepared(problem, evidence, inputs[is_held])
 
     def _fit_viewpoints(self, declared: list[FittedViewpoint], given: Given) -> list[Viewpoint]:
         self._viewpoints, viewpoints = fit_viewpoints(declared, given, self.viewpoint_noise)
@@ -244,15 +233,16 @@ class NeutralModel(LinearModel, ABC):
         self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
         return viewpoints
 
-    def _finish(self, prepared: _Prepared, earlier: Sequence[Result] = ()) -> None:
+    def _choose(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        """The result, and its problem: with `confidence`, a tighter one."""
         problem, evidence, held = prepared
         self.__dict__.pop("guarantee_", None)
         if evidence is None or self.confidence is None:
-            result = self._solve(problem, earlier)
-        else:
-            family = self._family(problem, held)
-            (problem, result), self.guarantee_ = select(family, evidence, self.confidence)
-        self._store(problem, result)
+            return problem, self._solve(problem, earlier)
+        threshold = getattr(self, "threshold", 0.5)
+        family = LinearFamily(problem, as_solver(self.solver), held, threshold)
+        chosen, self.guarantee_ = select(family, evidence, self.confidence)
+        return chosen
 
     def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
         return solve_next(as_solver(self.solver), problem, earlier)
@@ -267,23 +257,52 @@ class NeutralModel(LinearModel, ABC):
                 f"{type(self.solver).__name__} returned a point that is not neutral. A solver "
                 "that derives from neutralcvx.solvers.Solver has such points repaired."
             )
-        self.coef_, self.intercept_ = problem.coefficients(result.theta)
         self.result_, self.eta_ = result, point.achieved_eta
         self.n_iter_ = np.array([result.n_iter])
         self.binding_ = point.describe(point.binding())
-        if caveat := result.details.get("caveat"):
-            warnings.warn(caveat, UserWarning, stacklevel=4)
-        if not result.converged:
-            warnings.warn(
-                f"{result.message} The model is neutral.", ConvergenceWarning, stacklevel=4
-            )
-        elif not (result.status == Status.CONSTANT and caveat):
-            names, threshold = (
-                getattr(self, "feature_names_in_", None),
-                getattr(self, "threshold", 0.5),
-            )
-            for sentence in side_effects(point, result, names, threshold):
-                warnings.warn(sentence, SideEffectWarning, stacklevel=4)
+
+    def _warn(self, *fits: tuple[Any, Result]) -> None:
+        """Say, once each, what is amiss with the results of some problems."""
+        remarks: dict[str, type[Warning]] = {}
+        names, cut = getattr(self, "feature_names_in_", None), getattr(self, "threshold", 0.5)
+        for problem, result in fits:
+            if caveat := result.details.get("caveat"):
+                remarks[caveat] = UserWarning
+            if not result.converged:
+                remarks[f"{result.message} The model is neutral."] = ConvergenceWarning
+            elif not (result.status == Status.CONSTANT and caveat):
+                found = side_effects(problem.at(result.theta), result, names, cut)
+                remarks |= dict.fromkeys(found, SideEffectWarning)
+        for remark, category in remarks.items():
+            warnings.warn(remark, category, stacklevel=4)
+
+
+class NeutralLinearModel(NeutralModel, LinearModel):
+    """One whose θ is its coefficients."""
+
+    def make_problem(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+        control_features: Table = None,
+    ) -> Any:
+        """The `Problem` that `fit` would solve first. The estimator is left unchanged."""
+        template: Self = clone(self)
+        tables = sample_weight, sensitive_features, sensitive_proba, control_features
+        return template._prepare(X, y, *tables).problem
+
+    def _inputs(self, X: Table) -> Any:
+        return validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
+
+    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
+        problem, result = self._choose(prepared, earlier)
+        self._store(problem, result)
+        self.coef_, self.intercept_ = problem.coefficients(result.theta)
+        self._warn((problem, result))
 
 
 class NoNeutralPointError(ValueError):

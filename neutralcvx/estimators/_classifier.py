@@ -1,7 +1,6 @@
 """η-neutral logistic regression."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,26 +8,20 @@ import numpy as np
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice
-from neutralcvx.constraints import Constraints
 from neutralcvx.convexification import certify
-from neutralcvx.decisions import solve_decisions
-from neutralcvx.estimators._base import NeutralModel
+from neutralcvx.estimators._base import NeutralLinearModel
+from neutralcvx.estimators._classifier_base import NeutralClassifier
 from neutralcvx.estimators._predict import LinearClassifier
-from neutralcvx.guarantees import LinearFamily
-from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import (
     CoefConstraints,
     CoefPenalty,
-    DecisionProblem,
     LogisticProblem,
-    check_threshold,
 )
-from neutralcvx.solvers import Result, Status, as_solver
-from neutralcvx.viewpoints import Viewpoint, find_positive
+from neutralcvx.solvers import Result
+from neutralcvx.viewpoints import Viewpoint
 
 
-class NeutralLogisticRegression(LinearClassifier, NeutralModel):
+class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLinearModel):
     """Logistic regression whose output depends on a viewpoint by at most a factor 1 + η.
 
     ::
@@ -105,10 +98,6 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
     """
 
-    # Estimators that were pickled by an earlier release lack these.
-    min_impact_ratio: float | None = None
-    selection_rate: float | None = None
-
     def __init__(
         self,
         *,
@@ -153,29 +142,13 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> LogisticProblem:
-        check_choice("constrain", self.constrain, ("probabilities", "decisions"))
         if self.constrain == "decisions" and is_dask(X):
             raise ValueError(
                 'constrain="decisions" sorts the rows, so it needs them in one process. Pass NumPy '
                 "arrays, not Dask arrays."
             )
-        problem = LogisticProblem(
-            X,
-            y,
-            viewpoints=viewpoints,
-            eta=self.eta,
-            C=self.C,
-            sample_weight=weight,
-            min_ratio=self.min_ratio,
-            coef_constraints=self.coef_constraints,
-            coef_penalty=self.coef_penalty,
-            min_impact_ratio=self.min_impact_ratio,
-            selection_rate=self.selection_rate,
-            pos_label=self.pos_label,
-            conditional_on=self.conditional_on,
-            control_features=control,
-        )
-        check_threshold(self.threshold, len(problem.classes))
+        terms = {"coef_constraints": self.coef_constraints, "coef_penalty": self.coef_penalty}
+        problem = self._bounded(X, y, viewpoints, weight, control, C=self.C, **terms)
         if np.isinf(self.C) and problem.user_terms is None and problem.is_separable():
             warnings.warn(
                 "The classes are linearly separable, in all rows or in some, so with C=inf the "
@@ -183,42 +156,11 @@ class NeutralLogisticRegression(LinearClassifier, NeutralModel):
                 UserWarning,
                 stacklevel=4,
             )
-        return (
-            DecisionProblem(problem, self.threshold) if self.constrain == "decisions" else problem
-        )
-
-    def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
-        result = self._attempt(problem, earlier)
-        if result.status != Status.NO_NEUTRAL_POINT:
-            return result
-
-        def can_meet(fewer: Constraints) -> bool:
-            return self._attempt(problem.with_constraints(fewer)).status != Status.NO_NEUTRAL_POINT
-
-        own = ["coef_constraints"] * (self.coef_constraints is not None)
-        cause = problem.constraints.conflict(can_meet, *own)
-        return replace(result, details=result.details | {"cause": cause})
-
-    def _attempt(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
-        if isinstance(problem, DecisionProblem):  # whose search always starts afresh
-            return solve_decisions(problem, as_solver(self.solver))
-        return super()._solve(problem, earlier)
-
-    def _family(self, problem: Any, held: Table) -> LinearFamily:
-        return LinearFamily(problem, as_solver(self.solver), held, self.threshold)
+        return self._as_constrained(problem)
 
     def _store(self, problem: LogisticProblem, result: Result) -> None:
-        self.classes_ = problem.classes
         super()._store(problem, result)
         self.__dict__.pop("certificate_", None)
         if self.certify:
             # A proof has numbers for each training row, and a model keeps nothing of those.
             self.certificate_ = replace(certify(problem, result.theta), proof=None)
-
-    def _eta_hat(self, X: Table, y_true: Table = None, **arguments: Any) -> float:
-        if self.conditional_on == "positive":
-            classes = self.classes_.tolist()
-            arguments["pos_label"] = classes[find_positive(classes, self.pos_label)]
-        if self.constrain == "decisions":
-            return eta_hat(y_true, self.predict(X), **arguments)
-        return eta_hat(y_true, self.predict_proba(X), kind="probabilities", **arguments)

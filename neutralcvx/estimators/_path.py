@@ -26,7 +26,7 @@ def eta_path(
 
     Parameters
     ----------
-    model : NeutralLogisticRegression or NeutralLinearRegression
+    model : NeutralLogisticRegression, NeutralBoostingClassifier or NeutralLinearRegression
         It is left unchanged.
     X, y, sample_weight, sensitive_features, sensitive_proba, control_features
         As in `fit`.
@@ -39,8 +39,9 @@ def eta_path(
     """
     if not isinstance(model, NeutralModel):
         raise ValueError(
-            "eta_path takes a NeutralLogisticRegression or a NeutralLinearRegression; got a "
-            f"{type(model).__name__}. For a Pipeline, transform X first and pass its last step."
+            "eta_path takes a NeutralLogisticRegression or a NeutralLinearRegression, or a "
+            f"NeutralBoostingClassifier; got a {type(model).__name__}. For a Pipeline, transform X "
+            "first and pass its last step."
         )
     grid = [check_number("Each of etas", eta, ends="[]") for eta in etas]
     order = sorted(range(len(grid)), key=grid.__getitem__, reverse=True)

@@ -1,4 +1,4 @@
-"""Predicting from `coef_` and `intercept_`, for every linear estimator in the package."""
+"""Predicting from scores, such as those of `coef_` and `intercept_`."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -50,11 +50,12 @@ class LinearModel(BaseEstimator):
         return tags
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
-    """The predictions of a logistic model."""
+class ScoreClassifier(ClassifierMixin):
+    """Predictions from `_scores`: log odds (n_rows, 1), or logits (n_rows, n_classes)."""
 
     classes_: Array
     threshold: float = 0.5
+    _scores: Callable[[Table], Array]
 
     @lazy_on_dask
     def decision_function(self, X: Table) -> Array:
@@ -81,6 +82,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         scores = self.decision_function(X)
         threshold = check_threshold(self.threshold, len(self.classes_))
         return self.classes_[decisions(scores.reshape(len(scores), -1), threshold)]
+
+
+class LinearClassifier(ScoreClassifier, LinearModel):
+    """The predictions of a logistic model."""
 
 
 class LinearRegressor(RegressorMixin, LinearModel):

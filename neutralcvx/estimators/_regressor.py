@@ -3,7 +3,7 @@
 from typing import Any
 
 from neutralcvx._typing import Array, Table
-from neutralcvx.estimators._base import NeutralModel
+from neutralcvx.estimators._base import NeutralLinearModel
 from neutralcvx.estimators._predict import LinearRegressor
 from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import CoefConstraints, CoefPenalty, GaussianProblem
@@ -11,7 +11,7 @@ from neutralcvx.solvers import Result
 from neutralcvx.viewpoints import Viewpoint
 
 
-class NeutralLinearRegression(LinearRegressor, NeutralModel):
+class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
     """Linear regression whose output depends on a viewpoint by at most a factor 1 + η.
 
     ::

@@ -11,6 +11,7 @@ from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
+from neutralcvx.models import TiltedModel
 from neutralcvx.problems import GaussianProblem, loss_curvature
 from neutralcvx.solvers import SCP, Result
 
@@ -71,7 +72,8 @@ def side_effects(point: Any, result: Result, names: Any, threshold: float) -> li
         if is_flat:
             parts.insert(0, [_FLAT])
         else:
-            parts.append(_flipped(own, usual, names, strictness))
+            if not isinstance(problem.model, TiltedModel):  # whose coefficients only weigh trees
+                parts.append(_flipped(own, usual, names, strictness))
             parts.append(_shrunk(own, usual, strictness) if problem.is_smooth else [])
         if len(own.shares) and (problem.is_smooth or not has_rate):
             shares = own.shares * strictness**4

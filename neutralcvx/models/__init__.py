@@ -2,7 +2,7 @@
 
 from neutralcvx.models._hessians import RowHessians
 from neutralcvx.models._likelihoods import Likelihood
-from neutralcvx.models._model import Model
+from neutralcvx.models._model import Model, TiltedModel
 from neutralcvx.models._regression import Regression
 from neutralcvx.models._scores import LinearScores, Links, Scores
 from neutralcvx.models._softmax import Decisions, Sharpened, Softmax, bend, one_hot, softmax, spread

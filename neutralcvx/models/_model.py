@@ -116,3 +116,18 @@ class Model:
             return hessians
         f = f if self.bounded is self.likelihood else self.bounded.proba(z)
         return hessians + self.bounded.cost_hessians(z, f, costs)
+
+
+@dataclass(frozen=True)
+class TiltedModel(Model):
+    """A model whose mean loss gains level + slope · θ, which makes `origin` the optimum."""
+
+    origin: Array
+    level: float
+    slope: Array
+
+    def evaluate(self, block: Block, theta: Array, with_slopes: bool) -> tuple[Any, ...]:
+        loss, marginal, joint, gradients = super().evaluate(block, theta, with_slopes)
+        share = block.weight.sum()
+        gradients[0] += share * self.slope
+        return loss + share * (self.level + self.slope @ theta), marginal, joint, gradients

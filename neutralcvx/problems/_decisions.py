@@ -1,6 +1,7 @@
 """Logistic regression with the bounds on its decisions, which are step functions of θ."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from scipy.special import logit
@@ -11,6 +12,7 @@ from neutralcvx.models import Decisions
 from neutralcvx.problems._classifier import ClassifierProblem
 from neutralcvx.problems._classifier_point import ClassifierPoint
 from neutralcvx.problems._logistic import LogisticProblem
+from neutralcvx.problems._user_terms import CoefConstraints
 
 NEAR_BOUND = 0.005
 """Decisions change a whole row at a time, so a ratio this near its bound counts as at it."""
@@ -41,10 +43,19 @@ class DecisionProblem(LogisticProblem):
         model = replace(smooth.model, bounded=Decisions(float(logit(self.threshold))))
         ClassifierProblem.__init__(self, smooth.rows, model, smooth.constraints, smooth.C)
         self.user_terms = smooth.user_terms
+        self._allow_for_ties()
+
+    def _allow_for_ties(self) -> None:
         if self.constraints.rate is not None:
             way = np.random.default_rng(0).normal(size=(1, len(self.rows.scaling.scale) + 1))
             tie = heaviest_tie(self.rows.all.dot(way), self.rows.all.column("weight"))
             self.constraints = self.constraints.with_leeway(tie)
+
+    def with_inputs(self, X: Array, coef_constraints: CoefConstraints | None = None) -> Self:
+        """The same labels and bounds on other columns, whose ties are others too."""
+        other = super().with_inputs(X, coef_constraints)
+        DecisionProblem._allow_for_ties(other)
+        return other
 
     def _point(self, theta: Array) -> "DecisionPoint":
         return DecisionPoint(self, theta)

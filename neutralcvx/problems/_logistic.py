@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,11 +11,11 @@ from scipy.special import entr, logit
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._dask import is_dask
 from neutralcvx._newton import newton_step
-from neutralcvx._rows import survey
-from neutralcvx._typing import Table
+from neutralcvx._rows import Block, Rows, survey
+from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number
 from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands, stratify
-from neutralcvx.models import LinearScores, Links, Model, Sharpened, Softmax, one_hot
+from neutralcvx.models import LinearScores, Links, Model, Sharpened, Softmax, TiltedModel, one_hot
 from neutralcvx.problems._arguments import read_labelled_rows
 from neutralcvx.problems._base import loss_curvature, unconstrained_minimum
 from neutralcvx.problems._classifier import ClassifierProblem
@@ -108,9 +108,42 @@ class LogisticProblem(ClassifierProblem):
             self.user_terms = UserTerms(coef_constraints, coef_penalty, scores)
 
     def _constant_loss(self) -> float:
-        if self.constraints.allow_every_constant:  # which spares a pass over the rows
+        # This spares a pass over the rows.
+        if self.constraints.allow_every_constant and not isinstance(self.model, TiltedModel):
             return float(entr(self.class_shares).sum())
         return super()._constant_loss()
+
+    def with_inputs(self, X: Array, coef_constraints: CoefConstraints | None = None) -> Self:
+        """The same labels and bounds, for a linear model on other columns of the same rows."""
+        old, ridge = self.rows, 4 / (self.C * self.rows.total_weight)
+        block = Block._make([X, *map(old.all.column, ("weight", "target", "viewpoint")), None])
+        rows = survey(Rows(block.split()), old.count, old.total_weight, ridge)
+        scores = LinearScores(rows.scaling, len(self.classes), sum_to_zero=not coef_constraints)
+        terms = coef_constraints and UserTerms(coef_constraints, None, scores)
+        model = Model(scores, self.model.likelihood, self.model.bounded)
+        return self._recomposed(type(self), rows=rows, model=model, user_terms=terms)
+
+    def anchored(self, theta: Array) -> Self:
+        """The problem with a linear term added to its objective, so that θ minimises that.
+
+        The objective becomes the log-loss at θ, plus the mean Kullback–Leibler divergence from the
+        probabilities at θ, plus the ridge penalty on the distance from θ.
+        """
+        point = self.at(theta)
+        level = point.gradient @ theta - self.ridge @ theta**2 / 2
+        model = TiltedModel(
+            **vars(self.model), origin=point.theta, level=level, slope=-point.gradient
+        )
+        return self._recomposed(type(self), model=model)
+
+    def start(self) -> Array:
+        """The constant model, or the θ at which the problem is anchored, neutral or not."""
+        return self.model.origin if isinstance(self.model, TiltedModel) else super().start()
+
+    def unconstrained_fit(self) -> Array:
+        """The θ that minimises the objective alone."""
+        is_known = isinstance(self.model, TiltedModel)
+        return self.start() if is_known else super().unconstrained_fit()
 
     def sharpened(self, temperature: float, threshold: float = 0.5) -> "LogisticProblem":
         """The problem that constrains softmax((z − logit(threshold)) / temperature) instead of f.

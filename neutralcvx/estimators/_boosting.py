@@ -1,0 +1,226 @@
+"""η-neutral gradient boosting."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neutralcvx._dask import is_dask
+from neutralcvx._typing import Array, Table
+from neutralcvx._validation import check_count, warn
+from neutralcvx.estimators._base import Prepared
+from neutralcvx.estimators._classifier_base import NeutralClassifier
+from neutralcvx.estimators._tree_inputs import TreeInputs
+from neutralcvx.problems import INPUT_CHECKS, LogisticProblem, Point
+from neutralcvx.solvers import Result, Status
+from neutralcvx.viewpoints import Viewpoint
+
+if TYPE_CHECKING:
+    from neutralcvx.boosting import Forest
+
+MAX_CLASSES = 16  # SCP's step over all weights then stays within its limit
+_NOTICEABLE = 0.03  # of a ratio
+
+
+class _Grown(NamedTuple):
+    """The trees that no bound affects, and the bounds, in a problem that has no inputs yet."""
+
+    forest: "Forest"
+    bounds: LogisticProblem
+
+    def with_eta(self, eta: float) -> "_Grown":
+        return _Grown(self.forest, self.bounds.with_eta(eta))
+
+
+class NeutralBoostingClassifier(NeutralClassifier):
+    """Boosted trees whose output depends on a viewpoint by at most a factor 1 + η.
+
+    LightGBM first fits probabilities p without regard to the viewpoint. If they break a bound,
+    small trees are grown on the Lagrangian, and SCP weighs all trees to::
+
+        minimise    mean(KL(p(x_i) ‖ f(x_i)))
+        subject to  Pr(y, v) / (Pr(y) Pr(v)) ≤ 1 + η    for every class y and viewpoint value v
+
+    Predicting needs X alone. It needs the extra `boosting`, and takes up to 16 classes. X may
+    have missing values, and a DataFrame categorical and text columns.
+
+    Parameters
+    ----------
+    eta : float
+    n_estimators : int
+        LightGBM's rounds, before the corrections.
+    monotone_constraints : list or dict, optional
+        1, −1 or 0 for each column, or for some by name or position. The final model obeys them.
+    categorical_feature : list, optional
+        The names or positions of further columns whose whole numbers stand for categories.
+    params : dict, optional
+        Any other of LightGBM's parameters, such as `{"num_leaves": 15}`.
+    init_model : lightgbm.Booster or fitted LGBMClassifier, optional
+        Gives p in the place of a new fit, and so is changed as little as the bounds allow. Its
+        classes must be those of y in sorted order. It is left as it is.
+    cross_fit : bool
+        Grow the corrections on two halves of the rows, and weigh them so that the bounds hold on
+        the half that each has not seen. Otherwise trees can meet a bound by learning the training
+        rows' groups by heart. The last SCP fit then enforces the bounds on the training rows too,
+        where they usually have some room.
+    random_state : int, RandomState or None
+        Chooses those halves and the rows that `confidence` sets aside, and seeds LightGBM.
+    viewpoint, viewpoint_noise, solver, constrain, threshold, min_ratio, proxy_estimator, confidence
+    min_impact_ratio, selection_rate, pos_label, conditional_on
+        As in `NeutralLogisticRegression`. A viewpoint model sees X as it is given.
+
+    Attributes
+    ----------
+    booster_ : lightgbm.Booster
+        The whole model. Its raw scores are those of `decision_function`.
+    result_ : Result
+        Of the last SCP fit, whose θ weighs the trees. Its objective is the log-loss where it
+        started, plus the divergence from there.
+    cross_fitted_eta_ : float
+        `eta_` with each row scored by the corrections that have not seen it. NaN without
+        `cross_fit`.
+    classes_, eta_, binding_, guarantee_, viewpoint_, viewpoint_noise_, n_iter_
+        As in `NeutralLogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        *,
+        eta: float = 0.05,
+        n_estimators: int = 100,
+        monotone_constraints: Any = None,
+        categorical_feature: Any = None,
+        params: dict[str, Any] | None = None,
+        init_model: Any = None,
+        cross_fit: bool = True,
+        random_state: Any = 0,
+        viewpoint: Any = None,
+        viewpoint_noise: float | dict[str, float] | None = None,
+        solver: Any = "scp",
+        constrain: str = "probabilities",
+        threshold: float = 0.5,
+        min_ratio: float | None = None,
+        proxy_estimator: str = "weighted",
+        confidence: float | None = None,
+        min_impact_ratio: float | None = None,
+        selection_rate: float | None = None,
+        pos_label: Any = None,
+        conditional_on: str | None = None,
+    ) -> None:
+        self.eta = eta
+        self.n_estimators = n_estimators
+        self.monotone_constraints = monotone_constraints
+        self.categorical_feature = categorical_feature
+        self.params = params
+        self.init_model = init_model
+        self.cross_fit = cross_fit
+        self.random_state = random_state
+        self.viewpoint = viewpoint
+        self.viewpoint_noise = viewpoint_noise
+        self.solver = solver
+        self.constrain = constrain
+        self.threshold = threshold
+        self.min_ratio = min_ratio
+        self.proxy_estimator = proxy_estimator
+        self.confidence = confidence
+        self.min_impact_ratio = min_impact_ratio
+        self.selection_rate = selection_rate
+        self.pos_label = pos_label
+        self.conditional_on = conditional_on
+
+    def _inputs(self, X: Table) -> Any:
+        from neutralcvx.boosting import read_booster
+
+        if is_dask(X):
+            raise ValueError("Boosting needs the rows in one process. Pass X.compute().")
+        known = None
+        if self.init_model is not None:
+            known = read_booster(self.init_model).pandas_categorical or []
+        self._columns = TreeInputs.of(X, known)
+        return self._encode(X, reset=True)
+
+    def _encode(self, X: Table, *, reset: bool) -> Any:
+        if hasattr(X, "columns"):  # whose names explain a mismatch better than its values
+            validate_data(self, X, skip_check_array=True, reset=reset)
+            return self._columns.encode(X)
+        X = validate_data(self, X, reset=reset, **INPUT_CHECKS)
+        return sparse.csr_matrix(X) if sparse.issparse(X) else X  # LightGBM takes no csr_array
+
+    def _problem(
+        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
+    ) -> _Grown:
+        from neutralcvx.boosting import Forest, TrainingSet
+
+        bounds = self._bounded(np.zeros((len(y), 1)), y, viewpoints, weight, control)
+        if len(bounds.classes) > MAX_CLASSES:
+            raise ValueError(f"y has {len(bounds.classes)} classes; the limit is {MAX_CLASSES}.")
+        check_count("n_estimators", self.n_estimators)
+        if not isinstance(self.params, Mapping | None):
+            raise ValueError(f"params must be a dict of LightGBM's; got {self.params!r}.")
+        # Under this name the seed gives way to a user's, whatever they call it.
+        settings = {"random_state": check_random_state(self.random_state).randint(2**31 - 1)}
+        settings |= self.params or {}
+        if self.monotone_constraints is not None:
+            slopes = self._columns.slopes(self.monotone_constraints, X.shape[1])
+            settings["monotone_constraints"] = slopes
+        rows = TrainingSet(
+            X,
+            bounds.rows.all.column("target"),
+            np.ones(len(y)) if weight is None else weight,
+            self._columns.booster_names,
+            self._columns.categorical(self.categorical_feature, X.shape[1]),
+        )
+        if self.init_model is None:
+            forest = Forest.train(rows, settings, self.n_estimators)
+        else:
+            forest = Forest.adopt(rows, settings, self.init_model, bounds.classes)
+        return _Grown(forest, self._as_constrained(bounds))
+
+    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
+        from neutralcvx.boosting import Weights, grow
+
+        (forest, bounds), evidence, held = prepared
+        halves = check_random_state(self.random_state).permutation(bounds.rows.count) % 2
+        # A guarantee goes on to tighter bounds, and needs the trees for those.
+        aim = bounds if evidence is None else bounds.with_constraints(bounds.constraints.halved())
+        ensemble = grow(forest, aim, halves * bool(self.cross_fit))
+        corrections, anchor, fits = ensemble.corrections, ensemble.plain, []
+        unseen = None
+        if self.cross_fit and corrections.mean:
+            unseen = ensemble.problem(bounds, corrections.unseen, anchor)
+            if (crossed := self._attempt(unseen)).status != Status.NO_NEUTRAL_POINT:
+                anchor, fits = Weights(*unseen.coefficients(crossed.theta)), [(unseen, crossed)]
+
+        problem = ensemble.problem(bounds, corrections.mean, anchor)
+        held = None if held is None else ensemble.features(held)
+        problem, result = self._choose(Prepared(problem, evidence, held))
+        self._store(problem, result)
+        self.booster_ = ensemble.booster(weights := Weights(*problem.coefficients(result.theta)))
+        if self._columns.names is not None:
+            self.booster_.pandas_categorical = list(self._columns.categories.values())
+        self._warn(*fits, (problem, result))
+        self.cross_fitted_eta_ = self.eta_ if self.cross_fit else np.nan
+        if unseen is not None:
+            self._store_unseen(unseen.at(weights.theta(unseen)))
+
+    def _store_unseen(self, point: Point) -> None:
+        self.cross_fitted_eta_ = point.achieved_eta
+        if point.violation > _NOTICEABLE:
+            warn(
+                "The bounds hold on the training rows, but on rows that the trees have not seen a "
+                f"ratio lies {point.violation:.2g} beyond its bound. Loosen them, merge small "
+                "groups, or add rows."
+            )
+
+    def _scores(self, X: Table) -> Array:
+        check_is_fitted(self, "booster_")
+        X = self._encode(X, reset=False)
+        return np.reshape(self.booster_.predict(X, raw_score=True), (X.shape[0], -1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
