@@ -1,7 +1,7 @@
 """Neutral boosted trees beside their rivals, on three data sets and the same three folds.
 
-Every method learns from the true groups, and predicts from the inputs alone. All trees are
-LightGBM's with its defaults. The bank data are not bundled: see `bank`.
+Every method learns from the true groups, and predicts from the inputs alone. All trees have
+LightGBM's defaults; FairGBM's come from its own fork. The bank data are not bundled: see `bank`.
 """
 
 import os
@@ -22,8 +22,11 @@ from neutralcvx import NeutralBoostingClassifier, NeutralLogisticRegression, Neu
 from neutralcvx.datasets import fetch_dutch_census, load_adult, make_encoder
 
 BANK = "bank-additional-full.csv.gz"
-ETAS = {"adult": [0.01, 0.05, 0.1, 0.17], "dutch": [0.01, 0.04, 0.08, 0.13]}
-ETAS["bank"] = [0.05, 0.3, 0.8, 1.5]
+ETAS = {
+    "adult": [0.01, 0.05, 0.1, 0.2],
+    "dutch": [0.01, 0.04, 0.08, 0.14],
+    "bank": [0.05, 0.3, 1.0, 2.0],
+}
 ONE_THREAD = {"n_jobs": 1, "verbose": -1}
 
 
@@ -115,6 +118,7 @@ def exponentiated_gradient(train: Fold, eta: float) -> Any:
     """A lottery over trees, scored by its expectation. Its bound is about ours, as a difference."""
     from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
+    # fairlearn lets a solution exceed its bound, so the bound is a little tighter.
     bound = 0.8 * eta * min(train.y.mean(), 1 - train.y.mean())
     model = ExponentiatedGradient(lightgbm(), DemographicParity(difference_bound=bound))
     model.fit(train.table, train.y, sensitive_features=train.groups)
@@ -122,12 +126,12 @@ def exponentiated_gradient(train: Fold, eta: float) -> Any:
     return lambda rows: sum(p * model.predictors_[i].predict(rows.table) for i, p in chances())
 
 
-def fairgbm(train: Fold, rate: float) -> Any:
-    """Equal opportunity by FairGBM, whose strictness is its multipliers' learning rate."""
+def fairgbm(train: Fold, value: float, swept: str) -> Any:
+    """Equal opportunity by FairGBM, with one of the two settings of its strictness."""
     import fairgbm
 
-    settings = {"objective": "constrained_cross_entropy", "constraint_type": "FNR"}
-    settings |= {"multiplier_learning_rate": rate, "constraint_fnr_threshold": 0.0} | ONE_THREAD
+    settings = {"objective": "constrained_cross_entropy", "constraint_type": "FNR"} | ONE_THREAD
+    settings |= {"constraint_fnr_threshold": 0.0} | {swept: value}
     rows = fairgbm.Dataset(train.codes, train.y, constraint_group=train.groups.astype(np.int32))
     model = fairgbm.train(settings, rows, categorical_feature=categorical(train))
     return lambda rows: model.predict(rows.codes) > 0.5
@@ -145,7 +149,8 @@ METHODS = {
     ("probabilities", "boosted, not cross-fitted"): (boosted, {"cross_fit": False}),
     ("probabilities", "linear"): (linear, {}),
     ("opportunity", "boosted"): (boosted, DECISIONS | OPPORTUNITY),
-    ("opportunity", "FairGBM"): (fairgbm, {}),
+    ("opportunity", "FairGBM, by tolerance"): (fairgbm, {"swept": "constraint_fnr_threshold"}),
+    ("opportunity", "FairGBM, by step size"): (fairgbm, {"swept": "multiplier_learning_rate"}),
     ("opportunity", "plain LightGBM"): (plain, {}),
 }
 
@@ -154,9 +159,9 @@ def values_of(data: str, bounded: str, method: str) -> list[float]:
     """The settings that a method is run at."""
     if method == "plain LightGBM":
         return [np.inf]
-    if method == "FairGBM":
-        return [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
-    return [0.01, 0.03, 0.06, 0.12] if bounded == "opportunity" else ETAS[data]
+    if method.startswith("FairGBM"):
+        return [0.001, 0.01, 0.03, 0.1, 0.3] if method.endswith("size") else [0, 0.01, 0.03, 0.06]
+    return [0.005, 0.02, 0.05, 0.1, 0.3] if bounded == "opportunity" else ETAS[data]
 
 
 def fit(train: Fold, bounded: str, method: str, value: float) -> Any:
@@ -168,7 +173,7 @@ def fit(train: Fold, bounded: str, method: str, value: float) -> Any:
 
 
 def cross_validate(data: str, setting: tuple[str, str, float], quick: bool) -> list[dict[str, Any]]:
-    """The scores of all held-out rows pooled, and the mean η̂ on the training rows."""
+    """A row for each fold, and one for all held-out rows pooled, with the training rows' η̂."""
     bounded, method, value = setting
 
     def measured(selected: np.ndarray, y: np.ndarray, groups: np.ndarray) -> dict[str, float]:
@@ -182,14 +187,16 @@ def cross_validate(data: str, setting: tuple[str, str, float], quick: bool) -> l
         select = fit(train, *setting)
         held_out.append((select(test), test.y, test.groups))
         trained.append(measured(select(train), train.y, train.groups)["eta_hat"])
-    pooled = measured(*map(np.concatenate, zip(*held_out, strict=True)))
+    pooled = tuple(map(np.concatenate, zip(*held_out, strict=True)))
     names = {"bounded": bounded, "method": method, "value": value}
-    return [names | pooled | {"training_eta_hat": np.mean(trained)}]
+    parts = zip([0, 1, 2, "pooled"], [*held_out, pooled], [*trained, np.mean(trained)], strict=True)
+    return [names | {"fold": k, "training_eta_hat": eta} | measured(*p) for k, p, eta in parts]
 
 
 def time_fits(data: str, methods: list[tuple[str, str]], quick: bool) -> list[dict[str, Any]]:
     """CPU seconds of each fold's fit at the second tightest setting; the methods take turns."""
     rows = []
+    fit(folds_of(data, quick)[0][0], *methods[0], 0.1)  # imports and compiles
     for fold, (train, _) in enumerate(folds_of(data, quick)[: 1 if quick else 3]):
         for bounded, method in methods:
             began = process_time()

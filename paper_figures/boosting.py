@@ -20,6 +20,7 @@ ROWS = {
 def draw(folders: Folders) -> None:
     """Write the figure boosting, and the tables boosting_lead and boosting_overfit."""
     table, times = folders.read("boosting"), folders.read("boosting_times")
+    table = table[table["fold"] == "pooled"].drop(columns="fold")
     order = [name for name in NAMES if name in set(table["data"])]
     kinds, styles = table["bounded"].unique(), method_styles(table["method"])
     figure, axes = paper_figure(len(kinds) + 1, 3, height=2.4 + 2.1 * len(kinds), squeeze=False)
@@ -43,7 +44,7 @@ def timed(times: pd.DataFrame, styles: dict) -> tuple[pd.DataFrame, dict]:
     is_first = times["bounded"] == times.groupby("method")["bounded"].transform("first")
     also = times[(times["bounded"] == "probabilities") & (times["method"] == OURS)]
     name = f"{OURS}, probabilities"
-    shown = times[is_first & ~times["method"].str.contains("not cross-fitted")]
+    shown = times[is_first & ~times["method"].str.contains("not cross-fitted|step size")]
     return pd.concat([also.assign(method=name), shown]), styles | {name: styles[OURS]}
 
 
@@ -51,7 +52,7 @@ def leads(table: pd.DataFrame) -> pd.DataFrame:
     """Our lead in points of accuracy at each rival's η̂, along our curve and never beyond it."""
     lines = []
     for (data, bounded), rows in table.groupby(["data", "bounded"], sort=False):
-        ours = rows[rows["method"].isin([OURS, PLAIN])].sort_values("eta_hat")
+        ours = rows[rows["method"] == OURS].sort_values("eta_hat")
         rivals = rows[~rows["method"].str.startswith((OURS, PLAIN))]
         for method, rival in rivals.groupby("method", sort=False):
             along = np.interp(rival["eta_hat"], ours["eta_hat"], ours["accuracy"], np.nan, np.nan)
@@ -60,8 +61,8 @@ def leads(table: pd.DataFrame) -> pd.DataFrame:
                 {
                     "Data": NAMES[data],
                     "Rival": method if bounded == "decisions" else f"{method}, {bounded}",
-                    "Least lead": f"{lead.min():+.2f}" if len(lead) else "",
-                    "Most": f"{lead.max():+.2f}" if len(lead) else "",
+                    "Least lead": f"{lead.min():+.1f}" if len(lead) else "",
+                    "Most": f"{lead.max():+.1f}" if len(lead) else "",
                     "Points in our range": f"{len(lead)} of {len(rival)}",
                     "Its least η̂": f"{rival['eta_hat'].min():.3f}",
                     "Ours": f"{ours['eta_hat'].min():.3f}",

@@ -68,12 +68,13 @@ def table():
     return frame
 
 
-@pytest.mark.filterwarnings("ignore:.*every model is neutral")
+@pytest.mark.filterwarnings("ignore:.*every model is neutral", "ignore:LightGBM made no split")
 @parametrize_with_checks([NeutralBoostingClassifier(viewpoint=FROZEN, n_estimators=20)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:The bounds hold on the training rows, but")
 @pytest.mark.parametrize("cross_fit", [True, False])
 @pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
 @pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (2, 5), (3, 3)])
@@ -184,10 +185,12 @@ def test_cross_fitting_holds_down_the_overfit_of_a_small_group():
 
 
 def test_a_bound_that_holds_only_on_the_training_rows_is_said_to():
-    small = np.arange(len(y)) % 100 < G[:, 1] * 4
+    X, y, groups, _ = people(1500, 3, 3)
     with pytest.warns(UserWarning, match="on rows that the trees have not seen a ratio lies"):
-        model = boosted(eta=0).fit(X, y, sensitive_features=small)
-    assert model.eta_ <= 1e-6 < 0.03 < model.cross_fitted_eta_
+        model = boosted(eta=0.08, constrain="decisions").fit(
+            X, y, np.arange(1500) % 4 / 2, sensitive_features=groups
+        )
+    assert model.eta_ <= 0.08 + 1e-6 < 0.11 < model.cross_fitted_eta_
 
 
 @pytest.mark.parametrize("eta", [0.1, 0.05])
@@ -219,6 +222,41 @@ def test_categories_text_and_gaps_serve_as_in_lightgbm():
         model.predict(frame.assign(d="text"))
 
 
+def test_columns_that_would_be_misread_are_named():
+    frame, given = table().assign(f=(X[:, 3] > 0).astype(int).astype(str)), {"sensitive_proba": G}
+    model = boosted().fit(frame, y, **given)
+    with pytest.raises(ValueError, match="must be a DataFrame"):
+        model.predict(np.zeros((3, 6)))
+    with pytest.raises(ValueError, match="must be a DataFrame"):
+        boosted(init_model=model.booster_).fit(np.zeros((len(y), 6)), y, **given)
+    with pytest.warns(UserWarning, match="No value of column 'f' is a category"):
+        model.predict(frame.astype({"f": int}))
+    with pytest.warns(UserWarning, match="Column 'id' is read as 2,000 categories"):
+        boosted().fit(frame.assign(id=frame.index.astype(str)), y, **given)
+    for options in {"monotone_constraints": {"f": 1}}, {"params": {"mc": "0,0,0,0,0,-1"}}:
+        with pytest.raises(ValueError, match="Column 'f' has no order"):
+            boosted(**options).fit(frame, y, **given)
+    boxed = frame.assign(d=frame["d"].astype(object).where(frame["d"].notna(), pd.NA))
+    assert np.array_equal(boosted().fit(boxed, y, **given).predict(boxed), model.predict(frame))
+
+
+def test_trees_that_cannot_split_still_meet_a_rate_and_say_so():
+    with pytest.warns(UserWarning, match="LightGBM made no split"):
+        model = boosted(selection_rate=0.2).fit(0 * X, y, sensitive_proba=G)
+    assert model.predict_proba(X)[:, 1] == pytest.approx(0.2, abs=1e-6)
+
+
+def test_a_users_booster_keeps_its_interactions_and_a_reversed_one_is_noticed():
+    theirs = plain(interaction_constraints=[[0, 1], [2, 3, 4]]).fit(X, y).booster_
+    model = boosted(init_model=theirs).fit(X, y, sensitive_proba=G)
+    first, second = (np.c_[X[:, :2], X[::step, 2:]] for step in (1, -1))
+    scores = [model.decision_function(rows) for rows in (first, second, first[::-1], second[::-1])]
+    assert model.booster_.num_trees() > theirs.num_trees()
+    assert scores[0] + scores[2] == pytest.approx(scores[1] + scores[3])
+    with pytest.warns(UserWarning, match="worse than chance"):
+        boosted(init_model=theirs, eta=5).fit(X, 1 - y, sensitive_proba=G)
+
+
 def test_sparse_rows_declared_categories_and_rows_without_weight():
     codes = np.c_[np.digitize(X[:, 0], [-1, -0.3, 0.3, 1]), X[:, 1:]]
     options = {"categorical_feature": [0], "cross_fit": False}
@@ -236,6 +274,7 @@ def steps_along(model, column):
     return np.diff(model.decision_function(grid.reshape(-1, 5)).reshape(100, 40, -1), axis=1)
 
 
+@pytest.mark.filterwarnings("ignore:The bounds hold on the training rows, but")
 @pytest.mark.filterwarnings("ignore:To meet the bounds, no row gets the classes")
 @pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -301,6 +340,8 @@ def test_a_path_and_a_search_give_what_single_fits_do():
         ({"params": {"linear_tree": True}}, "linear_tree"),
         ({"params": {"num_leaves": 1}}, "LightGBM says.*num_leaves"),
         ({"params": "fast"}, "params must be a dict"),
+        ({"params": {"class_weight": "balanced"}}, "Use scale_pos_weight"),
+        ({"cross_fit": "no"}, "cross_fit must be True or False"),
         ({"n_estimators": 0}, "n_estimators"),
         ({"monotone_constraints": [1, 0]}, "each of the 5 columns"),
         ({"monotone_constraints": {"age": 1}}, "column 'age', which X does not have"),

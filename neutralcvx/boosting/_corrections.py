@@ -116,5 +116,6 @@ class Corrections:
         return [
             rescaled(tree, weight / len(self._is_own))
             for tree, owner in zip(trees, self._owners, strict=True)
+            if np.abs(coef[:, owner]).max() > 1e-12
             for weight in coef[:, owner]
         ]

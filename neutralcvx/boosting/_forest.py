@@ -1,5 +1,6 @@
 """The trees that ignore the bounds: LightGBM's own, or the user's."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,13 +10,16 @@ import lightgbm
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from neutralcvx._scores import probabilities
 from neutralcvx._typing import Array, Table
+from neutralcvx._validation import warn
 from neutralcvx.boosting._text import ModelText
 
 # Without its filter, one binning of the rows serves trees with leaves of any size.
 _DEFAULTS = {"verbose": -1, "feature_pre_filter": False}
 # What further trees must share with a user's model, to keep its promises.
 _INHERITED = ("monotone_constraints", "interaction_constraints", "zero_as_missing")
+_MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
 
 
 @contextmanager
@@ -38,6 +42,16 @@ class TrainingSet(NamedTuple):
 
     def dataset(self, settings: dict[str, Any]) -> lightgbm.Dataset:
         """The rows that have weight. The others would still shape the bins and the leaves."""
+        for key in set(_MONOTONE) & set(settings):
+            slopes = re.findall(r"-?\d+", str(np.asarray(settings[key]).tolist()))
+            # LightGBM would end the whole process.
+            if both := [
+                j for j, slope in enumerate(slopes) if int(slope) and j in self.categorical
+            ]:
+                raise ValueError(
+                    f"Column {self.names[both[0]] if self.names else both[0]!r} has no order, so "
+                    "it cannot have a monotone constraint. Make it an ordered Categorical."
+                )
         kept = slice(None) if self.weight.all() else self.weight > 0
         return lightgbm.Dataset(
             self.X[kept],
@@ -83,6 +97,11 @@ class Forest:
         settings = (task if n_classes > 2 else {"objective": "binary"}) | _DEFAULTS | settings
         booster = lightgbm.train(settings, data := rows.dataset(settings), n_rounds)
         text = _checked(ModelText.of(booster), n_classes)
+        if not booster.feature_importance().any():
+            warn(
+                "LightGBM made no split, so it predicts the same for every row. The rows may be "
+                "too few for min_data_in_leaf, or their weights too small."
+            )
         return cls(booster, text, data, settings, rows.weight > 0, raw_scores(booster, rows.X))
 
     @classmethod
@@ -105,7 +124,16 @@ class Forest:
         inherited = {name: value for name, value in booster.params.items() if name in _INHERITED}
         settings = _DEFAULTS | inherited | settings
         data = rows._replace(categorical=text.categorical).dataset(settings)
-        return cls(booster, text, data, settings, rows.weight > 0, raw_scores(booster, rows.X))
+        p, labels = probabilities(scores := raw_scores(booster, rows.X)), np.eye(len(own))[rows.y]
+        if np.trace(np.cov(p.T, labels.T, aweights=rows.weight), offset=len(own)) < -1e-3:
+            warn(f"init_model is worse than chance. Are its classes {own}, in that order?")
+        return cls(booster, text, data, settings, rows.weight > 0, scores)
+
+    @property
+    def can_split(self) -> bool:
+        """Whether any column varies. LightGBM refuses a custom objective otherwise."""
+        data = self.data.construct()
+        return any(data.feature_num_bin(j) > 1 for j in range(data.num_feature()))
 
 
 def raw_scores(booster: lightgbm.Booster, X: Table, **options: Any) -> Array:

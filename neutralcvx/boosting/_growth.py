@@ -32,7 +32,7 @@ def grow(forest: Forest, bounds: LogisticProblem, parts: Array) -> Ensemble:
     plain, p = problem.at(theta), problem.predict_proba(theta).T
     ids = plain.working_set(WORKING_SET)
     ids = ids[plain.constraints(ids) > ACCEPTED_VIOLATION]
-    if not len(ids):
+    if not (len(ids) and forest.can_split):
         return ensemble
     # Without corrections only shrinking meets the bounds, and its multipliers would mislead.
     costs, divergence = _costs(problem, ids, plain.constraints(ids)), np.inf

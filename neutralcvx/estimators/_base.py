@@ -132,7 +132,6 @@ class NeutralModel(BaseEstimator, ABC):
             self._finish(self._prepare(X, y, *tables))
         return self
 
-    @remembering()
     def _fit_path(self, etas: list[float], *arguments: Table) -> list[Self]:
         """Fitted copies for `etas`, which must fall. `arguments` are those of `_prepare`."""
         template: Self = clone(self)

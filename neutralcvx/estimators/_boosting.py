@@ -146,6 +146,8 @@ class NeutralBoostingClassifier(NeutralClassifier):
         if hasattr(X, "columns"):  # whose names explain a mismatch better than its values
             validate_data(self, X, skip_check_array=True, reset=reset)
             return self._columns.encode(X)
+        if self._columns.categories:  # whose values an array could hold as they are, or as codes
+            raise ValueError("The model has categorical columns, so X must be a DataFrame.")
         X = validate_data(self, X, reset=reset, **INPUT_CHECKS)
         return sparse.csr_matrix(X) if sparse.issparse(X) else X  # LightGBM takes no csr_array
 
@@ -160,6 +162,12 @@ class NeutralBoostingClassifier(NeutralClassifier):
         check_count("n_estimators", self.n_estimators)
         if not isinstance(self.params, Mapping | None):
             raise ValueError(f"params must be a dict of LightGBM's; got {self.params!r}.")
+        if "class_weight" in (self.params or ()):
+            raise ValueError(
+                "class_weight is no parameter of LightGBM's own. Use scale_pos_weight."
+            )
+        if self.cross_fit not in (False, True):
+            raise ValueError(f"cross_fit must be True or False; got {self.cross_fit!r}.")
         # Under this name the seed gives way to a user's, whatever they call it.
         settings = {"random_state": check_random_state(self.random_state).randint(2**31 - 1)}
         settings |= self.params or {}
@@ -186,7 +194,7 @@ class NeutralBoostingClassifier(NeutralClassifier):
         halves = check_random_state(self.random_state).permutation(bounds.rows.count) % 2
         # A guarantee goes on to tighter bounds, and needs the trees for those.
         aim = bounds if evidence is None else bounds.with_constraints(bounds.constraints.halved())
-        ensemble = grow(forest, aim, halves * bool(self.cross_fit))
+        ensemble = grow(forest, aim, halves * self.cross_fit)
         corrections, anchor, fits = ensemble.corrections, ensemble.plain, []
         unseen = None
         if self.cross_fit and corrections.mean:

@@ -6,6 +6,7 @@ from typing import Any
 from neutralcvx._typing import Table
 from neutralcvx._validation import check_number
 from neutralcvx.estimators._base import NeutralModel
+from neutralcvx.problems import remembering
 
 
 def eta_path(
@@ -46,6 +47,6 @@ def eta_path(
     grid = [check_number("Each of etas", eta, ends="[]") for eta in etas]
     order = sorted(range(len(grid)), key=grid.__getitem__, reverse=True)
     arguments = X, y, sample_weight, sensitive_features, sensitive_proba, control_features
-    # This function is that method's public face.
-    models = model._fit_path([grid[i] for i in order], *arguments)  # noqa: SLF001
+    with remembering():  # this function is that method's public face
+        models = model._fit_path([grid[i] for i in order], *arguments)  # noqa: SLF001
     return [models[order.index(position)] for position in range(len(grid))]
