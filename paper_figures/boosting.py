@@ -29,6 +29,8 @@ def draw(folders: Folders) -> None:
     for data, (*column, last) in zip(order, axes.T, strict=False):
         for bounded, ax in zip(kinds, column, strict=True):
             rows = table[(table["data"] == data) & (table["bounded"] == bounded)]
+            if bounded == "opportunity":  # a run that has diverged would squeeze all the others
+                rows = rows[rows["accuracy"] > rows["accuracy"].max() - 0.01]
             plot_tradeoff(rows, styles=styles, ax=ax).set(xlabel=ROWS[bounded], xlim=(0, None))
             ax.set_ylabel("held-out accuracy" if data == order[0] else "")
         column[0].set_title(NAMES[data])
@@ -61,8 +63,8 @@ def leads(table: pd.DataFrame) -> pd.DataFrame:
                 {
                     "Data": NAMES[data],
                     "Rival": method if bounded == "decisions" else f"{method}, {bounded}",
-                    "Least lead": f"{lead.min():+.1f}" if len(lead) else "",
-                    "Most": f"{lead.max():+.1f}" if len(lead) else "",
+                    "Least lead": f"{lead.min():+z.1f}" if len(lead) else "",
+                    "Most": f"{lead.max():+z.1f}" if len(lead) else "",
                     "Points in our range": f"{len(lead)} of {len(rival)}",
                     "Its least η̂": f"{rival['eta_hat'].min():.3f}",
                     "Ours": f"{ours['eta_hat'].min():.3f}",
