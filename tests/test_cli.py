@@ -280,7 +280,7 @@ def test_bad_options_are_refused_by_name(words, message):
 def test_compare_with_no_arguments():
     result = run("compare")
     runs = pd.read_csv("neutralcvx-results/adult-solvers.csv")
-    assert runs["solver"].tolist() == ["SCP", "Shor", "SLSQP", "SLSQP, preconditioned"]
+    assert runs["solver"].tolist() == ["SCP", "Shor", "SLSQP", "SLSQP with Hessian"]
     np.testing.assert_allclose(runs["objective"], OPTIMA["adult", "modelled"][0.05], atol=1e-6)
     assert runs["relative_gap"].between(0, 0.01).all()
     assert max(map(len, result.stdout.splitlines())) <= 80

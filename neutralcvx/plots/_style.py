@@ -36,7 +36,7 @@ _LOOKS = {
     **dict.fromkeys(["SCP, Clarabel", "SCP, all rows"], (5, 4, 1)),
     "SCP exact, ECOS": (3, 3, 3),
     "SCP exact, Clarabel": (7, 5, 4),
-    "SLSQP, preconditioned": (2, 6, 0),
+    **dict.fromkeys(["SLSQP, preconditioned", "SLSQP with Hessian"], (2, 6, 0)),
     "SLSQP, two Hessians": (8, 9, 1),
     "IPOPT": (4, 8, 0),
     "trust-constr": (6, 10, 1),

@@ -17,6 +17,7 @@ from neutralcvx.plots import (
     plot_eta_choice,
     plot_group_intervals,
     save_figure,
+    shared_legend,
 )
 from neutralcvx.tables import TableStudy
 
@@ -59,8 +60,9 @@ def save_convergence(
     """Draw the solvers' progress, and return the paths of the files."""
     figure, axes = new_figure(1, 2, panel=(4.2, 3.5))
     if (history["iteration"] > 0).any():
-        plot_convergence(history, unsolved=unsolved, ax=axes[0]).legend()
+        plot_convergence(history, unsolved=unsolved, ax=axes[0])
         plot_convergence(history, quantity="violation", unsolved=unsolved, ax=axes[1])
+        shared_legend(figure)
     else:
         figure.clear()
         figure.text(0.5, 0.5, "No solver took a step.", ha="center")

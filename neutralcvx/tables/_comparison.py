@@ -88,7 +88,7 @@ def compare_on(
         table, history = compare_solvers(
             {case.title: case.problem},
             {name: name for name in ("SCP", "Shor", "SLSQP")}
-            | {"SLSQP, preconditioned": SLSQP(precondition=True)},
+            | {"SLSQP with Hessian": SLSQP(precondition=True)},
             time_limit=time_limit,
             measure=case.measure,
             progress=lambda _, name, step: progress(
