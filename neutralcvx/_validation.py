@@ -67,6 +67,12 @@ def check_count(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
 
 
+def check_flag(name: str, value: Any) -> None:
+    """Refuse a `value` that is neither True nor False, such as the text "no"."""
+    if value not in (False, True):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Refuse a `value` that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:

@@ -58,12 +58,7 @@ class Design:
     def weighted_sums(self, row_weights: Array) -> Array:
         """row_weights @ A: from shape (m, n) to (m, n_features + 1)."""
         sums = np.empty((len(row_weights), len(self.scale) + 1))
-        if len(row_weights) <= 4:
-            # A matrix product first copies X into BLAS's own layout, which few rows cannot repay.
-            for total, row in zip(sums, row_weights, strict=True):
-                total[:-1] = row @ self.X
-        else:
-            sums[:, :-1] = row_weights @ self.X
+        sums[:, :-1] = _product(row_weights, self.X)
         sums[:, -1] = row_weights.sum(axis=1)
         sums[:, :-1] -= sums[:, -1:] * self.centre
         sums[:, :-1] /= self.scale
@@ -103,6 +98,14 @@ class Design:
         np.divide(X - self.centre, self.scale, out=matrix[:, :-1], casting="same_kind")
         matrix[:, -1] = 1
         return matrix
+
+
+def _product(row_weights: Array, X: Any) -> Array:
+    """row_weights @ X."""
+    if len(row_weights) > 4:
+        return row_weights @ X
+    # A matrix product first copies X into BLAS's own layout, which few rows cannot repay.
+    return np.reshape([row @ X for row in row_weights], (len(row_weights), X.shape[1]))
 
 
 def crossed_sums(design: Any, left: Array, right: Array) -> Array:
@@ -193,9 +196,7 @@ class SplitDesign:
     def weighted_sums(self, row_weights: Array) -> Array:
         """row_weights @ A."""
         of_rare = [self._by_column @ row for row in row_weights]
-        if len(row_weights) <= 4:
-            return self._restore(np.hstack([[row @ self._dense for row in row_weights], of_rare]))
-        return self._restore(np.hstack([row_weights @ self._dense, of_rare]))
+        return self._restore(np.hstack([_product(row_weights, self._dense), of_rare]))
 
     def grams(self, row_weights: Array) -> Array:
         """Aᵀ diag(w) A for each row w."""

@@ -68,7 +68,7 @@ def survey(
     rows: Rows, n_rows: int, total_weight: float, ridge: float, *, with_samples: bool = False
 ) -> TrainingRows:
     """Check and scale the columns, and draw the samples. See `measure_columns` for `ridge`."""
-    n_wanted, is_dense = _LEAST_ROWS, with_samples and rows.are_dense_and_local
+    is_dense = with_samples and rows.are_dense_and_local
     if is_dense:
         n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
         share = max(n_wanted / n_rows, _PILOT_SHARE)

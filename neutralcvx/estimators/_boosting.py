@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_count, warn
+from neutralcvx._validation import check_count, check_flag, warn
 from neutralcvx.estimators._base import Prepared
 from neutralcvx.estimators._classifier_base import NeutralClassifier
 from neutralcvx.estimators._tree_inputs import TreeInputs
@@ -166,8 +166,7 @@ class NeutralBoostingClassifier(NeutralClassifier):
             raise ValueError(
                 "class_weight is no parameter of LightGBM's own. Use scale_pos_weight."
             )
-        if self.cross_fit not in (False, True):
-            raise ValueError(f"cross_fit must be True or False; got {self.cross_fit!r}.")
+        check_flag("cross_fit", self.cross_fit)
         # Under this name the seed gives way to a user's, whatever they call it.
         settings = {"random_state": check_random_state(self.random_state).randint(2**31 - 1)}
         settings |= self.params or {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from neutralcvx._curvature import DenseCurvature
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_count, check_number
+from neutralcvx._validation import check_count, check_flag, check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point, Problem, loss_curvature
 from neutralcvx.solvers._base import Record, Solver, check_square_matrix, positive_multipliers
@@ -70,8 +70,7 @@ class WorkingSetSolver(Solver):
         super().check(problem)
         check_number("tol", self.tol, ends="()")
         check_count("max_iter", self.max_iter)
-        if self.precondition not in (False, True):
-            raise ValueError(f"precondition must be True or False; got {self.precondition!r}.")
+        check_flag("precondition", self.precondition)
         check_square_matrix(self, problem)
 
     def minimize(self, problem: Problem, start: Array, record: Record) -> Stop:
