@@ -14,6 +14,7 @@ from neutralcvx.cli._audit import audit
 from neutralcvx.cli._command import as_command
 from neutralcvx.cli._compare import compare
 from neutralcvx.cli._fit import fit, path
+from neutralcvx.cli._help import GroupedCommand
 from neutralcvx.cli._predict import predict
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (fit, predict, audit, path, compare):
-    app.command()(as_command(_command))
+    app.command(cls=GroupedCommand)(as_command(_command))
 
 
 def _show_version(is_asked: bool) -> None:
@@ -56,4 +57,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a redirected stream may not know η
             stream.reconfigure(encoding="utf-8", errors="replace")
-    app(prog_name="neutralcvx")
+    # On Windows, Click would take the value in --missing "?" for a wildcard.
+    app(prog_name="neutralcvx", windows_expand_args=False)

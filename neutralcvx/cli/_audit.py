@@ -21,8 +21,28 @@ class Measuring:
         str | None, option("KIND", "decisions, probabilities or continuous, where it is unclear.")
     ] = None
     target: Annotated[
-        str | None, option("COL", "The true outcomes, which give a regression's noise.")
+        str | None, option("COL", "The true outcomes, for error rates or a regression's noise.")
     ] = None
+    threshold: Annotated[
+        float | None, option("SCORE", "Audit the decision to select scores of at least this.")
+    ] = None
+    top_share: Annotated[
+        float | None,
+        option(
+            "S",
+            "Audit the decision to select this share of the scores.",
+            "--top-share",
+            "--selection-rate",
+        ),
+    ] = None
+    lowest: Annotated[
+        bool, Option("--lowest", help="Select the low scores, as of a risk, and not the high.")
+    ] = False
+    reference_group: Annotated[
+        str | None, option("LABEL", "Divide each group's selection rate by this one's.")
+    ] = None
+    proxy_estimator: options.ProxyEstimator = None
+    conditional_on: options.ConditionalOn = None
     target_noise: options.TargetNoise = None
     viewpoint_noise: options.ViewpointNoise = None
     confidence: Annotated[float | None, option("P", "Of the intervals; 0.95.")] = None
@@ -44,14 +64,11 @@ def audit(
 ) -> None:
     """Measure how far predictions depend on a viewpoint.
 
-    Beside --sensitive-proba, --sensitive holds the true groups of a random sample of the rows,
-    and the estimates are then for the true groups.
-
     \b
     Examples:
       neutralcvx audit scored.csv --prediction prediction --sensitive sex
       neutralcvx audit scored.csv --prediction hired --sensitive-proba p_a,p_b --json
-      neutralcvx audit scored.csv --prediction score --kind probabilities \\
+      neutralcvx audit scored.csv --prediction score --top-share 0.3 \\
           --sensitive sex,race --report audit.html
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([file], report=report)
@@ -59,13 +76,13 @@ def audit(
     from neutralcvx.report import audit_caveats, audit_sections
     from neutralcvx.tables import audit_table
 
-    found = audit_table(table, prediction=prediction, **given(viewpoint), **given(measuring))
+    found = audit_table(table, prediction=prediction, **given(viewpoint, measuring))
     present(
         messages,
         output,
         report,
         title=f"An audit of {found.settings['prediction']} in {table.name}",
-        table=table,
+        tables=[table],
         document=found.to_dict(),
         sections=partial(audit_sections, found),
         caveats=audit_caveats(found),

@@ -1,12 +1,12 @@
 """What every command shares: groups of options, and how warnings and errors reach the user."""
 
-import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NoReturn
 
 import typer
@@ -14,24 +14,6 @@ import typer
 from neutralcvx.cli._terminal import Messages
 
 BAD_INPUT, FAILURE = 2, 1
-
-_OPTION_OF = {
-    "sensitive_features": "--sensitive",
-    "sample_weight": "--weight",
-    "pos_label": "--positive",
-    "y_true": "--target",
-    "y_pred": "--prediction",
-} | {
-    name: "--" + name.replace("_", "-")
-    for name in ("sensitive_proba", "target_noise", "viewpoint_noise", "min_ratio", "time_limit")
-}
-_ARGUMENT = re.compile(rf"(?<![\w'\"-])({'|'.join(_OPTION_OF)})(?![\w'\"])")
-_REFUSED = re.compile(r"^(eta|C|alpha|solver|constrain|threshold|confidence)(?= must|=| applies)")
-
-
-def in_option_names(message: object) -> str:
-    """A message of the library, with its arguments called what the command line calls them."""
-    return _REFUSED.sub(r"--\1", _ARGUMENT.sub(lambda found: _OPTION_OF[found[1]], str(message)))
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
@@ -41,29 +23,19 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     options. The first parameter receives the `Messages`.
     """
     _, *own = signature(function).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
-    parameters = [
-        field.replace(kind=Parameter.KEYWORD_ONLY)
-        for one in own
-        for field in (
-            signature(groups[one.name]).parameters.values() if one.name in groups else [one]
-        )
-    ]
+    parameters = list(_options_of(own))
 
     @wraps(function)
     def command(**values: Any) -> None:
         messages = Messages(is_quiet=values["quiet"])
-        for name, group in groups.items():
-            values[name] = group(
-                **{field: values.pop(field) for field in signature(group).parameters}
-            )
+        messages.protect(_texts(values.values()))
         try:
             with messages, warnings.catch_warnings():
                 warnings.simplefilter("always", UserWarning)
-                warnings.showwarning = lambda text, *_, **__: messages.warn(in_option_names(text))
-                function(messages, **values)
+                warnings.showwarning = lambda text, *_, **__: messages.warn(messages.worded(text))
+                function(messages, **_arguments(own, values))
         except ValueError as error:
-            _fail(in_option_names(error), BAD_INPUT)
+            _fail(messages.worded(error), BAD_INPUT)
         except BrokenPipeError:
             raise  # the reader has seen enough, which Typer passes over in silence
         except OSError as error:
@@ -80,21 +52,65 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _options_of(parameters: Iterable[Parameter]) -> Iterator[Parameter]:
+    for one in parameters:
+        if is_dataclass(one.annotation):
+            yield from _options_of(_fields(one))
+        else:
+            yield one.replace(kind=Parameter.KEYWORD_ONLY)
+
+
+def _arguments(parameters: Iterable[Parameter], values: dict[str, Any]) -> dict[str, Any]:
+    """The options' values, gathered into their groups."""
+    return {
+        one.name: one.annotation(**_arguments(_fields(one), values))  # type: ignore[operator]
+        if is_dataclass(one.annotation)
+        else values[one.name]
+        for one in parameters
+    }
+
+
+def _fields(group: Parameter) -> Iterable[Parameter]:
+    return signature(group.annotation).parameters.values()
+
+
+def _texts(values: Iterable[Any]) -> Iterator[str]:
+    """What the user has typed, as a message may repeat it."""
+    for value in values:
+        if isinstance(value, list):
+            yield from _texts(value)
+        elif isinstance(value, str | Path):
+            yield from (str(value), Path(value).name)
+
+
 def _fail(message: str, code: int) -> NoReturn:
     typer.echo(f"Error: {message}", err=True)
     raise typer.Exit(code)
 
 
-def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
+def check_outputs(inputs: list[Path | None], **outputs: Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or would replace another file."""
-    taken = {path.resolve() for path in inputs}
-    for option, path in outputs.items():
+    taken = {path.resolve() for path in inputs if path is not None}
+    for name, path in outputs.items():
         if path is None:
             continue
+        option = f"--{name.replace('_', '-')} {path}"
         if path.is_dir():
-            raise ValueError(f"--{option} {path} is a folder. Name a file.")
-        if path.resolve() in taken and (path.is_file() or not path.exists()):
-            raise ValueError(f"--{option} {path} would overwrite another file of this command.")
-        if not (folder := next(one for one in path.resolve().parents if one.exists())).is_dir():
-            raise ValueError(f"--{option} {path} cannot be written: {folder} is no folder.")
+            raise ValueError(f"{option} is a folder. Name a file.")
+        if path.exists() and not path.is_file():  # a pipe or a device
+            continue
+        if path.resolve() in taken:
+            raise ValueError(f"{option} would overwrite another file of this command.")
+        check_folder(option, path.resolve().parent)
         taken.add(path.resolve())
+
+
+def check_folder(option: str, folder: Path) -> None:
+    """Refuse a folder that cannot be made, or in which no file can be."""
+    try:
+        nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+        if not nearest.is_dir():
+            raise ValueError(f"{option} cannot be written: {nearest} is no folder.")
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise ValueError(f"{option} cannot be written: {error.strerror}.") from error

@@ -35,7 +35,7 @@ def compare(
     """Fit one problem with SCP, Shor and SLSQP.
 
     SLSQP also runs with a Hessian, as SCP does. All start from the unconstrained fit. The table
-    and a figure of their convergence are saved. A file takes the options of fit.
+    and a figure of their convergence are saved. A file is read as by fit.
 
     \b
     Examples:
@@ -48,14 +48,19 @@ def compare(
     if target:
         table = read(messages, Path(data), reading)
     else:
-        _check_data_set(name, given(viewpoint) | given(columns) | given(model) | given(reading))
+        _check_data_set(name, given(viewpoint, columns, model, reading))
         messages.progress(f"Loading {name}, and modelling its viewpoint")
     from neutralcvx.io import as_json
     from neutralcvx.report import comparison_section, save_comparison
     from neutralcvx.tables import Settings, compare_on, paper_case, prepare_table, table_case
 
     if target:
-        prepared = prepare_table(table, target=target, **given(viewpoint), **given(columns))
+        prepared = prepare_table(
+            table,
+            target=target,
+            are_groups_modelled=model.viewpoint_model is not None,
+            **given(viewpoint, columns),
+        )
         case = table_case(prepared, Settings(**given(model)), eta)
     else:
         case = paper_case(name, eta)

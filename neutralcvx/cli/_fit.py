@@ -1,14 +1,16 @@
 """`neutralcvx fit` and `neutralcvx path`."""
 
 import shlex
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import check_outputs
+from neutralcvx.cli._command import check_folder, check_outputs
 from neutralcvx.cli._options import given, option
 from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
@@ -18,24 +20,86 @@ if TYPE_CHECKING:
 
 Target = Annotated[str, option("COL", "The column to predict.")]
 
+_FLAGS = {
+    "groups": "--sensitive",
+    "probabilities": "--sensitive-proba",
+    "continuous": "--sensitive-continuous",
+}
+
+
+@dataclass
+class Shared:
+    """The options that `fit` and `path` have in common."""
+
+    file: options.File
+    target: Target
+    viewpoint: options.Viewpoint
+    columns: options.Columns
+    parameters: options.Model
+    demands: options.Demands
+    trees: options.Trees
+    search: options.Search
+    beside: options.Beside
+    reading: options.Reading
+    output: options.Output
+    report: options.Report = None
+
+    def check(self, out: Path | None) -> None:
+        """Refuse outputs that cannot be written."""
+        check_outputs([self.file, self.beside.holdout], out=out, report=self.report)
+
+    def study(self, messages: Messages, **own: Any) -> "TableStudy":
+        """Read the files, and fit what a command's `own` options ask for."""
+        table, later = read(messages, self.file, self.reading), self.beside.holdout
+        holdout = None if later is None else read(messages, later, self.reading)
+        from neutralcvx.tables import Settings, prepare_table, study_table
+
+        data = prepare_table(
+            table,
+            target=self.target,
+            baseline=self.beside.baseline,
+            are_groups_modelled=self.parameters.viewpoint_model is not None,
+            **given(self.viewpoint, self.columns),
+        )
+        return study_table(
+            data,
+            Settings(**given(self.parameters, self.demands, self.trees)),
+            holdout=holdout,
+            baseline_threshold=self.beside.baseline_threshold,
+            progress=messages.progress,
+            **given(self.search),
+            **own,
+        )
+
+    def present(self, messages: Messages, title: str, study: "TableStudy") -> None:
+        """Print the results, and write any report."""
+        from neutralcvx.report import study_caveats, study_sections
+
+        present(
+            messages,
+            self.output,
+            self.report,
+            title=f"{title} of {study.data.roles.target} in {study.data.table.name}",
+            tables=list(dict.fromkeys([study.data.table, study.best_rows.table])),
+            document=study.to_dict(),
+            sections=partial(study_sections, study),
+            caveats=study_caveats(study),
+        )
+
 
 def fit(
     messages: Messages,
-    file: options.File,
+    shared: Shared,
     *,
-    target: Target,
     eta: options.Eta = None,
+    min_impact_ratio: Annotated[
+        float | None,
+        option("R", "The least impact ratio; 0.8 is four fifths. There is then no default --eta."),
+    ] = None,
     out: Annotated[Path | None, option("MODEL.json", "Where to save the model.")] = None,
-    report: options.Report = None,
-    viewpoint: options.Viewpoint,
-    columns: options.Columns,
-    model: options.Model,
     certify: Annotated[
         bool, Option("--certify", help="Bound the distance from the global optimum.")
     ] = False,
-    search: options.Search,
-    reading: options.Reading,
-    output: options.Output,
 ) -> None:
     """Fit a neutral model to a table, and save it.
 
@@ -43,104 +107,111 @@ def fit(
     Examples:
       neutralcvx fit people.csv --target hired --sensitive sex --eta 0.05 \\
           --out model.json --report report.html
-      neutralcvx fit people.csv --target hired --sensitive-proba p_a,p_b,p_c \\
-          --constrain decisions --min-ratio 0.9 --out model.json
+      neutralcvx fit loans.csv --target repaid --sensitive-proba p_a,p_b,p_c \\
+          --min-impact-ratio 0.8 --selection-rate 0.3 --out model.json
       neutralcvx fit people.csv --target salary --sensitive-continuous age \\
           --eta 1 --out model.json
     """  # noqa: D301 (Click needs the character \b)
-    check_outputs([file], out=out, report=report)
-    table = read(messages, file, reading)
-    from neutralcvx.tables import Settings, prepare_table, study_table
-
-    study = study_table(
-        prepare_table(table, target=target, **given(viewpoint), **given(columns)),
-        Settings(**given(model)),
+    shared.check(out)
+    # A guarantee is for one fit, and a curve would invite choosing among several.
+    has_curve = shared.report is not None and shared.demands.confidence is None
+    study = shared.study(
+        messages,
         eta=eta,
-        etas=() if report is None else None,
+        etas=None if has_curve else (),
+        min_impact_ratios=[] if min_impact_ratio is None else [min_impact_ratio],
         certify=certify,
-        progress=messages.progress,
-        **given(search),
     )
-    if out is not None:
-        study.model().save(out)
-    _present(messages, output, report, f"A neutral model of {study.data.target}", study)
+    if out is not None and study.chosen is not None:
+        study.model(study.chosen).save(out)
+    shared.present(messages, "A model", study)
     if out is None:
         messages.note("The model was not saved: name a file with --out.")
     else:
         messages.note(f"Saved {out}. To measure its training η̂ again:")
-        messages.note(f"  {_audit_line(study, out, file, reading)}")
+        messages.note(f"  {_audit_line(study, out, shared)}")
 
 
 def path(
     messages: Messages,
-    file: options.File,
+    shared: Shared,
     *,
-    target: Target,
     etas: Annotated[
-        str | None, option("E,E,...", "The grid; by default from 0 to the unconstrained η.")
+        str | None, option("E,E,...", "The values of η; by default from 0 to the unconstrained η.")
+    ] = None,
+    min_impact_ratio: Annotated[
+        str | None,
+        option(
+            "R,R,...", "Least impact ratios, such as 0.8,0.9. There are then no default --etas."
+        ),
     ] = None,
     out: Annotated[Path | None, option("TABLE.csv", "Also save the table.")] = None,
-    report: options.Report = None,
-    viewpoint: options.Viewpoint,
-    columns: options.Columns,
-    model: options.Model,
-    search: options.Search,
-    reading: options.Reading,
-    output: options.Output,
+    save_models: Annotated[
+        Path | None, option("DIR", "Save each row's model there, named after its bound.")
+    ] = None,
 ) -> None:
-    """Show accuracy against neutrality, to choose η.
+    """Show accuracy against neutrality, to choose a model.
 
     \b
     Examples:
       neutralcvx path people.csv --target hired --sensitive sex
-      neutralcvx path people.csv --target hired --sensitive sex,race \\
-          --etas 0.2,0.1,0.05,0 --report path.html
+      neutralcvx path loans.csv --target repaid --sensitive sex --baseline score \\
+          --selection-rate 0.3 --min-impact-ratio 0.8,0.9 --holdout later.csv \\
+          --report report.html --save-models models
     """  # noqa: D301 (Click needs the character \b)
-    check_outputs([file], out=out, report=report)
-    try:
-        grid = None if etas is None else [float(eta) for eta in etas.split(",")]
-    except ValueError:
-        raise ValueError(f"--etas must be numbers such as 0.1,0.05,0; got {etas!r}.") from None
-    table = read(messages, file, reading)
+    shared.check(out)
+    if save_models is not None:
+        check_folder(f"--save-models {save_models}", save_models)
+    grid, ratios = _numbers("--etas", etas), _numbers("--min-impact-ratio", min_impact_ratio)
+    study = shared.study(messages, choose=False, etas=grid, min_impact_ratios=ratios or [])
     from neutralcvx.io import as_csv, write_atomically
-    from neutralcvx.tables import Settings, prepare_table, study_table
 
-    study = study_table(
-        prepare_table(table, target=target, **given(viewpoint), **given(columns)),
-        Settings(**given(model)),
-        choose=False,
-        etas=grid,
-        progress=messages.progress,
-        **given(search),
-    )
     if out is not None:
-        write_atomically(out, as_csv(study.trade_off()))
+        write_atomically(out, as_csv(study.table()))
         messages.note(f"Saved {out}")
-    _present(messages, output, report, f"The cost of neutrality for {study.data.target}", study)
+    if save_models is not None:
+        for one in study.candidates:
+            study.model(one).save(file := save_models / one.bound.file_name)
+            messages.note(f"Saved {file}")
+    shared.present(messages, "Alternative models", study)
 
 
-def _present(
-    messages: Messages, output: options.Output, report: Path | None, title: str, study: "TableStudy"
-) -> None:
-    from neutralcvx.report import study_caveats, study_sections
-
-    present(
-        messages,
-        output,
-        report,
-        title=title,
-        table=study.data.table,
-        document=study.to_dict(),
-        sections=partial(study_sections, study),
-        caveats=study_caveats(study),
-    )
+def _numbers(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} must be numbers such as 0.8,0.9; got {text!r}.") from None
 
 
-def _audit_line(study: "TableStudy", model: Path, file: Path, reading: options.Reading) -> str:
+def _audit_line(study: "TableStudy", model: Path, shared: Shared) -> str:
     """The commands that give the training η̂ from the saved model."""
-    predict = ["neutralcvx", "predict", str(model), str(file)]
-    audit = ["neutralcvx", "audit", "-", "--prediction", "prediction", *study.audit_options()]
-    for name, value in given(reading).items():
-        if name != "missing":  # the model file has those
-            predict += [f"--{name.replace('_', '-')}", str(value)]
-    return f"{shlex.join(predict)} | {shlex.join(audit)}"
+    predict = ["neutralcvx", "predict", str(model), str(shared.file)]
+    for name, value in given(shared.reading).items():
+        if name != "missing" and value is not False:  # the model file has the missing values
+            predict += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
+    audit = ["neutralcvx", "audit", "-", "--prediction", "prediction"]
+    return f"{shlex.join(predict)} | {shlex.join(audit + _audit_options(study, shared))}"
+
+
+def _audit_options(study: "TableStudy", shared: Shared) -> list[str]:
+    """The options with which `audit` measures the same rows in the same way."""
+    data, roles, settings = study.data, study.data.roles, study.settings
+    pairs = [("--sensitive", ",".join(one.labels)) for one in roles.viewpoints if one.labels]
+    pairs += [(_FLAGS[one.kind], ",".join(one.columns)) for one in roles.viewpoints]
+    pairs += [("--viewpoint-noise", repr(noise)) for noise in study.viewpoint_noise.values()]
+    pairs += [("--control-features", name) for name in roles.control]
+    grouping = {*roles.control, *(name for one in roles.viewpoints for name in one.columns)}
+    pairs += [("--categorical", name) for name in roles.categorical if name in grouping]
+    pairs += [("--missing", value) for value in data.table.missing]
+    has_gaps = len(data) < len(data.table) or roles.may_lack_labels
+    optional = {
+        "--weight": roles.weight,
+        "--decimal": data.table.decimal,
+        "--pool-below": shared.viewpoint.pool_below,
+        "--proxy-estimator": settings.proxy_estimator != "both" and settings.proxy_estimator,
+        "--conditional-on": settings.conditional_on,
+        "--positive": (shared.viewpoint.positive or settings.conditional_on) and data.positive,
+        "--target": (has_gaps or settings.conditional_on) and roles.target,
+    }
+    pairs += [(flag, str(value)) for flag, value in optional.items() if value]
+    return [*chain(*pairs), *["--drop-incomplete"] * has_gaps]

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 
-def given(group: Any) -> dict[str, Any]:
-    """The options of a group that have a value, so that the library supplies the defaults."""
-    return {name: value for name, value in vars(group).items() if value is not None}
+def given(*groups: Any) -> dict[str, Any]:
+    """The options of some groups that have a value, so that the library supplies the defaults."""
+    pairs = (pair for group in groups for pair in vars(group).items())
+    return {name: value for name, value in pairs if value is not None}
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -21,7 +22,12 @@ File = Annotated[
     Path, Argument(metavar="FILE", help="A CSV (also .gz), Parquet or xlsx file; - for stdin.")
 ]
 Eta = Annotated[
-    float | None, option("E", "The bound η; 0.05 for classes and 1 for regression by default.")
+    float | None,
+    option(
+        "E",
+        "No group gets an outcome over 1 + E times as often as everybody; 0.05, or 1 for "
+        "regression.",
+    ),
 ]
 Report = Annotated[Path | None, option("FILE.html", "Also write a self-contained report.")]
 
@@ -32,7 +38,11 @@ class Viewpoint:
 
     sensitive: Annotated[
         list[str] | None,
-        option("COL[,COL]", "Groups. Commas mean intersections; repeat it for separate bounds."),
+        option(
+            "COL[,COL]",
+            "Groups. Commas mean intersections; repeat it for separate bounds. Beside "
+            "--sensitive-proba, the true groups of a random sample of the rows.",
+        ),
     ] = None
     sensitive_proba: Annotated[
         list[str] | None, option("COL,COL,...", "Group probabilities, one column for each group.")
@@ -40,9 +50,21 @@ class Viewpoint:
     sensitive_continuous: Annotated[
         list[str] | None, option("COL", "A continuous viewpoint, such as age.")
     ] = None
+    pool_below: Annotated[
+        int | None, Option(min=1, metavar="N", help="Count groups of under N people as one.")
+    ] = None
+    control_features: Annotated[
+        list[str] | None, option("COL,...", "Compare groups only within each value of these.")
+    ] = None
     weight: Annotated[str | None, option("COL", "The weight of each row.")] = None
     positive: Annotated[
-        str | None, option("LABEL", "The class that means selected; by default the later of two.")
+        str | None,
+        option(
+            "LABEL",
+            "The class that means selected; by default the later of two.",
+            "--positive",
+            "--pos-label",
+        ),
     ] = None
     categorical: Annotated[
         list[str] | None, option("COL,...", "Columns to read as categories, whatever they hold.")
@@ -81,7 +103,12 @@ class Model:
     """The estimator's parameters."""
 
     constrain: Annotated[
-        str | None, option("WHAT", "Bound the probabilities (the default) or the decisions.")
+        str | None,
+        option(
+            "WHAT",
+            "Bound the probabilities (the default) or the decisions (the default beside "
+            "--min-impact-ratio, --selection-rate or --baseline).",
+        ),
     ] = None
     threshold: Annotated[
         float | None, option("P", "Predict the positive class above this probability; 0.5.")
@@ -101,6 +128,55 @@ class Model:
     ] = None
 
 
+ProxyEstimator = Annotated[
+    str | None, option("NAME", "For group probabilities alone: weighted, regression or (fit) both.")
+]
+ConditionalOn = Annotated[
+    str | None, option("WHAT", "Compare groups within each true class (target), or one (positive).")
+]
+
+
+@dataclass
+class Demands:
+    """The estimator's further bounds, and whom they are to reach."""
+
+    selection_rate: Annotated[
+        float | None, option("S", "The budget: the share of all rows to select, such as 0.3.")
+    ] = None
+    confidence: Annotated[
+        float | None, option("P", "Keep the bounds on unseen rows with this chance, such as 0.95.")
+    ] = None
+    proxy_estimator: ProxyEstimator = None
+    conditional_on: ConditionalOn = None
+
+
+@dataclass
+class Trees:
+    """The kind of model, and the parameters of boosting."""
+
+    model: Annotated[
+        str | None, option("KIND", "linear (the default), or boosting, which needs LightGBM.")
+    ] = None
+    n_estimators: Annotated[
+        int | None, Option(min=1, metavar="N", help="The rounds of boosting; 100.")
+    ] = None
+    num_leaves: Annotated[
+        int | None, Option(min=2, max=64, metavar="N", help="The most leaves of a tree; 31.")
+    ] = None
+    learning_rate: Annotated[float | None, option("R", "Of boosting; 0.1.")] = None
+    monotone_constraints: Annotated[
+        list[str] | None,
+        option("COL=±1,...", "Inputs that may only raise (1) or lower (-1) the trees' score."),
+    ] = None
+    cross_fit: Annotated[
+        bool | None,
+        Option(
+            help="Hold trees to the bounds on rows that they have not seen; on by default.",
+            show_default=False,
+        ),
+    ] = None
+
+
 @dataclass
 class Search:
     """The solver, and the folds behind the held-out figures."""
@@ -108,10 +184,37 @@ class Search:
     solver: Annotated[
         str | None, option("NAME", "scp (the default), shor, slsqp, ipopt or trust-constr.")
     ] = None
+    precondition: Annotated[
+        bool, Option("--precondition", help="Give --solver slsqp a Hessian.")
+    ] = False
     folds: Annotated[int | None, option("K", "Folds for held-out figures; 5, or 0 for none.")] = (
         None
     )
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of the folds; 0.")] = None
+    seed: Annotated[
+        int | None,
+        Option(
+            "--seed",
+            "--random-state",
+            min=0,
+            metavar="N",
+            help="For folds, boosting and --confidence; 0.",
+        ),
+    ] = None
+
+
+@dataclass
+class Beside:
+    """The model in use, and a file of unseen rows."""
+
+    baseline: Annotated[
+        str | None, option("COL", "The scores or decisions of the model in use, to compare with.")
+    ] = None
+    baseline_threshold: Annotated[
+        float | None, option("SCORE", "Its cut-off; by default where it meets --selection-rate.")
+    ] = None
+    holdout: Annotated[
+        Path | None, option("FILE", "Unseen rows with the same columns, in the place of folds.")
+    ] = None
 
 
 @dataclass

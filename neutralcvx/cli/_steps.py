@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neutralcvx.cli._command import in_option_names
 from neutralcvx.cli._options import Output, Reading, given
 from neutralcvx.cli._terminal import Messages, print_json, print_sections
 
@@ -18,7 +17,9 @@ def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
     messages.progress(f"Reading {'standard input' if str(file) == '-' else file}")
     from neutralcvx.io import read_table
 
-    return read_table(file, **given(reading))
+    table = read_table(file, **given(reading))
+    messages.protect(table.columns)
+    return table
 
 
 def present(
@@ -27,27 +28,30 @@ def present(
     report: Path | None,
     *,
     title: str,
-    table: "UserTable",
+    tables: "list[UserTable]",
     document: dict[str, Any],
     sections: "Callable[..., list[Section]]",
     caveats: list[str],
 ) -> None:
     """Write the report if one is asked for, and print the results as text or as JSON."""
-    caveats = list(dict.fromkeys(map(in_option_names, caveats)))
+    caveats = list(dict.fromkeys(map(messages.worded, caveats)))
+    brief = sections(is_page=False)
     if report is not None:
         from neutralcvx.report import write_page
 
         write_page(
             report,
             title=title,
-            table=table,
+            tables=tables,
             settings=document["settings"],
             sections=sections(is_page=True),
-            caveats=[*messages.warnings, *caveats],
+            warnings=messages.warnings,
+            caveats=caveats,
         )
         messages.note(f"Saved {report}")
     messages.finish()
     if output.json:
-        print_json(document | {"caveats": caveats, "warnings": messages.warnings})
+        words = {"caveats": caveats, "warnings": messages.warnings}
+        print_json({"summary": brief[0].findings} | document | words)
     else:
-        print_sections(sections(is_page=False), caveats)
+        print_sections(brief, caveats)

@@ -1,9 +1,12 @@
 """Users' tables, and the model file."""
 
 from neutralcvx.io._cells import NO_NUMBER, count, key, quote
-from neutralcvx.io._model import CategoryInput, NumberInput, TableModel, load_model, outputs_of
+from neutralcvx.io._load import load_model
+from neutralcvx.io._model import CategoryInput, NumberInput, TableModel
+from neutralcvx.io._predictor import CategoryColumn, NumberColumn, Predictor
 from neutralcvx.io._read import read_table
 from neutralcvx.io._table import UserTable
+from neutralcvx.io._trees import MAX_LEAVES, CategorySplit, NumberSplit, Tree, TreeModel
 from neutralcvx.io._write import as_csv, as_json, write_atomically
 
-__all__ = ["TableModel", "load_model", "read_table"]
+__all__ = ["TableModel", "TreeModel", "load_model", "read_table"]

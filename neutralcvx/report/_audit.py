@@ -3,15 +3,24 @@
 import pandas as pd
 
 from neutralcvx.io import count
-from neutralcvx.report._groups import groups_section
+from neutralcvx.report._groups import groups_section, pooled_facts, stratum_name
 from neutralcvx.report._sections import Section, estimate_columns, number
+from neutralcvx.report._summary import audit_summary
 from neutralcvx.studies import Audit, is_side_by_side
-from neutralcvx.tables import TableAudit, against_columns
+from neutralcvx.tables import TableAudit
 
 _CHECKS = {
     "viewpoint_check": "The group probabilities, on the labelled rows",
     "ratio_check": "Ratios by true labels and by probabilities, on the labelled rows",
     "mean_check": "Means by true labels and by probabilities, on the labelled rows",
+}
+_LISTINGS = {
+    "impact": ("Impact", "impact ratio", "Each group's selection rate over the reference group's."),
+    "errors": (
+        "Errors",
+        "error rate",
+        "The share with each true target that is predicted wrongly.",
+    ),
 }
 
 
@@ -26,17 +35,21 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
     }
     if "target_noise" in found.settings:
         facts["Their noise"] = f"{found.settings['target_noise']:.6g}"
-    sections = [Section("Data", facts)]
+    if "selects" in found.settings:
+        facts["Selected"] = f"scores of {found.settings['selects']}"
+    facts |= pooled_facts(found.viewpoints)
+    sections = [Section("Summary", findings=audit_summary(found)), Section("Data", facts)]
     for one in found.viewpoints:
         audit = found.audits[one.name]
         heading = "mean" if audit.rates is None else "rate"
-        against = against_columns(one)
+        against = one.against
         if audit.viewpoint_check is not None:
-            against = f"the true groups, from {against} and the labels"
+            against = f"{against}, from the group probabilities and the labels"
         sections += [
             _summary(audit, f"{outputs} against {against}"),
             groups_section(f"Groups of {one.name}", {heading: audit}, positive, is_drawn=is_page),
             *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
+            *(_listing(name, table) for name, table in audit.tables.items() if name in _LISTINGS),
             *(_check(_CHECKS[name], t) for name, t in audit.tables.items() if name in _CHECKS),
         ]
     return sections
@@ -62,13 +75,22 @@ def _summary(audit: Audit, subject: str) -> Section:
 
 def _ratios(audit: Audit, ratios: pd.DataFrame) -> Section:
     effective = ratios["group"].map(audit.groups.set_index("group")["effective_size"])
-    table = ratios[["prediction", "group"]].astype(str)
+    table = ratios.filter(["stratum", "prediction", "group"]).map(stratum_name)
+    n_labels = table.shape[1]
     table["effective size"] = [number(size, ",.0f") for size in effective]
-    if is_side_by_side(ratios):  # an effective size would promise a precision that they lack
+    # An effective size would promise a precision that these lack.
+    if is_side_by_side(ratios) or "stratum" in ratios:
         del table["effective size"]
     table = table.assign(**estimate_columns(ratios, "ratio"))
     remark = "Pr(prediction, group) / (Pr(prediction) Pr(group)), which is 1 under independence."
-    return Section("Ratios", table=table, n_label_columns=2, remarks=[remark])
+    return Section("Ratios", table=table, n_label_columns=n_labels, remarks=[remark])
+
+
+def _listing(name: str, found: pd.DataFrame) -> Section:
+    title, heading, remark = _LISTINGS[name]
+    labels = found.filter(["stratum", "target", "group"]).map(stratum_name)
+    table = labels.assign(**estimate_columns(found, heading))
+    return Section(title, table=table, n_label_columns=labels.shape[1], remarks=[remark])
 
 
 def _check(title: str, found: pd.DataFrame) -> Section:

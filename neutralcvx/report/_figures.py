@@ -9,6 +9,7 @@ from textwrap import fill
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from neutralcvx.plots import (
     literal,
@@ -27,7 +28,7 @@ _MAX_GROUPS_DRAWN = 40
 def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
     """The score, and η̂, against the η that was asked for."""
     figure, axes = new_figure(1, 2)
-    table, chosen = study.trade_off(), study.chosen.eta if study.chosen else None
+    table, chosen = study.trade_off(), study.chosen.bound.eta if study.chosen else None
     score = "accuracy" if study.data.classes else "root-mean-square error"
     plot_eta_choice(table, study.score_name, chosen=chosen, ax=axes[0]).set_ylabel(score)
     plot_eta_choice(table, "eta_hat", chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
@@ -36,6 +37,22 @@ def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
     )
     return _svg(figure), f"The {score} and {eta_hat_label} at each η, as in the table."
+
+
+def alternatives_figure(table: pd.DataFrame, four_fifths: float) -> tuple[str, str]:
+    """Each model's impact ratio with its interval, beside its accuracy."""
+    figure, axes = new_figure(1, 2, panel=(4.2, 1.0 + 0.36 * len(table)), sharey=True)
+    lines = table.rename(columns={"model": "group"})
+    plot_group_intervals({"": lines}, "impact_ratio", ax=axes[0])
+    axes[0].axvline(four_fifths, color="0.3", linewidth=1, linestyle=":")
+    axes[0].set(xlabel="impact ratio (dotted: four fifths)", xlim=(0, 1.03))
+    plot_group_intervals(
+        {"": lines.assign(low=float("nan"), high=float("nan"))}, "accuracy", ax=axes[1]
+    )
+    axes[1].set(xlabel="accuracy")
+    axes[1].margins(x=0.15)
+    axes[1].xaxis.set_major_formatter(PercentFormatter(1, decimals=1))
+    return _svg(figure), "Each model's impact ratio and accuracy, as in the table."
 
 
 def groups_figure(

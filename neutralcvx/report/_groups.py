@@ -12,6 +12,7 @@ from neutralcvx.report._sections import (
     with_intervals,
 )
 from neutralcvx.studies import Audit, is_side_by_side
+from neutralcvx.tables import Declared
 
 
 def groups_section(
@@ -25,9 +26,11 @@ def groups_section(
     spec = ".3f" if quantity == "rate" else digits_for(pd.concat(tables.values())["mean"])
     has_classes = quantity == "rate" and (positive is None or shown["prediction"].nunique() > 1)
 
-    table = shown[["prediction", "group"] if has_classes else ["group"]].astype(str)
-    sizes = shown["group"].map(first.groups.set_index("group")["size"])
-    table["size"] = [number(size, ",.0f" if sizes.max() >= 10 else ".3g") for size in sizes]
+    keys = [*shown.filter(["stratum"]), *["prediction"] * has_classes, "group"]
+    table = shown[keys].map(stratum_name)
+    if "stratum" not in keys:
+        sizes = shown["group"].map(first.groups.set_index("group")["size"])
+        table["size"] = [number(size, ",.0f" if sizes.max() >= 10 else ".3g") for size in sizes]
     if len(tables) == 1:
         table = table.assign(**estimate_columns(shown, next(iter(tables)), spec))
     else:
@@ -45,7 +48,7 @@ def groups_section(
     if is_drawn:
         from neutralcvx.report._figures import groups_figure  # Matplotlib is slow to import
 
-        lines = table["prediction"] + ": " + table["group"] if has_classes else table["group"]
+        lines = table[keys].agg(": ".join, axis=1)
         named = {name: estimates.assign(group=lines) for name, estimates in tables.items()}
         figure = groups_figure(named, quantity, label)
     remark = f"Each group's {label}, with {100 * first.confidence:g}% intervals that hold together."
@@ -54,7 +57,7 @@ def groups_section(
         remark = f"Each group's {label}, {how} the group probabilities. There are no intervals."
     if "continuous viewpoint" in first.subject:
         remark += " The groups are quartiles."
-    return Section(title, {}, table, 1 + has_classes, figure, [remark])
+    return Section(title, {}, table, len(keys), figure, [remark])
 
 
 def _estimates(audits: Mapping[str, Audit], positive: str | None) -> dict[str, pd.DataFrame]:
@@ -66,12 +69,19 @@ def _estimates(audits: Mapping[str, Audit], positive: str | None) -> dict[str, p
     classes = list(pd.concat(rates.values())["prediction"].unique())
     if positive is not None and len({*classes, positive}) <= 2:
         classes = [positive]
-    rows = pd.MultiIndex.from_product(
-        [classes, first.groups["group"]], names=["prediction", "group"]
-    )
+    cells = pd.concat(rates.values()).filter(["stratum", "group"]).drop_duplicates()
+    cells = pd.DataFrame({"prediction": classes}).merge(cells, how="cross")
     # An audit has no row for a class that is never predicted.
     never = dict.fromkeys(["rate", "weighted"], 0.0)
-    return {
-        name: table.set_index(rows.names).reindex(rows).fillna(never).reset_index()
-        for name, table in rates.items()
-    }
+    return {name: cells.merge(table, how="left").fillna(never) for name, table in rates.items()}
+
+
+def stratum_name(label: object) -> str:
+    """A label as text. That of a stratum may be a control value and a true class."""
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def pooled_facts(viewpoints: list[Declared]) -> dict[str, str]:
+    """The groups that count as one, if there are any."""
+    pools = [f"{one.name}: {', '.join(one.pooled)}" for one in viewpoints if one.pooled]
+    return {"Pooled": "\n".join(pools)} if pools else {}

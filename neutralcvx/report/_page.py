@@ -15,12 +15,13 @@ def write_page(
     path: Path,
     *,
     title: str,
-    table: UserTable,
+    tables: list[UserTable],
     settings: dict[str, Any],
     sections: list[Section],
+    warnings: list[str],
     caveats: list[str],
 ) -> None:
-    """Write the sections, with the caveats, the settings and the hash of the data."""
+    """Write the first section, any warnings, the rest, the caveats, settings and files' hashes."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -29,15 +30,16 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
-    record = {"File": table.name, "SHA-256": table.sha256, "Version": f"neutralcvx {__version__}"}
+    record = {"Files": "\n".join(f"{one.name} (SHA-256 {one.sha256})" for one in tables)}
+    record |= {"Version": f"neutralcvx {__version__}"}
     record |= {name: _written(value) for name, value in settings.items()}
-    # Caveats come before the coefficients, which can run to many screens.
-    long = [section for section in sections if section.title == "Coefficients"]
     page = environment.get_template("page.html").render(
         title=title,
-        sections=sections[: len(sections) - len(long)],
+        summary=sections[0],
+        warnings=warnings,
+        sections=[section for section in sections[1:] if not section.is_appendix],
         caveats=list(dict.fromkeys(caveats)),
-        appendix=[Section("Settings", record), *long],
+        appendix=[Section("Settings", record), *(one for one in sections if one.is_appendix)],
     )
     write_atomically(path, page)
 
@@ -45,4 +47,4 @@ def write_page(
 def _written(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {entry}" for name, entry in value.items())
-    return str(value)
+    return ", ".join(value) if isinstance(value, list) else str(value)

@@ -1,16 +1,18 @@
 """The parts of a report, and how numbers are written in them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from neutralcvx._typing import Table
 from neutralcvx.studies import is_side_by_side, main_column
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading with some of: named facts, a table, a figure and remarks. All text is plain.
+    """A heading with some of: findings, named facts, a table, a figure and remarks, all plain text.
 
     Attributes
     ----------
@@ -20,6 +22,10 @@ class Section:
         How many of the table's columns hold labels; numbers follow.
     figure : (str, str) or None
         An SVG image, and its description.
+    findings : list of str
+        Paragraphs that are the section's point, where remarks only explain.
+    is_appendix : bool
+        Whether it can run to many screens, and so follows the caveats.
     """
 
     title: str
@@ -28,6 +34,8 @@ class Section:
     n_label_columns: int = 1
     figure: tuple[str, str] | None = None
     remarks: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    is_appendix: bool = False
 
 
 def number(value: float | None, spec: str = ".4f") -> str:
@@ -35,20 +43,24 @@ def number(value: float | None, spec: str = ".4f") -> str:
     return "–" if value is None or not np.isfinite(value) else format(value, spec)
 
 
-def digits_for(values: pd.Series, significant: int = 4) -> str:
+def digits_for(values: Table, significant: int = 4) -> str:
     """One format for numbers in a user's units, which shows the largest to so many digits."""
-    largest = np.nanmax(np.abs(values.to_numpy(dtype=float)), initial=0.0) or 1.0
+    largest = np.nanmax(np.abs(np.asarray(values, dtype=float)), initial=0.0) or 1.0
     if not 1e-4 < largest < 1e12:
         return f".{significant}g"
     return f",.{max(significant - 1 - int(np.floor(np.log10(largest))), 0)}f"
 
 
+def with_interval(found: Iterable[float], spec: str = ".3f") -> str:
+    """An estimate and its limits as "estimate [low, high]"."""
+    value, low, high = found
+    return number(value, spec) + ("" if np.isnan(low) else f" [{low:{spec}}, {high:{spec}}]")
+
+
 def with_intervals(table: pd.DataFrame, spec: str = ".3f") -> list[str]:
-    """Each row of an audit's table as "estimate [low, high]"."""
-    return [
-        number(value, spec) + ("" if np.isnan(low) else f" [{low:{spec}}, {high:{spec}}]")
-        for value, low, high in table[[main_column(table), "low", "high"]].to_numpy(dtype=float)
-    ]
+    """`with_interval` for each row of an audit's table."""
+    rows = table[[main_column(table), "low", "high"]].to_numpy(dtype=float)
+    return [with_interval(row, spec) for row in rows]
 
 
 def estimate_columns(table: pd.DataFrame, heading: str, spec: str = ".3f") -> dict[str, list[str]]:

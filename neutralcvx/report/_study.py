@@ -6,16 +6,21 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx.io import TableModel, count
-from neutralcvx.report._groups import groups_section
+from neutralcvx.report._alternatives import alternatives_caveats, alternatives_sections
+from neutralcvx.report._groups import groups_section, pooled_facts
 from neutralcvx.report._sections import Section, digits_for, number
-from neutralcvx.tables import Candidate, Measurement, TableData, TableStudy, against_columns
+from neutralcvx.report._summary import landmark, study_summary
+from neutralcvx.tables import Candidate, Measured, Measurement, TableData, TableStudy
 
 _NAMES_IN_BRIEF = 24
 
 
 def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
     """The report. A page has figures and the coefficients too, and no list is cut."""
-    sections = [Section("Data", _data_facts(study.data) | _column_facts(study.data, is_page))]
+    sections = [Section("Summary", findings=study_summary(study))]
+    if study.is_selecting:
+        sections += alternatives_sections(study, is_page=is_page)
+    sections.append(Section("Data", _data_facts(study) | _column_facts(study.data, is_page)))
     if study.chosen is not None:
         sections += [_fit_section(study, study.chosen), _comparison(study, study.chosen)]
     if study.chosen is None or len(study.path) > 1:
@@ -23,44 +28,53 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
     if study.chosen is not None or is_page:
         sections += _groups(study, is_page)
     if is_page:
-        sections.append(_coefficients(study))
+        sections.append((_coefficients if study.settings.model == "linear" else _splits)(study))
     return sections
 
 
 def study_caveats(study: TableStudy) -> list[str]:
     """What the numbers do not show."""
+    where = "on the training rows" + ", and as the guarantee says" * bool(study.path[0].guarantee)
     caveats = [
-        f"The bound holds for the {study.constrained}, on the training rows. Any other η here is "
-        "measured, not bounded."
+        f"The bound holds for the {study.constrained}, {where}. Any other η or ratio here is "
+        "measured, not bounded.",
+        *alternatives_caveats(study),
     ]
     if study.data.classes and study.settings.constrain != "decisions":
         caveats.append(
             "Decisions can depend on the viewpoint more than probabilities do. To bound the "
             "decisions, use --constrain decisions."
         )
-    if study.n_folds_used:
+    if study.held_out is not None:
         caveats.append("η̂ is a maximum, so on few held-out rows chance alone raises it.")
     else:
         caveats.append("No rows were held out, so the scores and intervals flatter the models.")
-    for audit in (study.chosen or study.path[-1]).best_measurement.audits.values():
+    for audit in landmark(study).best_measurement.audits.values():
         caveats += audit.caveats
     return caveats
 
 
-def _data_facts(data: TableData) -> dict[str, str]:
-    rows = count(len(data.y), "row")
-    if len(data.y) < data.n_rows_read:
-        rows += f" used of {data.n_rows_read:,}"
-    task = "regression"
+def _file(data: TableData) -> str:
+    of = f" used of {len(data.table):,}" * (len(data) < len(data.table))
+    return f"{data.table.name}, {count(len(data), 'row')}{of}"
+
+
+def _data_facts(study: TableStudy) -> dict[str, str]:
+    data, task = study.data, "regression"
     if data.classes:
         task = f"classes {', '.join(data.classes)}"
         task += f"; positive: {data.positive}" if data.positive else ""
     kinds = {"groups": "groups", "probabilities": "group probabilities", "continuous": "continuous"}
-    return {
-        "File": f"{data.table.name}, {rows}",
-        "Target": f"{data.target} ({task})",
-        "Viewpoint": "; ".join(f"{one.name} ({kinds[one.kind]})" for one in data.viewpoints),
-    }
+    viewpoints = [
+        f"{one.name} ({kinds[one.kind]})"
+        + (f", with {data.values[one.name].features.count():,} labels" if one.labels else "")
+        for one in data.roles.viewpoints
+    ]
+    facts = {"File": _file(data)}
+    if study.held_out is not None and not study.n_folds_used:
+        facts["Held out"] = _file(study.held_out)
+    facts |= {"Target": f"{data.roles.target} ({task})", "Viewpoint": "; ".join(viewpoints)}
+    return facts | pooled_facts(data.roles.viewpoints)
 
 
 def _column_facts(data: TableData, is_page: bool) -> dict[str, str]:
@@ -90,15 +104,22 @@ def _column_facts(data: TableData, is_page: bool) -> dict[str, str]:
 
 
 def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
+    settings, (eta, impact) = study.settings, chosen.bound
+    demands = {
+        "every ratio at least": settings.min_ratio,
+        "an impact ratio of at least": impact,
+        "a selection rate of": settings.selection_rate,
+    }
+    further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
     facts = {
-        "η asked": f"{chosen.eta:g}",
+        "η asked": f"{eta:g}" + f", with {' and '.join(further)}" * bool(further),
         "η achieved": f"{chosen.achieved_eta:.6f}, for {study.constrained}",
         "Status": f"{chosen.status}, after {count(chosen.iterations, 'iteration')}",
     }
-    if study.settings.min_ratio is not None:
-        facts["η asked"] += f", with every ratio at least {study.settings.min_ratio:g}"
-    if study.settings.min_ratio is None and study.unconstrained.achieved_eta <= (chosen.eta or 0):
+    if not further and study.unconstrained.achieved_eta <= (eta or 0):
         facts["Status"] += "; the unconstrained model already meets this η"
+    if chosen.guarantee is not None:
+        facts["Guarantee"] = chosen.guarantee
     if chosen.certificate is not None:
         facts["Certificate"] = chosen.certificate.message
     return Section("Fit", facts)
@@ -106,23 +127,24 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
 
 def _measures(study: TableStudy, measured: Measurement, achieved: float | None) -> dict[str, str]:
     """One column of the comparison: each measure by its full name."""
-    spec = (
-        ".4f" if study.data.classes else digits_for(pd.Series([study.unconstrained.training.score]))
-    )
+    spec = ".4f" if study.data.classes else digits_for([study.unconstrained.training.score])
     found = {"accuracy" if study.data.classes else "RMSE": number(measured.score, spec)}
     found[f"η, {study.constrained}"] = number(achieved)
     outputs = "decisions" if study.data.classes else "predictions"
-    for one in study.data.viewpoints:
-        against = against_columns(one)
+    for one in (
+        study.best_rows.roles.viewpoints if achieved is None else study.data.roles.viewpoints
+    ):
+        against = one.against + study.settings.strata(study.data)
         if study.data.classes:
             found[f"η, probabilities against {against}"] = number(
                 measured.probability_eta[one.name]
             )
-        found[f"η̂, {outputs} against {against}"] = number(measured.estimate(one.name))
+        found[f"η̂, {outputs} against {against}"] = number(measured.interval(one.name).estimate)
         if f"η̂, {study.constrained}" in found:  # the same number under two names
             found.pop(f"η, {study.constrained}", None)
         if study.data.positive is not None:
-            found[f"impact ratio, {one.name}"] = number(measured.estimate(one.name, "impact_ratio"))
+            ratio = measured.interval(one.name, "impact_ratio").estimate
+            found[f"impact ratio, against {against}"] = number(ratio)
     return found
 
 
@@ -135,7 +157,7 @@ def _comparison(study: TableStudy, chosen: Candidate) -> Section:
     for name, one in models.items():
         if one.held_out is not None:
             columns[f"held-out\n{name}"] = _measures(study, one.held_out, None)
-    table = pd.DataFrame(columns).rename_axis("").reset_index()
+    table = pd.DataFrame(columns).fillna(number(None)).rename_axis("").reset_index()
     return Section(
         "Beside the unconstrained model (no bound)", table=table, remarks=_protocol(study)
     )
@@ -144,6 +166,8 @@ def _comparison(study: TableStudy, chosen: Candidate) -> Section:
 def _protocol(study: TableStudy) -> list[str]:
     if (held_out := study.unconstrained.held_out) is None:
         return []
+    if not study.n_folds_used:
+        return [f"Held-out: the rows of {study.best_rows.table.name}, which no fit has seen."]
     folds = f"{study.n_folds_used} of {study.options['folds']} folds"
     return [
         f"Held-out: {count(held_out.n_rows, 'row')} ({folds}), each predicted by a model that was "
@@ -155,13 +179,15 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     found = study.trade_off()
     score = "accuracy" if study.data.classes else "RMSE"
     spec = ".4f" if study.data.classes else digits_for(found["training_rmse"])
+    is_of_eta = all(x.bound.eta != np.inf and not x.bound.min_impact_ratio for x in study.path)
+    names = found["model"].str.removeprefix("η = ") if is_of_eta else found["model"]
     table = pd.DataFrame(
         {
-            "η asked": ["no bound" if np.isnan(eta) else f"{eta:g}" for eta in found["eta"]],
+            "η asked" if is_of_eta else "bound": names,
             "η\nachieved": found["achieved_eta"].map(number),
         }
     )
-    for rows in ("training", "held_out")[: 2 if study.n_folds_used else 1]:
+    for rows in ("training", "held_out")[: 1 + (study.held_out is not None)]:
         heading = rows.replace("_", "-")
         table[f"{heading}\n{score}"] = [
             number(x, spec) for x in found[f"{rows}_{study.score_name}"]
@@ -169,14 +195,15 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
         table[f"{heading}\nη̂"] = found[f"{rows}_eta_hat"].map(number)
     table["status"] = found["status"]
     outputs = "decisions" if study.data.classes else "predictions"
-    against = " or ".join(map(against_columns, study.data.viewpoints))
-    largest = ", whichever is largest" * (len(study.data.viewpoints) > 1)
+    against = " or ".join(one.against for one in study.best_rows.roles.viewpoints)
+    largest = ", whichever is largest" * (len(study.data.values) > 1)
     remarks = [
-        f"η asked and achieved: {study.constrained}. η̂: {outputs} against {against}{largest}.",
+        f"η achieved: {study.constrained}. η̂: {outputs} against {against}{largest}.",
         *([] if study.chosen else _protocol(study)),
+        *(f"With {x.name}: {x.guarantee}" for x in study.path if x.guarantee and not study.chosen),
     ]
     figure = None
-    if is_page:
+    if is_page and is_of_eta:
         from neutralcvx.report._figures import trade_off_figure  # Matplotlib is slow to import
 
         figure = trade_off_figure(study, f"η̂ of the {outputs}")
@@ -188,30 +215,35 @@ def _landmarks(study: TableStudy) -> dict[str, Candidate]:
     if study.chosen is not None:
         return {"neutral": study.chosen, "no bound": study.unconstrained}
     some = (study.path[-1], study.path[(len(study.path) - 1) // 2])
-    return {f"η = {one.eta:g}": one for one in some} | {"no bound": study.unconstrained}
+    return {
+        one.name: one
+        for one in (*([landmark(study)] if study.is_selecting else some), study.unconstrained)
+    }
 
 
 def _groups(study: TableStudy, is_page: bool) -> list[Section]:
-    rows = "held-out" if study.n_folds_used else "training"
+    rows = "training" if study.held_out is None else "held-out"
+    models: dict[str, Measured] = {**_landmarks(study)}
+    models |= {study.in_use.name: study.in_use} if study.in_use else {}
     return [
         groups_section(
-            f"Groups of {one.name}, on {rows} rows",
-            {name: m.best_measurement.audits[one.name] for name, m in _landmarks(study).items()},
+            f"Groups of {name}, on {rows} rows",
+            {model: one.best_measurement.audits[name] for model, one in models.items()},
             study.data.positive,
             is_drawn=is_page,
         )
-        for one in study.data.viewpoints
+        for name in study.data.values
     ]
 
 
 def _coefficients(study: TableStudy) -> Section:
-    models = {name: one.model for name, one in _landmarks(study).items()}
+    models: dict[str, Any] = {name: one.model for name, one in _landmarks(study).items()}
     n_scores = len(study.unconstrained.model.intercept)
     if n_scores > 1:  # one model already has a column for each class
         models = dict(list(models.items())[-2:-1])
     table: Any = pd.concat({name: _terms(model) for name, model in models.items()}, axis=1)
     table.columns = [f"{name}\n{score}" if n_scores > 1 else name for name, score in list(table)]
-    unit = f"the predicted {study.data.target}"
+    unit = f"the predicted {study.data.roles.target}"
     if study.data.classes:
         unit = "each class's score" if n_scores > 1 else f"the log-odds of {study.data.positive!r}"
     remark = (
@@ -219,7 +251,17 @@ def _coefficients(study: TableStudy) -> Section:
         "the categories of one column mean anything, and none of this is a cause."
     )
     shown = table.map(lambda value: f"{value + 0:.4g}").reset_index()
-    return Section("Coefficients", table=shown, n_label_columns=2, remarks=[remark])
+    return Section(
+        "Coefficients", table=shown, n_label_columns=2, remarks=[remark], is_appendix=True
+    )
+
+
+def _splits(study: TableStudy) -> Section:
+    models: dict[str, Any] = {name: one.model for name, one in _landmarks(study).items()}
+    table = pd.DataFrame({name: model.splits for name, model in models.items()})
+    remark = "How many splits of the trees test each column. That shows use, and not influence."
+    shown = table.map("{:,}".format).rename_axis("column").reset_index()
+    return Section("Splits", table=shown, remarks=[remark], is_appendix=True)
 
 
 def _terms(model: TableModel) -> pd.DataFrame:

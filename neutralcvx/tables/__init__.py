@@ -4,5 +4,7 @@ from neutralcvx.tables._audit import TableAudit, audit_table
 from neutralcvx.tables._comparison import Case, compare_on, paper_case, table_case
 from neutralcvx.tables._data import TableData, prepare_table
 from neutralcvx.tables._fit import study_table
+from neutralcvx.tables._measure import Measurement, summary_row
 from neutralcvx.tables._settings import Settings
-from neutralcvx.tables._study import Candidate, Measurement, TableStudy, against_columns
+from neutralcvx.tables._study import Candidate, Measured, TableStudy
+from neutralcvx.tables._viewpoints import Declared, Values, groups_to_pool

@@ -8,24 +8,25 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx import __version__
-from neutralcvx._validation import check_choice, warn
-from neutralcvx.io import UserTable, key, quote
+from neutralcvx._validation import check_choice, check_number, warn
+from neutralcvx.io import UserTable, quote
 from neutralcvx.metrics import KINDS
-from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.studies import Audit, audit
+from neutralcvx.tables._cut import Cut
+from neutralcvx.tables._predictions import (
+    as_decisions,
+    only_possible_kind,
+    read_predictions,
+    with_outcomes,
+    written_noise,
+)
 from neutralcvx.tables._roles import (
-    Declared,
-    check_size,
     complete_rows,
-    declare_viewpoints,
-    find_label,
-    is_unlabelled,
-    read_outcome,
-    read_probabilities,
     read_weights,
 )
-from neutralcvx.tables._settings import Settings
+from neutralcvx.tables._settings import noise_by_name
 from neutralcvx.tables._study import plain
+from neutralcvx.tables._viewpoints import Declared, Values, declare_viewpoints, read_groups
 from neutralcvx.viewpoints import match_groups
 
 
@@ -36,6 +37,7 @@ class TableAudit:
     table: UserTable
     settings: dict[str, Any]
     viewpoints: list[Declared]
+    values: dict[str, Values]
     audits: dict[str, Audit]
 
     def to_dict(self) -> dict[str, Any]:
@@ -60,10 +62,18 @@ def audit_table(
     positive: str | None = None,
     target: str | None = None,
     target_noise: float | None = None,
+    threshold: float | None = None,
+    top_share: float | None = None,
+    lowest: bool = False,
     sensitive: Sequence[str] = (),
     sensitive_proba: Sequence[str] = (),
     sensitive_continuous: Sequence[str] = (),
     viewpoint_noise: Sequence[float] = (),
+    pool_below: int | None = None,
+    proxy_estimator: str | None = None,
+    reference_group: str | None = None,
+    conditional_on: str | None = None,
+    control_features: Sequence[str] = (),
     categorical: Sequence[str] = (),
     weight: str | None = None,
     weights_are_counts: bool = False,
@@ -75,96 +85,102 @@ def audit_table(
     target = None if target is None else table.find(target, "--target")
     weight = None if weight is None else table.find(weight, "--weight")
     categorical = table.find_all(categorical, "--categorical")
+    control = table.find_all(control_features, "--control-features")
     viewpoints = declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous)
-    # Beside probabilities, labels are the truth that checks them, and may have gaps.
-    truth = viewpoints.pop(0) if sensitive and sensitive_proba else None
+    if is_cut := _check_cut(threshold, top_share, lowest, columns):
+        kind = "decisions"
     if target_noise is None and kind in (None, "continuous"):
-        target_noise = _written_noise(table, columns[0])
-    kind = kind or _only_possible_kind(table, columns, target, target_noise)
+        target_noise = written_noise(table, columns[0])
+    kind = kind or only_possible_kind(table, columns, target, target_noise)
     check_choice("--kind", kind, KINDS)
     if len(columns) > 1 and kind != "probabilities":
         raise ValueError(f"--prediction names {len(columns)} columns, but --kind {kind} takes one.")
+    if conditional_on is not None and target is None:
+        raise ValueError("--conditional-on needs the true outcomes: name them with --target.")
 
     labels = [name for one in viewpoints if one.kind == "groups" for name in one.columns]
     numbers = [name for one in viewpoints if one.kind != "groups" for name in one.columns]
-    (labels if kind == "decisions" else numbers).extend(columns)
+    (labels if kind == "decisions" and not is_cut else numbers).extend(columns)
     (numbers if kind == "continuous" else labels).extend(filter(None, [target]))
     numbers.extend(filter(None, [weight]))
-    table = complete_rows(table, labels=labels, numbers=numbers, drop=drop_incomplete)
+    table = complete_rows(table, labels=labels + control, numbers=numbers, drop=drop_incomplete)
     table, weights = read_weights(table, weight)
 
+    cut = None
+    if is_cut:
+        scores, sign = table.numbers(columns[0]), -1 if lowest else 1
+        cut = Cut(threshold or 0.0, sign)
+        cut = Cut.at_share(scores, weights, top_share, sign) if top_share else cut
+        predicted = as_decisions(table, cut.selects(scores), positive, target)
+    else:
+        predicted = read_predictions(table, columns, kind, positive, target)
     options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
     options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
-    predicted = _read_predictions(table, columns, kind, positive, target)
-    noises = Settings(viewpoint_noise=viewpoint_noise).noise_by_name(viewpoints)
-    audits = {}
+    options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on}
+    if kind == "probabilities" and target is not None and conditional_on is not None:
+        predicted = with_outcomes(table, predicted, target)
+    common: dict[str, Any] = predicted | options | {"sample_weight": weights}
+    common["control_features"] = read_groups(table, control, categorical) if control else None
+
+    if pool_below is not None:
+        counts = weights if weights_are_counts else None
+        viewpoints = [x.pooling(x.read(table, categorical), pool_below, counts) for x in viewpoints]
+    values = {one.name: one.read(table, categorical) for one in viewpoints}
+    noises = noise_by_name(viewpoints, viewpoint_noise)
     for one in viewpoints:
-        values = one.read(table, categorical=categorical)
         if one.kind == "continuous" and one.name not in noises:
-            noises[one.name] = _default_noise(one, values, weights)
-        given = one.arguments(values, noises.get(one.name))
-        if truth is not None and one.kind == "probabilities":
-            given["sensitive_features"] = _true_groups(table, truth, list(values))
-        audits[one.name] = audit(**predicted, **given, **options, sample_weight=weights)
+            noises[one.name] = _default_noise(one, values[one.name].features, weights)
+    references = _references(reference_group, viewpoints, values)
+    audits = {
+        name: audit(
+            **common,
+            **one.keywords,
+            viewpoint_noise=noises.get(name),
+            reference_group=references.get(name),
+        )
+        for name, one in values.items()
+    }
     settings = {"prediction": ",".join(columns), "positive": predicted["pos_label"]} | options
-    settings |= {"target": target, "weight": weight, "viewpoint_noise": noises}
-    return TableAudit(table, {k: v for k, v in settings.items() if v}, viewpoints, audits)
+    settings |= {"selects": cut and str(cut), "target": target, "control_features": control}
+    settings |= {"reference_group": reference_group, "weight": weight, "viewpoint_noise": noises}
+    return TableAudit(table, {k: v for k, v in settings.items() if v}, viewpoints, values, audits)
 
 
-def _written_noise(table: UserTable, prediction: str) -> float | None:
-    """The standard deviation that `predict` writes beside a regression's predictions."""
-    if f"{prediction}_sd" not in table.columns:
-        return None
-    found = np.unique(table.numbers(f"{prediction}_sd"))
-    return float(found[0]) if len(found) == 1 and found[0] > 0 else None
-
-
-def _only_possible_kind(
-    table: UserTable, columns: list[str], target: str | None, target_noise: float | None
-) -> str:
-    """The kind of the predictions, where the other options or their values leave no doubt."""
-    if len(columns) > 1:
-        return "probabilities"
-    if target_noise is not None:
-        return "continuous"
-    numbers, is_text = table.reading(columns[0])
-    found = numbers[~np.isnan(numbers)]
-    is_from_predict = f"probability_{table.cells[columns[0]].iloc[0]}" in table.columns
-    is_whole = not (found % 1).any() and len(np.unique(found)) <= MAX_CLASSES
-    if is_text.mean() > 0.5 or is_whole or is_from_predict:
-        return "decisions"
-    has_many_targets = target is not None and table.cells[target].nunique() > MAX_CLASSES
-    if found.min() < 0 or found.max() > 1 or has_many_targets:
-        return "continuous"
-    raise ValueError(
-        f"Column {columns[0]!r} holds fractions between 0 and 1. Say what they are: --kind "
-        "probabilities for a class's probabilities, or --kind continuous for a regression."
-    )
-
-
-def _read_predictions(
-    table: UserTable, columns: list[str], kind: str, positive: str | None, target: str | None
-) -> dict[str, Any]:
-    """`y_pred`, `y_true` and `pos_label`."""
-    if kind == "continuous":
-        y_true = None if target is None else table.numbers(target)
-        return {"y_pred": table.numbers(columns[0]), "y_true": y_true, "pos_label": positive}
-    y_pred: Any
-    if kind == "probabilities":
-        y_pred = read_probabilities(table, columns, "--prediction")
-        classes = list(y_pred)
+def _check_cut(
+    threshold: float | None, top_share: float | None, lowest: bool, columns: list[str]
+) -> bool:
+    """Whether scores are to be cut into decisions."""
+    if threshold is None and top_share is None:
+        if lowest:
+            raise ValueError("--lowest needs --threshold or --top-share.")
+        return False
+    if len(columns) > 1 or None not in (threshold, top_share):
+        raise ValueError("Give one column of scores, and either --threshold or --top-share.")
+    if top_share is None:
+        check_number("--threshold", threshold, low=-np.inf, ends="()")
     else:
-        y_pred = read_outcome(table, columns[0], "class")
-        classes = list(y_pred.categories)
-        check_size(f"Column {columns[0]!r}", len(classes), "classes", MAX_CLASSES, len(table))
-    if positive is not None and len(classes) == 1:
-        # Everybody got one decision, which need not be the positive one.
-        positive = classes[0] if key(positive) == key(classes[0]) else positive
-    elif positive is not None:
-        positive = find_label(positive, classes)
-    elif len(classes) == 2:
-        positive = classes[1]
-    return {"y_pred": y_pred, "pos_label": positive}
+        check_number("--top-share", top_share, high=1, ends="()")
+    return True
+
+
+def _references(
+    wanted: str | None, viewpoints: list[Declared], values: dict[str, Values]
+) -> dict[str, str]:
+    """The group that --reference-group names, in each viewpoint that has it."""
+    if wanted is None:
+        return {}
+    groups = {
+        x.name: list(values[x.name].sizes().index) for x in viewpoints if x.kind != "continuous"
+    }
+    found = {
+        name: own[position]
+        for name, own in groups.items()
+        if (position := match_groups([wanted], own)[0]) is not None
+    }
+    if not found:
+        known = quote((group for own in groups.values() for group in own), 10)
+        raise ValueError(f"--reference-group {wanted!r} is none of the groups, {known}.")
+    return found
 
 
 def _default_noise(viewpoint: Declared, values: pd.Series, weights: Any) -> float:
@@ -177,26 +193,3 @@ def _default_noise(viewpoint: Declared, values: pd.Series, weights: Any) -> floa
         "with a fit, pass the --viewpoint-noise that it printed."
     )
     return noise
-
-
-def _true_groups(table: UserTable, truth: Declared, groups: list[str]) -> pd.Series:
-    """Each row's column of probabilities by its label, such as p_female for Female; or None."""
-    is_known = ~np.any([is_unlabelled(table, name) for name in truth.columns], axis=0)
-    if not is_known.any():
-        raise ValueError(f"--sensitive {truth.name!r} has no label in any row. Leave it out.")
-    labels = truth.read(table.take(is_known))
-    positions = zip(labels.cat.categories, match_groups(labels.cat.categories, groups), strict=True)
-    names = {label: None if one is None else groups[one] for label, one in positions}
-    strangers = [label for label, group in names.items() if group is None]
-    if len(strangers) == 1 and len(groups) == len(names):
-        names[strangers[0]] = left = next(group for group in groups if group not in names.values())
-        if left in table.columns:  # and so is not the complement of a single column
-            warn(f"The label {strangers[0]!r} matches no column, and is taken to mean {left!r}.")
-    elif strangers:
-        raise ValueError(
-            f"Cannot tell which of the columns {quote(groups)} belongs to each of the labels "
-            f"{quote(names)}. Put each group's label in the name of its column."
-        )
-    found = pd.Series([None] * len(table), dtype=object)
-    found[is_known] = labels.map(names).to_numpy()
-    return found

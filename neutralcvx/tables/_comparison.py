@@ -13,9 +13,10 @@ from neutralcvx.convexification import certify
 from neutralcvx.solvers import SLSQP, Result
 from neutralcvx.studies import compare_solvers, paper_problem
 from neutralcvx.tables._data import TableData
+from neutralcvx.tables._design import Design
 from neutralcvx.tables._fit import Progress
 from neutralcvx.tables._settings import Settings
-from neutralcvx.tables._study import describe_constraint
+from neutralcvx.tables._stand_ins import warn_of_stand_ins
 
 _TITLES = {"adult": "Adult", "dutch": "Dutch Census", "housing": "Housing"}
 
@@ -72,10 +73,10 @@ def table_case(data: TableData, settings: Settings, eta: float | None) -> Case:
             "--constrain decisions nor --threshold."
         )
     estimator = settings.estimator(data, eta=eta)
-    design = settings.design(data, np.arange(len(data.y)))
+    warn_of_stand_ins(data)
+    design = Design(data, settings)
     problem = estimator.make_problem(design.X, design.y, **design.keywords)
-    constrained = describe_constraint(data, settings)
-    return Case(data.table.name, constrained, problem, design.X, design.y, data.weight)
+    return Case(data.table.name, settings.describe(data), problem, design.X, design.y, data.weight)
 
 
 def compare_on(

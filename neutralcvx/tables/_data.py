@@ -1,8 +1,8 @@
-"""A user's table, sorted into inputs, target, viewpoints and weights."""
+"""A user's table, sorted into inputs, target, viewpoints and the other roles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,59 +13,129 @@ from neutralcvx.io import UserTable, quote
 from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.tables._inputs import Inputs, read_inputs
 from neutralcvx.tables._roles import (
-    Declared,
     check_size,
     complete_rows,
-    declare_viewpoints,
     find_label,
     read_outcome,
     read_weights,
 )
+from neutralcvx.tables._viewpoints import Declared, Values, declare_viewpoints, read_groups
 
 _MAX_GUESSED_CLASSES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The columns that are no inputs, by name, and how their rows are read.
+
+    Attributes
+    ----------
+    control : list of str
+        The columns whose values are strata.
+    baseline : str or None
+        The scores or decisions of the model in use.
+    categorical : list of str
+        The columns that were declared to hold labels.
+    may_lack_labels : bool
+        Whether rows without a group are kept, as they are where the groups are modelled.
+    """
+
+    target: str
+    task: str
+    viewpoints: list[Declared]
+    weight: str | None
+    control: list[str]
+    baseline: str | None
+    categorical: list[str]
+    drop_incomplete: bool
+    may_lack_labels: bool
+
+    def usable_rows(self, table: UserTable) -> tuple[UserTable, Array | None]:
+        """The rows that have every value that they need and some weight; and their weights."""
+        groups = [name for one in self.viewpoints if one.kind == "groups" for name in one.columns]
+        numbers = [name for one in self.viewpoints if one.kind != "groups" for name in one.columns]
+        labels = [] if self.may_lack_labels else groups
+        (numbers if self.task == "regression" else labels).append(self.target)
+        labels += [*self.control, *filter(None, [self.baseline])]
+        numbers.extend(filter(None, [self.weight]))
+        used = complete_rows(table, labels=labels, numbers=numbers, drop=self.drop_incomplete)
+        return read_weights(used, self.weight)
+
+    def read(self, table: UserTable) -> dict[str, Any]:
+        """The `values`, `control` and `baseline` of a `TableData`."""
+        return {
+            "values": {one.name: one.read(table, self.categorical) for one in self.viewpoints},
+            "control": read_groups(table, self.control, self.categorical) if self.control else None,
+            "baseline": None if self.baseline is None else _read_baseline(table, self.baseline),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
 class TableData:
-    """What a fit needs, row by row.
+    """What a fit or a measurement needs, row by row.
 
     Attributes
     ----------
     table : UserTable
-        The rows that are used.
+        The file that the rows come from.
+    row_numbers : array of shape (n_rows,)
+        Where they stand in it.
     y : array of shape (n_rows,)
         Positions in `classes`, or the numbers of a regression.
     classes : list of str
         Empty for regression. Of two, the second is the positive one.
     positive : str or None
         The class that means selected.
-    values : dict of name to Series or DataFrame
-        Each viewpoint's labels, numbers or probabilities.
-    coded_groups : list of str
-        The columns of groups that were declared categorical.
+    values : dict of viewpoint to Values
+    control, baseline : Series or None
+        Each row's stratum; its score, or as a category its decision.
     """
 
     table: UserTable
+    row_numbers: Array
+    roles: Roles
     inputs: Inputs
-    target: str
     y: Array
     classes: list[str]
     positive: str | None
-    viewpoints: list[Declared]
-    values: dict[str, Any]
-    weight_column: str | None
+    values: dict[str, Values]
     weight: Array | None
-    coded_groups: list[str]
-    n_rows_read: int
+    control: Any
+    baseline: Any
 
-    @property
-    def task(self) -> Any:
-        """Either "classification" or "regression"."""
-        return "classification" if self.classes else "regression"
+    def __len__(self) -> int:
+        return len(self.y)
 
-    def weight_of(self, rows: Array) -> Array | None:
-        """The weights of some rows, if there are weights."""
-        return None if self.weight is None else self.weight[rows]
+    def take(self, rows: Array) -> Self:
+        """Some of the rows."""
+
+        def part(column: Any) -> Any:
+            if isinstance(column, pd.Series | pd.DataFrame):
+                return column.iloc[rows].reset_index(drop=True)
+            return None if column is None else column[rows]
+
+        names = ("row_numbers", "y", "weight", "control", "baseline")
+        return replace(
+            self,
+            inputs=replace(self.inputs, frame=part(self.inputs.frame)),
+            values={name: values.take(rows) for name, values in self.values.items()},
+            **{name: part(getattr(self, name)) for name in names},
+        )
+
+    def in_own_order(self) -> Self:
+        """The rows, shuffled in a way that depends on their contents and not on the file's order.
+
+        Folds, the rows that a guarantee sets aside and a search's ties all go by position.
+        """
+        tables = [self.inputs.frame.sort_index(axis=1), self.y, self.weight, self.control]
+        tables += [*(part for values in self.values.values() for part in values), self.baseline]
+        rank = np.zeros(len(self), dtype=np.int64)
+        for table in (pd.DataFrame(table) for table in tables if table is not None):
+            for _, column in table.items():
+                if rank.max() < len(self) - 1:
+                    codes = pd.factorize(column, sort=True)[0] + 1
+                    rank = np.unique(rank * (len(self) + 1) + codes, return_inverse=True)[1]
+        return self.take(np.random.default_rng(0).permutation(np.argsort(rank, kind="stable")))
 
 
 def prepare_table(
@@ -77,6 +147,9 @@ def prepare_table(
     sensitive: Sequence[str] = (),
     sensitive_proba: Sequence[str] = (),
     sensitive_continuous: Sequence[str] = (),
+    pool_below: int | None = None,
+    control_features: Sequence[str] = (),
+    baseline: str | None = None,
     weight: str | None = None,
     drop_incomplete: bool = False,
     inputs: Sequence[str] = (),
@@ -84,27 +157,28 @@ def prepare_table(
     numeric: Sequence[str] = (),
     categorical: Sequence[str] = (),
     sensitive_as_input: bool = False,
+    are_groups_modelled: bool = False,
 ) -> TableData:
-    """Give each column its role. The keywords are the options of `neutralcvx fit`."""
+    """Give each column its role. All keywords but the last are options of `neutralcvx fit`."""
     target = table.find(target, "--target")
-    weight = None if weight is None else table.find(weight, "--weight")
-    viewpoints = declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous)
-    if sensitive_proba and len(viewpoints) > 1:
-        raise ValueError("A fit takes --sensitive-proba alone, without another viewpoint.")
     numeric = table.find_all(numeric, "--numeric")
     categorical = table.find_all(categorical, "--categorical")
-    left_out = _left_out(table, target, weight, viewpoints, inputs, ignore, sensitive_as_input)
+    roles = Roles(
+        target=target,
+        viewpoints=declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous),
+        task=task or _guess_task(table, target, numeric, categorical),
+        weight=None if weight is None else table.find(weight, "--weight"),
+        control=table.find_all(control_features, "--control-features"),
+        baseline=None if baseline is None else table.find(baseline, "--baseline"),
+        categorical=categorical,
+        drop_incomplete=drop_incomplete,
+        may_lack_labels=are_groups_modelled and not drop_incomplete,
+    )
+    check_choice("--task", roles.task, ("classification", "regression"))
+    left_out = _left_out(table, roles, inputs, ignore, sensitive_as_input)
+    used, weights = roles.usable_rows(table)
 
-    task = task or _guess_task(table, target, numeric, categorical)
-    check_choice("--task", task, ("classification", "regression"))
-    labels = [name for one in viewpoints if one.kind == "groups" for name in one.columns]
-    numbers = [name for one in viewpoints if one.kind != "groups" for name in one.columns]
-    (numbers if task == "regression" else labels).append(target)
-    numbers.extend(filter(None, [weight]))
-    used = complete_rows(table, labels=labels, numbers=numbers, drop=drop_incomplete)
-    used, weights = read_weights(used, weight)
-
-    if task == "classification":
+    if roles.task == "classification":
         y, classes, positive = _read_classes(used, target, positive)
     elif positive is not None:
         raise ValueError(f"--positive names a class, but the task for {target!r} is regression.")
@@ -112,43 +186,42 @@ def prepare_table(
         y, classes = used.numbers(target), []
     if np.ptp(y) == 0:
         raise ValueError(f"The target {target!r} has only one value, so there is nothing to learn.")
-    values = {one.name: one.read(used, categorical=categorical) for one in viewpoints}
-    for name, column in values.items():
-        if (column == column.iloc[0]).all(axis=None):
+    if pool_below is not None:
+        pooled = [one.pooling(one.read(used, categorical), pool_below) for one in roles.viewpoints]
+        roles = replace(roles, viewpoints=pooled)
+    found = roles.read(used)
+    for name, (features, proba) in found["values"].items():
+        if (pd.DataFrame(features if proba is None else proba).nunique() < 2).all():
             raise ValueError(
                 f"The viewpoint {name!r} is the same in every row, so every model is neutral to it."
             )
     return TableData(
-        table=used,
+        table=table,
+        row_numbers=used.cells.index.to_numpy(),
+        roles=roles,
         inputs=read_inputs(used, left_out=left_out, numeric=numeric, categorical=categorical),
-        target=target,
         y=y,
         classes=classes,
         positive=positive,
-        viewpoints=viewpoints,
-        values=values,
-        weight_column=weight,
         weight=weights,
-        coded_groups=[name for name in categorical if name in labels and name != target],
-        n_rows_read=len(table),
-    )
+        **found,
+    ).in_own_order()
 
 
 def _left_out(
     table: UserTable,
-    target: str,
-    weight: str | None,
-    viewpoints: list[Declared],
+    roles: Roles,
     inputs: Sequence[str],
     ignore: Sequence[str],
     sensitive_as_input: bool,
 ) -> dict[str, str]:
     """The columns that the options keep from the inputs, and why."""
-    sensitive = [name for one in viewpoints for name in one.columns]
+    sensitive = [name for one in roles.viewpoints for name in (*one.columns, *one.labels)]
     chosen = table.find_all(inputs, "--inputs")
-    if target in (*sensitive, *chosen, weight):
+    if roles.target in (*sensitive, *chosen, roles.weight, roles.baseline):
         raise ValueError(
-            f"The target {target!r} cannot be a viewpoint, an input or the weight too."
+            f"The target {roles.target!r} cannot be a viewpoint, an input, the weight or the "
+            "baseline too."
         )
     reasons = {name: "not in --inputs" for name in table.columns if chosen and name not in chosen}
     for name in sensitive:
@@ -157,9 +230,10 @@ def _left_out(
         elif name not in chosen:
             reasons[name] = "viewpoint"
     reasons |= dict.fromkeys(table.find_all(ignore, "--ignore"), "--ignore")
-    if weight is not None and weight not in chosen:
-        reasons[weight] = "weight"
-    return reasons | {target: "target"}
+    for role, column in (("weight", roles.weight), ("baseline", roles.baseline)):
+        if column is not None and column not in chosen:
+            reasons[column] = role
+    return reasons | {roles.target: "target"}
 
 
 def _guess_task(table: UserTable, target: str, numeric: list[str], categorical: list[str]) -> str:
@@ -196,3 +270,16 @@ def _read_classes(
         classes.sort(key=lambda label: label == positive)
         positive = classes[1]
     return pd.Index(classes).get_indexer(labels.categories)[labels.codes], classes, positive
+
+
+def _read_baseline(table: UserTable, name: str) -> pd.Series:
+    """Scores as numbers, or up to two decisions as categories."""
+    numbers, is_text = table.reading(name)
+    if len(np.unique(numbers[~is_text])) > 2:
+        return pd.Series(table.numbers(name))
+    if len((labels := table.labels(name)).categories) > 2:
+        raise ValueError(
+            f"The baseline {name!r} must hold scores or two decisions, but has "
+            f"{quote(labels.categories)}. Merge those into selected and not selected."
+        )
+    return pd.Series(labels)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from neutralcvx._typing import Array, Table
-from neutralcvx.io import CategoryInput, NumberInput
+from neutralcvx.io import CategoryInput, NumberInput, Predictor, TableModel
 
 MAX_LEVELS = 100
 _SMALL_MATRIX = 10**7  # entries
@@ -51,6 +51,11 @@ class Encoding:
                 self.majority[name] = int(np.count_nonzero(commonest < uses.argmax()))
         self.width = len(self.numeric) + sum(map(len, self.levels.values()))
 
+    @property
+    def names(self) -> list[str]:
+        """What each column of `transform` stands for."""
+        return self.numeric + [f"{name} = {x}" for name, kept in self.levels.items() for x in kept]
+
     def transform(self, inputs: pd.DataFrame) -> Table:
         """The matrix, of shape (n_rows, width); sparse if it is large and mostly zeros."""
         numbers = np.nan_to_num((inputs[self.numeric].to_numpy(float) - self.mean) / self.scale)
@@ -65,7 +70,16 @@ class Encoding:
         rows = sparse.eye_array(len(self.levels[name]) + 1, len(self.levels[name]), format="lil")
         if name in self.majority:
             rows[:, [self.majority[name]]] = rows[:, [self.majority[name]]].toarray() - 1
-        return rows.tocsr()[self.levels[name].get_indexer(labels.categories)[labels.codes]]
+        return rows.tocsr()[self._positions(name, labels)]
+
+    def _positions(self, name: str, labels: Any) -> Array:
+        """Each row's position among the categories that were kept, or −1."""
+        return self.levels[name].get_indexer(labels.categories)[labels.codes]
+
+    def model(self, estimator: Any, **facts: Any) -> Predictor:
+        """The model of an estimator that was fitted on `transform`, with its other fields."""
+        inputs, intercept = self.in_table_units(estimator.coef_, estimator.intercept_)
+        return TableModel(intercept=intercept, inputs=inputs, **facts)
 
     def in_table_units(
         self, coef: Array, intercept: Array | float

@@ -7,26 +7,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.utils import Bunch
 
-from neutralcvx._typing import Array
 from neutralcvx._validation import check_number, warn
-from neutralcvx.estimators import eta_path
-from neutralcvx.io import TableModel, count, outputs_of
-from neutralcvx.metrics import eta_hat
-from neutralcvx.studies import audit
+from neutralcvx.io import UserTable, count
+from neutralcvx.solvers import SLSQP
+from neutralcvx.tables._bounds import NO_BOUND, Bound, default_etas, fit_bounds, fit_unbounded
+from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._settings import Settings, fitted_noise
-from neutralcvx.tables._study import Candidate, Measurement, TableStudy
+from neutralcvx.tables._design import Design, rewording
+from neutralcvx.tables._holdout import assign_folds, read_holdout
+from neutralcvx.tables._measure import Yardstick
+from neutralcvx.tables._settings import Settings, alias, wrong_task
+from neutralcvx.tables._stand_ins import warn_of_stand_ins
+from neutralcvx.tables._study import Candidate, InUse, TableStudy
 
 Progress: TypeAlias = Callable[[str, str], None]
 """Called with the stage of the work, and how far that has come."""
 
-ENOUGH_HELD_OUT = 20_000
-
-_NO_BOUND = 1e12
-_GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
+Outputs: TypeAlias = dict[Bound, pd.DataFrame]
 
 
 def study_table(
@@ -36,215 +34,184 @@ def study_table(
     choose: bool = True,
     eta: float | None = None,
     etas: Sequence[float] | None = (),
+    min_impact_ratios: Sequence[float] = (),
+    baseline_threshold: float | None = None,
     solver: str = "scp",
+    precondition: bool = False,
     certify: bool = False,
-    folds: int = 5,
+    holdout: UserTable | None = None,
+    folds: int | None = None,
     seed: int = 0,
     progress: Progress = lambda stage, detail: None,
 ) -> TableStudy:
-    """Fit on all rows, and again on folds to see how such a model does on unseen rows.
+    """Fit on all rows, and see how such models do on unseen ones.
 
     Parameters
     ----------
     data : TableData
     settings : Settings
     choose : bool
-        Whether to fit one model at `eta`, exactly as the estimator's `fit` does.
+        Whether to fit one model at `eta` and the first impact ratio, as the estimator's `fit` does.
     eta : float, optional
-        By default the estimator's.
+        By default the estimator's, or beside an impact ratio no bound.
     etas : sequence of float or None
-        Further values, fitted along a path. None is a grid up to the unconstrained model's η.
-    solver, certify
-        The estimator's.
-    folds : int
-        Held-out predictions are pooled, until there are 20,000. 0 means none.
+        Further values, fitted along a path. None is a grid up to the unconstrained model's η, or
+        beside impact ratios no bound.
+    min_impact_ratios : sequence of float
+        Each η is fitted with each of these.
+    baseline_threshold : float, optional
+        The cut-off of the model in use.
+    solver, precondition, certify
+        The estimator's, and SLSQP's.
+    holdout : UserTable, optional
+        Unseen rows, in the place of folds.
+    folds : int, optional
+        5 by default, and 0 for none. Held-out predictions are pooled, until there are 20,000.
     seed : int
-        For the folds.
+        For the folds, and the estimator's `random_state`.
     progress : callable
     """
-    if folds == 1 or folds < 0:
-        raise ValueError(f"--folds must be 0, or at least 2; got {folds}.")
-    if certify and not data.classes:
-        raise ValueError("--certify applies to classification; a regression has no certificate.")
-    for value in etas or ():
-        check_number("Each of --etas", value)
-    template = settings.estimator(data, eta=eta, solver=solver)
-    rows = np.arange(len(data.y))
-    design = settings.design(data, rows)
-    estimators, grid = _fit_all_rows(template, design, choose, certify, etas, progress)
-    models = [_as_table_model(one, design, data) for one in estimators]
-    noise = fitted_noise(estimators[0], data)
-    candidates = [
-        Candidate.of(one, model, _measure(data, rows, outputs_of(model, data.inputs.frame), noise))
-        for one, model in zip(estimators, models, strict=True)
-    ]
+    folds = _check_folds(folds, holdout)
+    _check_bounds(data, settings, etas or (), min_impact_ratios, certify)
+    is_selecting = bool(min_impact_ratios or settings.selection_rate is not None)
+    if is_selecting or data.roles.baseline:  # these are about who is selected
+        settings = replace(settings, constrain=settings.constrain or "decisions")
+    baseline = Baseline.of(data, baseline_threshold, settings.selection_rate)
+    eta = np.inf if eta is None and min_impact_ratios else eta
+    etas = [np.inf] if etas is None and min_impact_ratios else etas
+    random_state = seed if data.classes else None
+    template = settings.estimator(
+        data, eta=eta, solver=_solver(solver, precondition), random_state=random_state
+    )
+    ratios: Sequence[float | None] = min_impact_ratios or [None]
+    chosen = Bound(template.eta, ratios[0]) if choose else None
+    warn_of_stand_ins(data)
 
-    def refit(design: Bunch) -> list[Any]:
-        exact = [_fit(template, design)] if choose else []
-        return [_fit_unconstrained(template, design), *exact, *_fit_path(template, design, grid)]
+    design = Design(data, settings)
+    stage = f"Fitting {count(len(data), 'row')} of {count(design.X.shape[1], 'encoded column')}"
+    progress(stage, NO_BOUND.name)
+    fits = {NO_BOUND: fit_unbounded(template, design)}
+    later = None
+    if holdout is not None:  # before the slow fits, which a fault in it would waste
+        with rewording(lambda message: f"In {holdout.name!r}: {message}"):
+            later = read_holdout(holdout, data, design.model(fits[NO_BOUND]))
+    etas = default_etas(fits[NO_BOUND]) if etas is None else etas
+    grid = {Bound(eta, ratio) for eta in etas for ratio in ratios}
+    fits |= fit_bounds(
+        template, design, chosen, grid, certify, lambda bound: progress(stage, bound)
+    )
 
-    held_out, n_folds = _held_out(data, settings, refit, folds, seed, progress)
-    for position, outputs in enumerate(held_out):
-        if not data.classes:
-            outputs["prediction_sd"] = models[position].noise
-        measurement = _measure(data, outputs.index.to_numpy(), outputs, noise)
-        candidates[position] = replace(candidates[position], held_out=measurement)
+    continuous = [one for one in data.roles.viewpoints if one.kind == "continuous"]
+    noise = {one.name: fits[NO_BOUND].viewpoint_noise_[alias(one, data)] for one in continuous}
+    is_selecting = len(data.classes) == 2 and (is_selecting or baseline is not None)
+    yardstick = Yardstick(settings, noise, baseline, is_selecting)
+    models = {bound: design.model(one) for bound, one in fits.items()}
+    outputs: Outputs = {}
+    if later is not None:
+        outputs = {bound: model.outputs(later.inputs.frame) for bound, model in models.items()}
+    elif folds:
+        fold = assign_folds(data, folds, seed)
+        outputs = _out_of_fold(data, settings, template, chosen, list(fits), fold, progress)
+        later = data.take(np.flatnonzero(fold >= 0)) if outputs else None
+
+    candidates = {}
+    for bound in outputs or models:
+        progress("Measuring", bound.name)
+        model, held_out = models[bound], None
+        if later is not None:
+            spread = {} if data.classes else {"prediction_sd": model.noise}
+            held_out = yardstick.of_model(later, outputs[bound].assign(**spread))
+        training = yardstick.of_model(data, model.outputs(data.inputs.frame))
+        candidates[bound] = Candidate.of(
+            bound, fits[bound], design, model=model, training=training, held_out=held_out
+        )
+    options = {"solver": solver, "precondition": precondition or None, "folds": folds, "seed": seed}
     return TableStudy(
         data=data,
+        held_out=later,
+        n_folds_used=int(fold.max()) + 1 if folds and outputs else 0,
         settings=settings,
-        options=_parameters(template, data, choose) | {"folds": folds, "seed": seed},
-        n_folds_used=n_folds,
+        options=_parameters(template, data, chosen) | options,
         viewpoint_noise=noise,
-        unconstrained=replace(candidates[0], eta=None),
-        chosen=candidates[1] if choose else None,
-        path=sorted(candidates[1:], key=lambda one: -(one.eta or 0)),
+        in_use=None if baseline is None else InUse.of(baseline, yardstick, data, later),
+        unconstrained=candidates.pop(NO_BOUND),
+        chosen=chosen and candidates[chosen],
+        path=sorted(candidates.values(), key=lambda one: one.bound.strictness),
     )
 
 
-def _fit_all_rows(
-    template: Any,
-    design: Bunch,
-    choose: bool,
-    certify: bool,
-    etas: Sequence[float] | None,
-    progress: Progress,
-) -> tuple[list[Any], list[float]]:
-    """The unconstrained estimator, the chosen one and those of the grid; and that grid."""
-    stage = (
-        f"Fitting {count(len(design.y), 'row')} of {count(design.encoding.width, 'encoded column')}"
-    )
-    chosen = []
-    if choose:
-        progress(stage, f"η = {template.eta:g}")
-        chosen = [_fit(template, design, **({"certify": True} if certify else {}))]
-    progress(stage, "unconstrained")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
-        free = _fit_unconstrained(template, design)
-    if not free.result_.converged:
-        warn(f"The unconstrained fit did not converge. {free.result_.message}")
-    grid = _default_grid(free) if etas is None else etas
-    grid = sorted({*grid} - {one.eta for one in chosen}, reverse=True)
-    if grid:
-        progress(stage, f"{count(len(grid), 'value')} of η")
-    return [free, *chosen, *_fit_path(template, design, grid, is_quiet=choose)], grid
+def _check_folds(folds: int | None, holdout: UserTable | None) -> int:
+    if holdout is not None and folds:
+        raise ValueError("--holdout takes the place of folds, so leave out --folds.")
+    if folds is not None and (folds == 1 or folds < 0):
+        raise ValueError(f"--folds must be 0, or at least 2; got {folds}.")
+    return 0 if holdout is not None else 5 if folds is None else folds
 
 
-def _parameters(template: Any, data: TableData, has_eta: bool) -> dict[str, Any]:
-    """The estimator's plain parameters, those left at their defaults too."""
-    names = ["eta"] * has_eta + ["threshold"] * (len(data.classes) == 2)
-    names += ["constrain", "C", "alpha", "solver"]
-    return {name: getattr(template, name) for name in names if hasattr(template, name)}
-
-
-def _fit(template: Any, design: Bunch, **options: Any) -> Any:
-    return clone(template).set_params(**options).fit(design.X, design.y, **design.keywords)
-
-
-def _fit_unconstrained(template: Any, design: Bunch) -> Any:
-    no_floor = {"min_ratio": None} if "min_ratio" in template.get_params() else {}
-    return _fit(template, design, eta=_NO_BOUND, solver="scp", **no_floor)
-
-
-def _fit_path(template: Any, design: Bunch, grid: list[float], is_quiet: bool = False) -> list[Any]:
-    if not grid:
-        return []
-    with warnings.catch_warnings():
-        # At 0 that is no surprise, and the table shows it.
-        warnings.filterwarnings("ignore", "The neutral model is nearly constant: at eta=0,")
-        if is_quiet:  # these fits only draw the curve around the chosen one
-            warnings.simplefilter("ignore", UserWarning)
-        return eta_path(template, design.X, design.y, etas=grid, **design.keywords)
-
-
-def _default_grid(unconstrained: Any) -> list[float]:
-    """Round values below the unconstrained model's η, about evenly spaced in log(1 + η)."""
-    # Whole rows can hardly be shared out exactly, so at 0 everybody would get the same decision.
-    has_decisions = getattr(unconstrained, "constrain", None) == "decisions"
-    powers = (*_GRID_POWERS, 0.05 if has_decisions else 0.0)
-    return [float(f"{(1 + max(unconstrained.eta_, 0)) ** power - 1:.2g}") for power in powers]
-
-
-def _as_table_model(estimator: Any, design: Bunch, data: TableData) -> TableModel:
-    inputs, intercept = design.encoding.in_table_units(estimator.coef_, estimator.intercept_)
-    return TableModel(
-        task=data.task,
-        target=data.target,
-        classes=data.classes,
-        threshold=estimator.threshold if len(data.classes) == 2 else None,
-        noise=None if data.classes else float(estimator.target_noise_),
-        missing=list(data.table.missing),
-        intercept=intercept,
-        inputs=inputs,
-    )
-
-
-def _assign_folds(data: TableData, folds: int, seed: int) -> Array:
-    """Deal each class's rows out in turn. The only row of a class gets −1: it always trains."""
-    strata = data.y if data.classes else np.zeros(len(data.y), dtype=int)
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    order = order[np.bincount(strata)[strata[order]] > 1]
-    fold = np.full(len(strata), -1)
-    fold[order] = np.arange(len(order)) % folds
-    return fold
-
-
-def _held_out(
+def _check_bounds(
     data: TableData,
     settings: Settings,
-    refit: Callable[[Bunch], list[Any]],
-    folds: int,
-    seed: int,
+    etas: Sequence[float],
+    ratios: Sequence[float],
+    certify: bool,
+) -> None:
+    if certify and not data.classes:
+        raise ValueError("--certify applies to classification; a regression has no certificate.")
+    if certify and settings.model != "linear":
+        raise ValueError("--certify applies only to --model linear.")
+    for name, is_given in (("min_impact_ratio", ratios), ("control_features", data.roles.control)):
+        if is_given and not data.classes:
+            raise ValueError(wrong_task(name, "classification", data))
+    if settings.selection_rate is not None:
+        check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
+    for eta in etas:
+        check_number("Each of --etas", eta, ends="[]" if data.classes else "[)")
+    for ratio in ratios:
+        check_number("--min-impact-ratio", ratio, high=1, ends="[]")
+
+
+def _solver(name: str, precondition: bool) -> Any:
+    if precondition and name.lower() != "slsqp":
+        raise ValueError("--precondition applies only to --solver slsqp.")
+    return SLSQP(precondition=True) if precondition else name
+
+
+def _parameters(template: Any, data: TableData, chosen: Bound | None) -> dict[str, Any]:
+    """The estimator's plain parameters, those left at their defaults too."""
+    names = ["threshold"] * (len(data.classes) == 2) + ["constrain", "C", "alpha", "n_estimators"]
+    found = {name: getattr(template, name) for name in names if hasattr(template, name)}
+    return (chosen._asdict() if chosen else {}) | found
+
+
+def _out_of_fold(
+    data: TableData,
+    settings: Settings,
+    template: Any,
+    chosen: Bound | None,
+    bounds: list[Bound],
+    fold: Any,
     progress: Progress,
-) -> tuple[list[pd.DataFrame], int]:
-    """Each model's pooled outputs on rows that it was not fitted on, and the folds that it took."""
-    if folds == 0:
-        return [], 0
-    fold = _assign_folds(data, folds, seed)
-    sizes = np.bincount(fold[fold >= 0])
-    n_folds = min(len(sizes), int(np.searchsorted(sizes.cumsum(), ENOUGH_HELD_OUT)) + 1)
-    outputs, n_unconverged = [], 0
+) -> Outputs:
+    """The outputs for the rows of each fold, by models that were fitted without them."""
+    parts: dict[Bound, list[pd.DataFrame]] = {bound: [] for bound in bounds}
+    n_unconverged, n_folds = 0, fold.max() + 1
     for number in range(n_folds):
         progress("Fitting again without held-out rows", f"{number + 1} of {n_folds}")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # the fit on all rows said the same
-                design = settings.design(data, np.flatnonzero(fold != number))
-                estimators = refit(design)
+                design = Design(data.take(np.flatnonzero(fold != number)), settings)
+                fits = {NO_BOUND: fit_unbounded(template, design)}
+                fits |= fit_bounds(template, design, chosen, {*parts} - {NO_BOUND})
         except ValueError as error:
             warn(f"There are no held-out figures, because fold {number + 1} failed: {error}")
-            return [], 0
-        n_unconverged += sum(not one.result_.converged for one in estimators)
-        models = [_as_table_model(one, design, data) for one in estimators]
-        outputs.append([outputs_of(model, data.inputs.frame[fold == number]) for model in models])
+            return {}
+        for bound in {*parts} - {*fits}:
+            warn(f"Left out the model with {bound.name}: none was found in fold {number + 1}.")
+            del parts[bound]
+        n_unconverged += sum(not one.result_.converged for one in fits.values())
+        for bound, outputs in parts.items():
+            outputs.append(design.model(fits[bound]).outputs(data.inputs.frame[fold == number]))
     if n_unconverged:
         warn(f"{count(n_unconverged, 'fit')} behind the held-out figures did not converge.")
-    return [pd.concat(parts).sort_index() for parts in zip(*outputs, strict=True)], n_folds
-
-
-def _measure(
-    data: TableData, rows: Array, outputs: pd.DataFrame, noise: dict[str, float]
-) -> Measurement:
-    """Score and audit what `predict` would write for these rows."""
-    weight, y = data.weight_of(rows), data.y[rows]
-    prediction: Any = outputs["prediction"]
-    kind: dict[str, Any]
-    if data.classes:
-        prediction = pd.Categorical(prediction, categories=data.classes)
-        score = np.average(prediction.codes == y, weights=weight)
-        is_known = len(set(prediction.codes)) == 1 or data.positive in prediction
-        kind = {"pos_label": data.positive if is_known else None}
-    else:
-        score = np.sqrt(np.average((prediction - y) ** 2, weights=weight))
-        kind = {"kind": "continuous", "target_noise": outputs["prediction_sd"].iloc[0]}
-    audits, on_probabilities = {}, {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about small groups, as the caveats are
-        for one in data.viewpoints:
-            given = one.arguments(data.values[one.name].iloc[rows], noise.get(one.name))
-            given["sample_weight"] = weight
-            audits[one.name] = audit(prediction, **given, **kind)
-            if data.classes:
-                proba = outputs.iloc[:, 1:].to_numpy()
-                on_probabilities[one.name] = eta_hat(None, proba, kind="probabilities", **given)
-    return Measurement(len(rows), float(score), on_probabilities, audits)
+    return {bound: pd.concat(outputs).sort_index() for bound, outputs in parts.items()}

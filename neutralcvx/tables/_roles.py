@@ -1,89 +1,19 @@
-"""The columns of a user's table that are no inputs: viewpoints, outcomes and weights."""
+"""The columns of a user's table that are no inputs: outcomes, probabilities and weights."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_probabilities, warn
+from neutralcvx._validation import ROUNDING_ALLOWANCE, check_probabilities, warn
 from neutralcvx.io import NO_NUMBER, UserTable, count, key, quote
 from neutralcvx.viewpoints import MAX_GROUPS
 
 MAX_ENTRIES = 10**8
 """The limit on rows × groups and on rows × classes, which are held as dense tables."""
-
-FLAGS = {
-    "groups": "--sensitive",
-    "probabilities": "--sensitive-proba",
-    "continuous": "--sensitive-continuous",
-}
-"""The option that declares each kind of viewpoint."""
-
-_MAX_NUMERIC_GROUPS = 20
-
-
-@dataclass(frozen=True)
-class Declared:
-    """One viewpoint as the user named it.
-
-    Attributes
-    ----------
-    kind : {"groups", "probabilities", "continuous"}
-    columns : list of str
-        Several columns of groups mean their intersections.
-    """
-
-    kind: str
-    columns: list[str]
-
-    @property
-    def name(self) -> str:
-        """What reports call it."""
-        return (" × " if self.kind == "groups" else ", ").join(self.columns)
-
-    def read(self, table: UserTable, *, categorical: Sequence[str] = ()) -> Any:
-        """Its labels or numbers as a Series, or its probabilities as a DataFrame."""
-        if self.kind == "continuous":
-            return pd.Series(table.numbers(self.columns[0]), name=self.name)
-        if self.kind == "probabilities":
-            return read_probabilities(table, self.columns, "--sensitive-proba")
-        columns = [_read_groups(table, name, name in categorical) for name in self.columns]
-        cells, codes = np.unique([column.codes for column in columns], axis=1, return_inverse=True)
-        check_size(f"The viewpoint {self.name!r}", cells.shape[1], "groups", MAX_GROUPS, len(table))
-        parts = [column.categories[row] for column, row in zip(columns, cells, strict=True)]
-        groups = pd.Index([" × ".join(labels) for labels in zip(*parts, strict=True)])
-        return pd.Series(pd.Categorical.from_codes(codes.ravel(), groups), name=self.name)
-
-    def arguments(self, values: Any, noise: float | None = None) -> dict[str, Any]:
-        """What `read` returned, as the keywords of a metric."""
-        if self.kind == "probabilities":
-            return {"sensitive_proba": values}
-        return {"sensitive_features": values, "viewpoint_noise": noise}
-
-
-def declare_viewpoints(
-    table: UserTable, groups: Sequence[str], proba: Sequence[str], continuous: Sequence[str]
-) -> list[Declared]:
-    """Find the viewpoints that the options name. Each entry of `groups` is one viewpoint."""
-    declared = [Declared("groups", table.find_all([names], "--sensitive")) for names in groups]
-    if proba:
-        declared.append(Declared("probabilities", table.find_all(proba, "--sensitive-proba")))
-    for name in table.find_all(continuous, "--sensitive-continuous"):
-        declared.append(Declared("continuous", [name]))
-    if not declared:
-        raise ValueError(
-            "No viewpoint was given. Name a column of groups with --sensitive, columns of group "
-            "probabilities with --sensitive-proba, or a column of numbers with "
-            "--sensitive-continuous."
-        )
-    names = pd.Index([one.name for one in declared])
-    if names.has_duplicates:
-        raise ValueError(f"The viewpoint {quote(names[names.duplicated()])} is named twice.")
-    return declared
 
 
 def check_size(subject: str, size: int, noun: str, limit: int, n_rows: int) -> None:
@@ -136,23 +66,22 @@ def read_outcome(table: UserTable, name: str, noun: str) -> pd.Categorical:
             f"In column {name!r}, {quote(marks)} is a {noun} of its own. If it means that the "
             f"{noun} is unknown, add --missing {quote(marks[:1])} --drop-incomplete."
         )
+    stems = Counter(map(stem, labels.categories))
+    if twins := [label for label in labels.categories if stems[stem(label)] > 1 and stem(label)]:
+        warn(
+            f"In column {name!r}, {quote(twins, 6)} differ only in their punctuation, but each is "
+            f"a {noun} of its own. If they mean the same, correct the file."
+        )
     return labels
 
 
-def _read_groups(table: UserTable, name: str, is_categorical: bool) -> pd.Categorical:
-    numbers, is_text = table.reading(name)
-    n_values = len(np.unique(numbers))
-    if not is_categorical and not is_text.any() and n_values > _MAX_NUMERIC_GROUPS:
-        raise ValueError(
-            f"Column {name!r} has {n_values:,} distinct numbers, which would each be a group. For "
-            "a quantity use --sensitive-continuous, and for probabilities --sensitive-proba. If "
-            "they are codes of groups, pass the column to --categorical as well."
-        )
-    return read_outcome(table, name, "group")
+def stem(label: str) -> str:
+    """What a label has in common with the same one in quotes, or before a full stop."""
+    return key(label).lstrip("'\"").rstrip(".,;:'\" ")
 
 
 def read_probabilities(table: UserTable, columns: list[str], option: str) -> pd.DataFrame:
-    """Columns of probabilities. A single one gets its complement before it."""
+    """Columns of probabilities or percentages. A single one gets its complement before it."""
     check_size(option, len(columns), "columns", MAX_GROUPS, len(table))
     proba = pd.DataFrame({name: table.numbers(name) for name in columns})
     if len(columns) == 1:
@@ -162,6 +91,8 @@ def read_probabilities(table: UserTable, columns: list[str], option: str) -> pd.
                 "If these are percentages, divide them by 100."
             )
         proba.insert(0, f"not {columns[0]}", 1 - proba[columns[0]])
+    elif (abs(proba.sum(axis=1) / 100 - 1) <= ROUNDING_ALLOWANCE + 1e-12).all():
+        proba /= 100
     try:
         return pd.DataFrame(check_probabilities(option, proba), columns=proba.columns)
     except ValueError as error:

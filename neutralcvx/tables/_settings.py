@@ -1,31 +1,47 @@
-"""From the options of the command line to an estimator and the arguments of its `fit`."""
+"""From the options of the command line to an estimator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import Bunch
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, check_number, warn
-from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx._validation import check_choice
+from neutralcvx.datasets import make_encoder
+from neutralcvx.estimators import (
+    NeutralBoostingClassifier,
+    NeutralLinearRegression,
+    NeutralLogisticRegression,
+)
 from neutralcvx.io import quote
 from neutralcvx.studies import viewpoint_classifier
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._encoding import MAX_LEVELS, Encoding
-from neutralcvx.tables._roles import Declared
-from neutralcvx.viewpoints import Viewpoints
+from neutralcvx.tables._tree_encoding import TreeEncoding
+from neutralcvx.tables._viewpoints import Declared
+from neutralcvx.viewpoints import Proxy, Viewpoints
 
-MAX_COEFFICIENTS = 200_000
 _NEWTON_COEFFICIENTS = 1000
-_OPTIONS = {
-    "classification": ("C", "constrain", "threshold", "min_ratio"),
+_OF_TASK = {
+    "classification": (
+        *("C", "constrain", "threshold", "min_ratio"),
+        *("selection_rate", "conditional_on", "confidence"),
+    ),
     "regression": ("alpha", "target_noise"),
+}
+_OF_MODEL = {
+    "linear": ("C",),
+    "boosting": (
+        "n_estimators",
+        "num_leaves",
+        "learning_rate",
+        "monotone_constraints",
+        "cross_fit",
+    ),
 }
 
 
@@ -33,116 +49,167 @@ _OPTIONS = {
 class Settings:
     """The model's options, as in `neutralcvx fit`. None is the estimator's default."""
 
+    model: str = "linear"
     viewpoint_model: str | None = None
     viewpoint_noise: Sequence[float] = ()
+    proxy_estimator: str | None = None
     constrain: str | None = None
     threshold: float | None = None
     min_ratio: float | None = None
+    selection_rate: float | None = None
+    conditional_on: str | None = None
+    confidence: float | None = None
     C: float | None = None
     alpha: float | None = None
     target_noise: float | None = None
     max_levels: int = MAX_LEVELS
+    n_estimators: int | None = None
+    num_leaves: int | None = None
+    learning_rate: float | None = None
+    monotone_constraints: Sequence[str] | None = None
+    cross_fit: bool | None = None
 
     def estimator(self, data: TableData, **options: Any) -> Any:
         """An unfitted estimator, with `options` as further parameters."""
-        for task, names in _OPTIONS.items():
-            given = {name: value for name in names if (value := getattr(self, name)) is not None}
-            if given and task != data.task:
-                flag = "--" + next(iter(given)).replace("_", "-")
+        self._check(data)
+        given = self._given(("proxy_estimator", *_OF_TASK[data.roles.task]))
+        given |= {name: value for name, value in options.items() if value is not None}
+        given |= self._viewpoint_options(data)
+        if not data.classes:
+            return NeutralLinearRegression(**given)
+        if len(data.classes) > 2 and data.positive is not None:
+            given["pos_label"] = data.classes.index(data.positive)
+        if self.model == "linear":
+            return NeutralLogisticRegression(**given)
+        return NeutralBoostingClassifier(
+            **given | self._given(("n_estimators", "cross_fit")),
+            monotone_constraints=self._slopes(data) or None,
+            params=self._given(("num_leaves", "learning_rate")),
+        )
+
+    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def _check(self, data: TableData) -> None:
+        """Refuse an option that would have no effect."""
+        check_choice("--model", self.model, _OF_MODEL)
+        for task, names in _OF_TASK.items():
+            for name in self._given(names) if task != data.roles.task else ():
+                raise ValueError(wrong_task(name, task, data))
+        if self.model == "boosting" and not data.classes:
+            raise ValueError(wrong_task("model boosting", "classification", data))
+        for model, names in _OF_MODEL.items():
+            for name in self._given(names) if model != self.model else ():
+                raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}.")
+
+    def _slopes(self, data: TableData) -> dict[str, int]:
+        """The monotone constraints by column, from entries such as "income=1"."""
+        slopes = {}
+        for entry in ",".join(self.monotone_constraints or ()).split(","):
+            name, _, slope = entry.rpartition("=")
+            if entry and (not name or slope.strip() not in ("1", "+1", "-1")):
                 raise ValueError(
-                    f"{flag} applies to {task}, but the task for {data.target!r} is {data.task}. "
-                    "Leave it out, or set --task."
+                    f"--monotone-constraints must be such as income=1,debt=-1; got {entry!r}."
                 )
-            options = given | options
-        options = {name: value for name, value in options.items() if value is not None}
-        if "eta" in options:
-            check_number("eta", options["eta"])  # a model file cannot record ∞
-        kind = NeutralLogisticRegression if data.classes else NeutralLinearRegression
-        return kind(**options, **self._viewpoint_options(data))
+            if entry:
+                slopes[data.table.find(name, "--monotone-constraints")] = int(slope)
+        if others := [name for name in slopes if name not in data.inputs.numeric]:
+            raise ValueError(
+                f"--monotone-constraints needs inputs of numbers; got {quote(others)}."
+            )
+        return slopes
 
     def _viewpoint_options(self, data: TableData) -> dict[str, Any]:
-        noise = self.noise_by_name(data.viewpoints)
-        if data.viewpoints[0].kind == "probabilities":
-            if self.viewpoint_model is not None:
-                raise ValueError("--sensitive-proba is a model's output: drop --viewpoint-model.")
-            return {}
-        named = {_alias(one, data): one for one in data.viewpoints}
-        entries = [(alias, self._model_of(one, data), [one.name]) for alias, one in named.items()]
-        by_alias = {alias: noise[one.name] for alias, one in named.items() if one.name in noise}
-        return {"viewpoint": Viewpoints(entries), "viewpoint_noise": by_alias or None}
-
-    def noise_by_name(self, viewpoints: list[Declared]) -> dict[str, float]:
-        """The noise of each continuous viewpoint, if it was given."""
-        names = [one.name for one in viewpoints if one.kind == "continuous"]
-        if self.viewpoint_noise and len(self.viewpoint_noise) != len(names):
+        viewpoints = data.roles.viewpoints
+        if self.viewpoint_model is not None and not any(map(self.is_modelled, viewpoints)):
             raise ValueError(
-                "Give --viewpoint-noise once for each --sensitive-continuous column, in the same "
-                f"order; got {len(self.viewpoint_noise)} for {len(names)}."
+                "--sensitive-proba is a model's output. Drop --viewpoint-model, or give it labels "
+                "to learn from with --sensitive."
             )
-        return dict(zip(names, self.viewpoint_noise, strict=False))
+        entries = []
+        for one in viewpoints:
+            model, has_column = (
+                self._model_of(one, data),
+                data.values[one.name].features is not None,
+            )
+            model = Proxy(model) if one.kind == "probabilities" else model
+            entries.append((alias(one, data), model, [one.name] if has_column else None))
+        noise = noise_by_name(viewpoints, self.viewpoint_noise)
+        by_alias = {alias(one, data): noise[one.name] for one in viewpoints if one.name in noise}
+        return {"viewpoint": Viewpoints(entries), "viewpoint_noise": by_alias or None}
 
     def is_modelled(self, viewpoint: Declared) -> bool:
         """Whether the constraint uses a model of the viewpoint, and not its columns."""
-        return viewpoint.kind == "continuous" or self.viewpoint_model is not None
+        if viewpoint.kind == "groups":
+            return self.viewpoint_model is not None
+        return viewpoint.kind == "continuous" or bool(viewpoint.labels)
 
     def _model_of(self, viewpoint: Declared, data: TableData) -> Any:
-        if not self.is_modelled(viewpoint):
+        is_continuous = viewpoint.kind == "continuous"
+        if not self.is_modelled(viewpoint) or not (self.viewpoint_model or is_continuous):
             return None
-        choice, is_continuous = self.viewpoint_model or "linear", viewpoint.kind == "continuous"
+        choice = self.viewpoint_model or "linear"
         check_choice("--viewpoint-model", choice, ("linear", "boosting"))
+        steps = [make_encoder()] * (self.model == "boosting")  # whose inputs are not encoded
         if choice == "boosting":
             trees = (
                 HistGradientBoostingRegressor if is_continuous else HistGradientBoostingClassifier
             )
-            return make_pipeline(FunctionTransformer(_dense), trees(random_state=0))
-        if is_continuous:
-            return Ridge(tol=1e-8)
-        n_scores = max(data.values[viewpoint.name].nunique() - 1, 1)
-        if n_scores * self.encoding(data).width <= _NEWTON_COEFFICIENTS:
-            return viewpoint_classifier()
-        return viewpoint_classifier().set_params(solver="newton-cg", tol=1e-6)
+            return make_pipeline(*steps, FunctionTransformer(_dense), trees(random_state=0))
+        model = Ridge(tol=1e-8) if is_continuous else viewpoint_classifier()
+        n_scores = max(data.values[viewpoint.name].features.nunique() - 1, 1)
+        if not is_continuous and n_scores * self.encoding(data).width > _NEWTON_COEFFICIENTS:
+            model.set_params(solver="newton-cg", tol=1e-6)
+        return make_pipeline(*steps, model) if steps else model
 
-    def encoding(self, data: TableData, rows: Array | slice = slice(None)) -> Encoding:
+    def encoding(self, data: TableData) -> Encoding:
         """The encoding that these rows give."""
-        weight = None if data.weight is None else data.weight[rows]
-        return Encoding(data.inputs.frame.iloc[rows], weight, max_levels=self.max_levels)
+        kind = TreeEncoding if self.model == "boosting" else Encoding
+        return kind(data.inputs.frame, data.weight, max_levels=self.max_levels)
 
-    def design(self, data: TableData, rows: Array) -> Bunch:
-        """For training on these rows: the `encoding`, `X`, `y`, and the `keywords` of `fit`."""
-        encoding = self.encoding(data, rows)
-        size = encoding.width * (len(data.classes) if len(data.classes) > 2 else 1)
-        if size > MAX_COEFFICIENTS:
-            raise ValueError(
-                f"The model would have {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. "
-                "Lower --max-levels, or leave columns out with --ignore."
-            )
-        frame = data.inputs.frame
-        pooled = [name for name in encoding.levels if frame[name].nunique() > self.max_levels]
-        if pooled:
-            warn(
-                f"Only the {self.max_levels} commonest categories of {quote(pooled)} have a "
-                "coefficient; the others count as one. See --max-levels."
-            )
-        keywords: dict[str, Any] = {"sample_weight": data.weight_of(rows)}
-        first = data.viewpoints[0]
-        if first.kind == "probabilities":
-            keywords["sensitive_proba"] = data.values[first.name].iloc[rows]
-        else:
-            keywords["sensitive_features"] = pd.DataFrame(data.values).iloc[rows]
-        X = encoding.transform(frame.iloc[rows])
-        return Bunch(encoding=encoding, X=X, y=data.y[rows], keywords=keywords)
+    def describe(self, data: TableData) -> str:
+        """What the bounds apply to, such as "probabilities against a model of sex"."""
+        outputs = (self.constrain or "probabilities") if data.classes else "predictions"
+        against = [
+            f"a model of {' × '.join(one.labels) or one.name}"
+            if self.is_modelled(one)
+            else one.against
+            for one in data.roles.viewpoints
+        ]
+        return f"{outputs} against {' and '.join(against)}{self.strata(data)}"
+
+    def strata(self, data: TableData) -> str:
+        """Such as ", within each job", or nothing if groups are compared over all rows."""
+        classes = {"target": "each true class", "positive": f"the true class {data.positive!r}"}
+        parts = [f"each {name}" for name in data.roles.control]
+        parts += [classes[self.conditional_on]] if self.conditional_on else []
+        return f", within {' and '.join(parts)}" * bool(parts)
 
 
-def fitted_noise(estimator: Any, data: TableData) -> dict[str, float]:
-    """The noise that a fitted estimator uses for each continuous viewpoint."""
-    continuous = [one for one in data.viewpoints if one.kind == "continuous"]
-    return {one.name: estimator.viewpoint_noise_[_alias(one, data)] for one in continuous}
+def wrong_task(option: str, task: str, data: TableData) -> str:
+    """The message for an option of the other task."""
+    return (
+        f"--{option.replace('_', '-')} applies to {task}, but the task for {data.roles.target!r} "
+        f"is {data.roles.task}. Leave it out, or set --task."
+    )
 
 
-def _alias(viewpoint: Declared, data: TableData) -> str:
+def noise_by_name(viewpoints: list[Declared], noises: Sequence[float]) -> dict[str, float]:
+    """The noise of each continuous viewpoint, if it was given."""
+    names = [one.name for one in viewpoints if one.kind == "continuous"]
+    if noises and len(noises) != len(names):
+        raise ValueError(
+            "Give --viewpoint-noise once for each --sensitive-continuous column, in the same "
+            f"order; got {len(noises)} for {len(names)}."
+        )
+    return dict(zip(names, noises, strict=False))
+
+
+def alias(viewpoint: Declared, data: TableData) -> str:
     """The viewpoint's name, unless `Viewpoints` would refuse it."""
     is_allowed = "__" not in viewpoint.name and viewpoint.name != "viewpoints"
-    return viewpoint.name if is_allowed else f"viewpoint {data.viewpoints.index(viewpoint) + 1}"
+    position = data.roles.viewpoints.index(viewpoint)
+    return viewpoint.name if is_allowed else f"viewpoint {position + 1}"
 
 
 def _dense(X: Table) -> Array:

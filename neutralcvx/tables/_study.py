@@ -1,113 +1,127 @@
 """What `study_table` finds."""
 
+import json
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx import __version__
-from neutralcvx.io import TableModel
-from neutralcvx.studies import Audit
+from neutralcvx.io import Predictor, as_json
+from neutralcvx.tables._bounds import Bound
+from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._roles import FLAGS, Declared
+from neutralcvx.tables._design import Design
+from neutralcvx.tables._measure import Measurement, Yardstick
 from neutralcvx.tables._settings import Settings
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """How one model does on some rows, against the viewpoints' own columns.
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """A model with a `name`, as it does on the training rows and on any that were held out."""
 
-    Attributes
-    ----------
-    score : float
-        The accuracy, or the root-mean-square error.
-    probability_eta : dict of viewpoint to float
-        η of the class probabilities; empty for regression.
-    audits : dict of viewpoint to Audit
-        Of the decisions, or of a regression's predictions.
-    """
-
-    n_rows: int
-    score: float
-    probability_eta: dict[str, float]
-    audits: dict[str, Audit]
-
-    def estimate(self, viewpoint: str, measure: str = "eta_hat") -> float:
-        """One number of an audit's summary."""
-        summary = self.audits[viewpoint].summary.set_index("measure")
-        return float(summary["estimate"].get(measure, np.nan))
-
-    @property
-    def eta_hat(self) -> float:
-        """η̂ against the viewpoint for which it is largest."""
-        return max(map(self.estimate, self.audits))
-
-    def to_dict(self, score_name: str) -> dict[str, Any]:
-        """Plain values for JSON."""
-        return {
-            "n_rows": self.n_rows,
-            score_name: self.score,
-            "eta_hat": self.eta_hat,
-            "eta_of_probabilities": max(self.probability_eta.values(), default=None),
-            "audits": {name: audit.to_dict() for name, audit in self.audits.items()},
-        }
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One model, fitted on all rows.
-
-    Attributes
-    ----------
-    eta : float or None
-        The η that was asked for; None for the unconstrained model.
-    achieved_eta : float
-        Of whatever was constrained, on the training rows.
-    """
-
-    eta: float | None
-    achieved_eta: float
-    status: str
-    iterations: int
-    certificate: Any
-    model: TableModel
+    name: str
     training: Measurement
-    held_out: Measurement | None = None
-
-    @classmethod
-    def of(cls, estimator: Any, model: TableModel, training: Measurement) -> Self:
-        """What a fitted estimator reports."""
-        result, certificate = estimator.result_, getattr(estimator, "certificate_", None)
-        achieved = max(float(estimator.eta_), 0.0)
-        status = str(result.status)
-        return cls(estimator.eta, achieved, status, result.n_iter, certificate, model, training)
+    held_out: Measurement | None
 
     @property
     def best_measurement(self) -> Measurement:
         """On held-out rows if there are any, else on the training rows."""
         return self.held_out or self.training
 
+    def to_dict(self, score_name: str) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return {
+            "eta_hat": self.training.eta_hat,
+            "training": self.training.to_dict(score_name),
+            "held_out": self.held_out and self.held_out.to_dict(score_name),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class InUse(Measured):
+    """The model in use."""
+
+    NAME: ClassVar = "in use"
+
+    baseline: Baseline
+
+    @classmethod
+    def of(
+        cls, baseline: Baseline, yardstick: Yardstick, data: TableData, held_out: TableData | None
+    ) -> Self:
+        """It, on the rows on which the alternatives are measured."""
+        return cls(
+            name=cls.NAME,
+            baseline=baseline,
+            training=yardstick.of_baseline(baseline, data),
+            held_out=None if held_out is None else yardstick.of_baseline(baseline, held_out),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(Measured):
+    """One model, fitted on all training rows.
+
+    Attributes
+    ----------
+    achieved_eta : float
+        Of whatever was constrained, on the training rows.
+    guarantee : str or None
+        What a fit with a confidence promises.
+    """
+
+    bound: Bound
+    achieved_eta: float
+    status: str
+    iterations: int
+    certificate: Any
+    guarantee: str | None
+    model: Predictor
+
+    @classmethod
+    def of(cls, bound: Bound, estimator: Any, design: Design, **found: Any) -> Self:
+        """What a fitted estimator reports, with the `model` and measurements that were `found`."""
+        guarantee = getattr(estimator, "guarantee_", None)
+        return cls(
+            name=bound.name,
+            bound=bound,
+            achieved_eta=max(float(estimator.eta_), 0.0),
+            status=str(estimator.result_.status),
+            iterations=estimator.result_.n_iter,
+            certificate=getattr(estimator, "certificate_", None),
+            guarantee=guarantee and design.in_table_terms(guarantee.message),
+            **found,
+        )
+
     def outcome(self) -> dict[str, Any]:
         """How the fit ended, as plain values."""
         names = ("lower_bound", "gap", "relative_gap", "is_global", "message")
         return {
-            "eta": self.eta,
+            "eta": plain(self.bound.eta),
+            "min_impact_ratio": self.bound.min_impact_ratio,
             "achieved_eta": self.achieved_eta,
             "status": self.status,
             "iterations": self.iterations,
             "certificate": self.certificate
             and {name: plain(getattr(self.certificate, name)) for name in names},
+            "guarantee": self.guarantee,
         }
+
+    def to_dict(self, score_name: str) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return self.outcome() | super().to_dict(score_name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableStudy:
-    """Neutral models of one table, beside the unconstrained one.
+    """Neutral models of one table, beside the unconstrained one and any that is in use.
 
     Attributes
     ----------
+    held_out : TableData or None
+        The rows of a second file, or of the folds if `n_folds_used` is not 0.
     options : dict
         The estimator's plain parameters, the folds and their seed.
     viewpoint_noise : dict of viewpoint to float
@@ -115,14 +129,16 @@ class TableStudy:
     chosen : Candidate or None
         The model to keep.
     path : list of Candidate
-        All neutral models, the chosen one too, from the largest η down.
+        All neutral models, the chosen one too, from the loosest bound to the tightest.
     """
 
     data: TableData
+    held_out: TableData | None
+    n_folds_used: int
     settings: Settings
     options: dict[str, Any]
-    n_folds_used: int
     viewpoint_noise: dict[str, float]
+    in_use: InUse | None
     unconstrained: Candidate
     chosen: Candidate | None
     path: list[Candidate]
@@ -134,72 +150,102 @@ class TableStudy:
 
     @property
     def constrained(self) -> str:
-        """What η bounds, in words."""
-        return describe_constraint(self.data, self.settings)
+        """What the bounds apply to, in words."""
+        return self.settings.describe(self.data)
 
-    def model(self) -> TableModel:
-        """The chosen model, with a record of its fit."""
-        if self.chosen is None:
-            raise ValueError("No η was chosen.")
-        return replace(self.chosen.model, training=self._record() | self.chosen.outcome())
+    @property
+    def best_rows(self) -> TableData:
+        """The rows of each model's `best_measurement`."""
+        return self.data if self.held_out is None else self.held_out
+
+    @property
+    def is_selecting(self) -> bool:
+        """Whether the study is of who is selected."""
+        return self.unconstrained.training.selection is not None
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """All that were fitted, from the unconstrained one on."""
+        return [self.unconstrained, *self.path]
+
+    @property
+    def models(self) -> list[Measured]:
+        """The `candidates`, after any model in use."""
+        return [*filter(None, [self.in_use]), *self.candidates]
+
+    def model(self, candidate: Candidate) -> Predictor:
+        """A candidate's model, with a record of its fit."""
+        record = self._record()
+        if candidate is self.unconstrained:
+            for unused in ("eta", "min_impact_ratio", "min_ratio", "confidence"):
+                record["settings"].pop(unused, None)
+        return replace(candidate.model, training=record | candidate.outcome())
 
     def given_settings(self) -> dict[str, Any]:
         """The options that have a value, as plain values."""
         given = {name: value for name, value in asdict(self.settings).items() if value is not None}
-        values = self.options | given | {"weight": self.data.weight_column}
+        roles = self.data.roles
+        values = self.options | given | {"weight": roles.weight}
+        values["control_features"] = roles.control or None
         values["viewpoint_noise"] = self.viewpoint_noise or None
         return {name: plain(value) for name, value in values.items() if value is not None}
-
-    def audit_options(self) -> list[str]:
-        """The options with which `neutralcvx audit` measures the same rows in the same way."""
-        data = self.data
-        pairs = [(FLAGS[one.kind], ",".join(one.columns)) for one in data.viewpoints]
-        pairs += [("--viewpoint-noise", repr(noise)) for noise in self.viewpoint_noise.values()]
-        pairs += [("--categorical", name) for name in data.coded_groups]
-        pairs += [("--missing", value) for value in data.table.missing]
-        optional = {"--weight": data.weight_column, "--decimal": data.table.decimal}
-        pairs += [(flag, value) for flag, value in optional.items() if value]
-        dropping = ["--target", data.target, "--drop-incomplete"]
-        return [*chain(*pairs), *(dropping if len(data.y) < data.n_rows_read else [])]
 
     def _record(self) -> dict[str, Any]:
         return {
             "neutralcvx": __version__,
             "file": self.data.table.name,
             "sha256": self.data.table.sha256,
-            "n_rows": len(self.data.y),
-            "viewpoints": [asdict(one) for one in self.data.viewpoints],
+            "n_rows": len(self.data),
+            "viewpoints": [asdict(one) for one in self.data.roles.viewpoints],
             "settings": self.given_settings(),
             "constrained": self.constrained,
         }
 
     def trade_off(self) -> pd.DataFrame:
-        """A row for each model; the unconstrained one is first, and its `eta` is NaN."""
+        """A row for each candidate. The unconstrained one's `eta` is NaN."""
         rows = []
-        for one in (self.unconstrained, *self.path):
-            row = {"eta": one.eta, "achieved_eta": one.achieved_eta, "status": one.status}
+        for one in self.candidates:
+            row = {"eta": one.bound.eta, "achieved_eta": one.achieved_eta, "status": one.status}
             for prefix, measured in (("training", one.training), ("held_out", one.held_out)):
                 if measured is not None:
                     row[f"{prefix}_{self.score_name}"] = measured.score
                     row[f"{prefix}_eta_hat"] = measured.eta_hat
-            rows.append(row)
+            rows.append(row | {"model": one.name})
         return pd.DataFrame(rows).astype({"eta": float})
+
+    def alternatives(self) -> pd.DataFrame:
+        """A row for each model: whom it selects, by its `best_measurement`."""
+        rows = []
+        for one in self.models:
+            if (found := (measured := one.best_measurement).selection) is not None:
+                ratio, low, high = measured.impact_ratio
+                row = {"model": one.name, "impact_ratio": ratio, "low": low, "high": high}
+                rows.append(row | {"accuracy": measured.score, "auc": found.auc, **found.everybody})
+        return pd.DataFrame(rows)
+
+    def alternatives_by_group(self) -> pd.DataFrame:
+        """A row for each model, viewpoint and group."""
+        tables = {
+            (one.name, viewpoint): table
+            for one in self.models
+            if (found := one.best_measurement.selection) is not None
+            for viewpoint, table in found.groups.items()
+        }
+        return pd.concat(tables, names=["model", "viewpoint", "group"]).reset_index()
+
+    def table(self) -> pd.DataFrame:
+        """The `trade_off`, beside the `alternatives` if there are any."""
+        if not self.is_selecting:
+            return self.trade_off()
+        return self.alternatives().merge(self.trade_off(), on="model", how="left")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. The chosen model's are at the top level."""
-
-        def describe(one: Candidate) -> dict[str, Any]:
-            return one.outcome() | {
-                "eta_hat": one.training.eta_hat,
-                "training": one.training.to_dict(self.score_name),
-                "held_out": one.held_out and one.held_out.to_dict(self.score_name),
-            }
-
-        data, inputs = self.data, self.data.inputs
+        data, inputs, name = self.data, self.data.inputs, self.score_name
         found = self._record() | {
-            "n_rows_read": data.n_rows_read,
-            "task": data.task,
-            "target": data.target,
+            "n_rows_read": len(data.table),
+            "task": data.roles.task,
+            "target": data.roles.target,
             "classes": data.classes,
             "positive": data.positive,
             "numeric": inputs.numeric,
@@ -207,27 +253,19 @@ class TableStudy:
             "left_out": inputs.left_out,
             "filled": inputs.filled,
         }
-        found |= describe(self.chosen) if self.chosen else {}
-        found["unconstrained"] = describe(self.unconstrained)
+        if self.held_out is not None and not self.n_folds_used:
+            table = self.held_out.table
+            found["holdout"] = {"file": table.name, "sha256": table.sha256}
+        found |= self.chosen.to_dict(name) if self.chosen else {}
+        found["unconstrained"] = self.unconstrained.to_dict(name)
         if self.chosen is None or len(self.path) > 1:
-            found["path"] = [describe(one) for one in self.path]
+            found["path"] = [one.to_dict(name) for one in self.path]
+        if self.in_use is not None:
+            found["baseline"] = {"rule": str(self.in_use.baseline)} | self.in_use.to_dict(name)
+        if self.is_selecting:
+            found["alternatives"] = json.loads(as_json(self.alternatives()))
+            found["alternatives_by_group"] = json.loads(as_json(self.alternatives_by_group()))
         return found
-
-
-def describe_constraint(data: TableData, settings: Settings) -> str:
-    """Such as "probabilities against a model of sex"."""
-    outputs = (settings.constrain or "probabilities") if data.classes else "predictions"
-    against = [
-        f"a model of {one.name}" if settings.is_modelled(one) else against_columns(one)
-        for one in data.viewpoints
-    ]
-    return f"{outputs} against {' and '.join(against)}"
-
-
-def against_columns(viewpoint: Declared) -> str:
-    """What to call a viewpoint's own columns."""
-    is_given = viewpoint.kind == "probabilities"
-    return "the given group probabilities" if is_given else f"observed {viewpoint.name}"
 
 
 def plain(value: Any) -> Any:

@@ -1,0 +1,93 @@
+"""Each alternative beside the model in use: whom it selects, and whom it swaps."""
+
+import pandas as pd
+
+from neutralcvx.report._sections import Section, number, with_intervals
+from neutralcvx.report._summary import FOUR_FIFTHS, rows_measured
+from neutralcvx.tables import TableStudy
+
+_SHARE = ".1%"
+
+
+def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
+    """A table of the models, and one of their groups for each viewpoint."""
+    found, by_group = study.alternatives(), study.alternatives_by_group()
+    table = pd.DataFrame(
+        {
+            "model": found["model"],
+            "selected": found["selection_rate"].map(_share),
+            "impact ratio\n[95% interval]": with_intervals(found),
+            "accuracy": found["accuracy"].map(_share),
+            "AUC": [number(auc, ".3f") for auc in found["auc"]],
+            "bad\nrate": found["bad_rate"].map(_share),
+        }
+    )
+    data, viewpoints = study.data, study.best_rows.roles.viewpoints
+    against = " or ".join(one.against for one in viewpoints)
+    remarks = [
+        f"On {rows_measured(study)}. The impact ratio is against {against}"
+        f"{study.settings.strata(data)}. The bad rate is the share of those selected whose "
+        f"{data.roles.target} is {data.classes[0]!r}."
+    ]
+    if study.in_use is not None:
+        remarks[0] += f" The model in use {study.in_use.baseline}."
+    figure = None
+    if is_page:
+        from neutralcvx.report._figures import alternatives_figure  # Matplotlib is slow to import
+
+        figure = alternatives_figure(found, FOUR_FIFTHS)
+    sections = [Section("Alternatives", table=table, figure=figure, remarks=remarks)]
+    for one in viewpoints:
+        rows = pd.concat(
+            [found.assign(group="everybody"), by_group[by_group["viewpoint"] == one.name]]
+        )
+        rows = rows.set_index("model").loc[found["model"]].reset_index()
+        sections.append(_by_group(one.name, rows, one.kind == "probabilities", is_page))
+    return sections
+
+
+def alternatives_caveats(study: TableStudy) -> list[str]:
+    """What a comparison of selections does not show."""
+    applies = {
+        "Choosing a model by these figures flatters it. Confirm the choice on further rows.": (
+            study.is_selecting and study.chosen is None
+        ),
+        "If outcomes are known only for people whom the model in use selected, these rows say "
+        "little about those it refused. If it was trained on them, they flatter it.": study.in_use,
+        "Four fifths is a rule of thumb. To meet it does not show that a model is lawful.": (
+            study.is_selecting
+        ),
+    }
+    return [caveat for caveat, is_so in applies.items() if is_so]
+
+
+def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool, is_page: bool) -> Section:
+    table = pd.DataFrame(
+        {
+            "model": rows["model"].mask(rows["model"].duplicated(), ""),
+            "group": rows["group"],
+            "selected": rows["selection_rate"].map(_share),
+            "bad\nrate": rows["bad_rate"].map(_share),
+        }
+    )
+    remarks = []
+    for way in ("in", "out") if "swapped_in" in rows else ():
+        table[f"swapped\n{way}"] = [
+            number(n, ",.0f") for n in rows[f"swapped_{way}"] * rows["size"]
+        ]
+        if is_page:
+            table[f"share\n{way}"] = rows[f"swapped_{way}"].map(_share)
+        table[f"bad rate\n{way}"] = rows[f"swapped_{way}_bad_rate"].map(_share)
+        remarks = [
+            "Swapped in: people whom this model selects, and the model in use does not. Swapped "
+            "out: the reverse. Each has its own bad rate."
+        ]
+    remarks += ["The groups' figures are estimates, and need not add up."] * is_estimated
+    title = f"Alternatives by group of {viewpoint}"
+    return Section(
+        title, table=table, n_label_columns=2, remarks=[" ".join(remarks)] * bool(remarks)
+    )
+
+
+def _share(value: float) -> str:
+    return number(value, _SHARE)

@@ -1,0 +1,118 @@
+"""The bounds in which a study's models differ, and a fit at each."""
+
+import warnings
+from collections.abc import Callable, Collection
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from neutralcvx._validation import warn
+from neutralcvx.estimators import eta_path
+from neutralcvx.tables._design import Design, rewording
+
+_HUGE_ETA = 1e12  # since a regression's must be finite
+_GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
+
+
+class Bound(NamedTuple):
+    """One model's η and least impact ratio. Without η it is the unconstrained model."""
+
+    eta: float | None
+    min_impact_ratio: float | None = None
+
+    @property
+    def name(self) -> str:
+        """What a table calls its model."""
+        if self.eta is None:
+            return "no bound"
+        impact = (
+            [f"impact ≥ {self.min_impact_ratio:g}"] if self.min_impact_ratio is not None else []
+        )
+        return ", ".join([f"η = {self.eta:g}"] * (self.eta < np.inf or not impact) + impact)
+
+    @property
+    def file_name(self) -> str:
+        """Such as "impact-0.8.json"."""
+        return "-".join(self.name.replace("η", "eta").translate(_SIGNS).split()) + ".json"
+
+    @property
+    def strictness(self) -> tuple[float, float]:
+        """A key that sorts from the loosest to the tightest, with equal impact ratios together."""
+        return self.min_impact_ratio or 0.0, -(self.eta or 0.0)
+
+
+_SIGNS = str.maketrans("", "", "=≥,")
+NO_BOUND = Bound(None)
+
+
+def default_etas(unconstrained: Any) -> list[float]:
+    """Round values below the unconstrained model's η, about evenly spaced in log(1 + η)."""
+    # Whole rows can hardly be shared out exactly, so at 0 everybody would get the same decision.
+    has_decisions = getattr(unconstrained, "constrain", None) == "decisions"
+    powers = (*_GRID_POWERS, 0.05 if has_decisions else 0.0)
+    return [float(f"{(1 + max(unconstrained.eta_, 0)) ** power - 1:.2g}") for power in powers]
+
+
+def fit_unbounded(template: Any, design: Design) -> Any:
+    """The fit that ignores the viewpoints. It keeps any selection rate."""
+    dropped = dict.fromkeys({"min_ratio", "confidence"} & {*template.get_params(deep=False)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
+        free = _fit(template, design, Bound(_HUGE_ETA), solver="scp", **dropped)
+    if not free.result_.converged:
+        warn(f"The unconstrained fit did not converge. {free.result_.message}")
+    return free
+
+
+def fit_bounds(
+    template: Any,
+    design: Design,
+    chosen: Bound | None,
+    grid: Collection[Bound],
+    certify: bool = False,
+    progress: Callable[[str], None] = lambda detail: None,
+) -> dict[Bound, Any]:
+    """The `chosen` fit, and along paths in η those of a grid at which a model is found."""
+    fits, failures = {}, {}
+    if chosen is not None:
+        progress(chosen.name)
+        with rewording(design.in_table_terms):
+            fits[chosen] = _fit(template, design, chosen, **({"certify": True} if certify else {}))
+    rest = sorted({*grid} - {*fits}, key=lambda bound: bound.strictness)
+    paths = [list(same) for _, same in groupby(rest, lambda bound: bound.min_impact_ratio)]
+    for path in paths:
+        progress(path[0].name if len(path) == 1 else f"{len(path)} values of η")
+        try:
+            fits |= _fit_path(template, design, path, is_quiet=chosen is not None)
+        except ValueError as error:
+            if len(path) == 1:
+                failures[path[0]] = error
+            else:  # one bound that cannot be met must not cost the others
+                paths += [[bound] for bound in path]
+    if not fits:
+        raise next(iter(failures.values()))
+    for bound, failure in failures.items():
+        warn(f"There is no model with {bound.name}. {failure}")
+    return fits
+
+
+def _with_bound(template: Any, bound: Bound) -> Any:
+    given = {name: value for name, value in bound._asdict().items() if value is not None}
+    return clone(template).set_params(**given)
+
+
+def _fit(template: Any, design: Design, bound: Bound, **options: Any) -> Any:
+    model = _with_bound(template, bound).set_params(**options)
+    return model.fit(design.X, design.y, **design.keywords)
+
+
+def _fit_path(template: Any, design: Design, path: list[Bound], is_quiet: bool) -> dict[Bound, Any]:
+    prefix = f"With {path[0].name}: " * (len(path) == 1)
+    with rewording(lambda message: prefix + design.in_table_terms(message)):
+        if is_quiet:  # these fits only draw the curve around the chosen one
+            warnings.simplefilter("ignore", UserWarning)
+        model, etas = _with_bound(template, path[0]), [bound.eta or 0.0 for bound in path]
+        fits = eta_path(model, design.X, design.y, etas=etas, **design.keywords)
+    return dict(zip(path, fits, strict=True))

@@ -1,0 +1,93 @@
+"""Training rows as an estimator takes them, and its fits as models of the table."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from neutralcvx._validation import warn
+from neutralcvx.io import Predictor, quote
+from neutralcvx.tables._data import TableData
+from neutralcvx.tables._settings import Settings
+
+MAX_COEFFICIENTS = 200_000
+
+
+class Design:
+    """The arguments of `fit` for some rows.
+
+    Attributes
+    ----------
+    encoding : Encoding
+    X, y
+    keywords : dict
+        The weights, viewpoints and strata.
+    """
+
+    def __init__(self, data: TableData, settings: Settings) -> None:
+        self._data, self.encoding = data, settings.encoding(data)
+        size = len(self.encoding.names) * (len(data.classes) if len(data.classes) > 2 else 1)
+        if size > MAX_COEFFICIENTS:
+            raise ValueError(
+                f"The model would have {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. "
+                "Lower --max-levels, or leave columns out with --ignore."
+            )
+        frame, most = data.inputs.frame, settings.max_levels
+        if pooled := [name for name in self.encoding.levels if frame[name].nunique() > most]:
+            warn(
+                f"Only the {most} commonest categories of {quote(pooled)} are told apart; the "
+                "others count as one. See --max-levels."
+            )
+        self.X, self.y = self.encoding.transform(frame), data.y
+        features = {n: one.features for n, one in data.values.items() if one.features is not None}
+        probas = (one.proba for one in data.values.values() if one.proba is not None)
+        self.keywords: dict[str, Any] = {
+            "sample_weight": data.weight,
+            "sensitive_features": pd.DataFrame(features) if features else None,
+            "sensitive_proba": next(probas, None),
+            "control_features": data.control,
+        }
+
+    def model(self, estimator: Any) -> Predictor:
+        """A fitted estimator as a model of the table's own columns."""
+        data = self._data
+        return self.encoding.model(
+            estimator,
+            task=data.roles.task,
+            target=data.roles.target,
+            classes=data.classes,
+            threshold=estimator.threshold if len(data.classes) == 2 else None,
+            noise=None if data.classes else float(estimator.target_noise_),
+            missing=list(data.table.missing),
+        )
+
+    def in_table_terms(self, message: str) -> str:
+        """An estimator's message, with names in the place of the positions that it was given."""
+        data = self._data
+        names: dict[str, Any] = {
+            "coefficient of column": self.encoding.names,
+            "at row": data.row_numbers.tolist(),
+            "predicted to be": data.classes,
+            "The class": data.classes,
+        }
+
+        def named(found: re.Match[str]) -> str:
+            listed = (repr(names[found[1]][int(position)]) for position in found[2].split(", "))
+            return f"{found[1]} {', '.join(listed)}"
+
+        return re.sub(rf"({'|'.join(names)}) (\d+(?:, \d+)*)\b", named, message)
+
+
+@contextmanager
+def rewording(reword: Any) -> Iterator[None]:
+    """Pass on the warnings of some work, each as `reword` gives it."""
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    finally:
+        for one in caught:
+            warnings.warn(reword(str(one.message)), one.category, stacklevel=3)

@@ -1,0 +1,190 @@
+"""How one model does on some rows, against the viewpoints' own columns."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from neutralcvx._intervals import Interval
+from neutralcvx._typing import Array
+from neutralcvx.studies import Audit, audit
+from neutralcvx.tables._cut import Baseline
+from neutralcvx.tables._data import TableData
+from neutralcvx.tables._settings import Settings
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Whom a model of two classes selects. A row is bad if its target is not the positive class.
+
+    Attributes
+    ----------
+    auc : float
+        NaN for mere decisions.
+    everybody : Series
+        size; selection_rate; bad_rate, among the selected; and beside a baseline swapped_in and
+        swapped_out, the shares that only one of the two selects, with the bad_rate of each.
+    groups : dict of viewpoint to DataFrame
+        The same for each group, which is the index.
+    """
+
+    auc: float
+    everybody: pd.Series
+    groups: dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The findings for one model on some rows.
+
+    Attributes
+    ----------
+    score : float
+        The accuracy, or the root-mean-square error.
+    probability_eta : dict of viewpoint to float
+        η of the class probabilities; empty where there are none.
+    audits : dict of viewpoint to Audit
+        Of the decisions, or of a regression's predictions.
+    """
+
+    n_rows: int
+    score: float
+    probability_eta: dict[str, float]
+    audits: dict[str, Audit]
+    selection: Selection | None = None
+
+    def interval(self, viewpoint: str, measure: str = "eta_hat") -> Interval:
+        """One row of an audit's summary."""
+        return summary_row(self.audits[viewpoint], measure)
+
+    @property
+    def eta_hat(self) -> float:
+        """η̂ against the viewpoint for which it is largest."""
+        return max(self.interval(name).estimate for name in self.audits)
+
+    @property
+    def impact_ratio(self) -> Interval:
+        """The least impact ratio of any viewpoint, and the least of each limit."""
+        found = [self.interval(name, "impact_ratio") for name in self.audits]
+        return Interval(*np.min(found, axis=0).tolist())
+
+    def to_dict(self, score_name: str) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return {
+            "n_rows": self.n_rows,
+            score_name: self.score,
+            "eta_hat": self.eta_hat,
+            "eta_of_probabilities": max(self.probability_eta.values(), default=None),
+            "audits": {name: audit.to_dict() for name, audit in self.audits.items()},
+        }
+
+
+def summary_row(found: Audit, measure: str) -> Interval:
+    """A measure with its limits; NaN if the audit has none."""
+    row = found.summary.set_index("measure").reindex([measure])
+    return Interval(*row[list(Interval._fields)].iloc[0].astype(float).tolist())
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """Measures every model of a study in the same way.
+
+    Attributes
+    ----------
+    noise : dict of viewpoint to float
+        Of the continuous viewpoints.
+    is_selecting : bool
+        Whether to find each model's `Selection`.
+    """
+
+    settings: Settings
+    noise: dict[str, float]
+    baseline: Baseline | None
+    is_selecting: bool
+
+    def of_model(self, data: TableData, outputs: pd.DataFrame) -> Measurement:
+        """Score and audit what `predict` would write for these rows."""
+        if data.classes:
+            chosen = pd.Index(data.classes).get_indexer(pd.Index(outputs["prediction"]))
+            return self._of_classes(data, chosen, outputs.iloc[:, 1:].to_numpy())
+        prediction, noise = outputs["prediction"].to_numpy(), outputs["prediction_sd"].iloc[0]
+        error = np.sqrt(np.average((prediction - data.y) ** 2, weights=data.weight))
+        audits = self._audits(data, prediction, kind="continuous", target_noise=noise)
+        return Measurement(len(data), float(error), {}, audits)
+
+    def of_baseline(self, baseline: Baseline, data: TableData) -> Measurement:
+        """The same for the model in use."""
+        return self._of_classes(data, baseline.decide(data).astype(int))
+
+    def _of_classes(
+        self, data: TableData, chosen: Array, proba: Array | None = None
+    ) -> Measurement:
+        classes = np.array(data.classes, dtype=object)
+        prediction = pd.Categorical.from_codes(chosen, pd.Index(data.classes))
+        strata: dict[str, Any] = {"control_features": data.control}
+        if self.settings.conditional_on is not None:
+            strata |= {"conditional_on": self.settings.conditional_on, "y_true": classes[data.y]}
+        is_known = len(set(chosen)) == 1 or data.positive in prediction
+        is_needed = is_known or self.settings.conditional_on == "positive"
+        strata["pos_label"] = data.positive if is_needed else None
+        audits, etas = self._audits(data, prediction, **strata), {}
+        if proba is not None:
+            table = pd.DataFrame(proba, columns=data.classes)
+            found = self._audits(data, table, kind="probabilities", **strata)
+            etas = {name: summary_row(one, "eta_hat").estimate for name, one in found.items()}
+        accuracy = float(np.average(chosen == data.y, weights=data.weight))
+        selection = self._selection(data, chosen == 1, proba) if self.is_selecting else None
+        return Measurement(len(data), accuracy, etas, audits, selection)
+
+    def _audits(self, data: TableData, predictions: Any, **options: Any) -> dict[str, Audit]:
+        audits = {}
+        for name, values in data.values.items():
+            given: dict[str, Any] = values.keywords | options | {"sample_weight": data.weight}
+            if values.proba is None and values.features.hasnans:
+                # Without a proxy, only the labelled rows say anything about the groups.
+                weight = values.features.notna().to_numpy() * (
+                    1.0 if data.weight is None else data.weight
+                )
+                given["sensitive_features"] = values.features.ffill().bfill()
+                given["sample_weight"] = weight
+            if values.features is None and self.settings.proxy_estimator != "both":
+                given["proxy_estimator"] = self.settings.proxy_estimator
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)  # the caveats say the same
+                audits[name] = audit(predictions, viewpoint_noise=self.noise.get(name), **given)
+        return audits
+
+    def _selection(self, data: TableData, is_selected: Array, proba: Array | None) -> Selection:
+        merits = proba[:, 1] if proba is not None else self.baseline and self.baseline.merits(data)
+        auc = np.nan
+        if merits is not None and np.ptp(data.y):
+            auc = float(roc_auc_score(data.y, merits, sample_weight=data.weight))
+        was_selected = is_selected if self.baseline is None else self.baseline.decide(data)
+        fate = 4 * is_selected + 2 * was_selected + (data.y == 0)
+        sizes = np.bincount(fate, data.weight, 8)
+        everybody = self._rates(pd.DataFrame([sizes / sizes.sum()]), sizes.sum()).iloc[0]
+        groups, plain = {}, self._audits(data, is_selected.astype(int))
+        for name, found in self._audits(data, fate).items():
+            table = self._rates(_shares(found, 8), found.groups.set_index("group")["size"])
+            # An estimate for true groups depends on the outcomes, and must match the other tables'.
+            groups[name] = table.assign(selection_rate=_shares(plain[name], 2)[1])
+        return Selection(auc, everybody, groups)
+
+    def _rates(self, shares: pd.DataFrame, size: Any) -> pd.DataFrame:
+        """From the shares of each fate: 4 if selected, plus 2 if by the baseline, plus 1 if bad."""
+        selected = shares[[4, 5, 6, 7]].sum(axis=1)
+        found = {"size": size, "selection_rate": selected}
+        found["bad_rate"] = (shares[5] + shares[7]) / selected
+        for name, good in (("swapped_in", 4), ("swapped_out", 2)) if self.baseline else ():
+            found[name] = shares[good] + shares[good + 1]
+            found[f"{name}_bad_rate"] = shares[good + 1] / found[name]
+        return pd.DataFrame(found)
+
+
+def _shares(found: Audit, n_outcomes: int) -> pd.DataFrame:
+    """Pr(outcome | group), with a row for each group."""
+    rates = pd.DataFrame(found.rates).pivot(index="group", columns="prediction", values="rate")
+    return rates.reindex(found.groups["group"], columns=range(n_outcomes), fill_value=0.0)

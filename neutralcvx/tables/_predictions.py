@@ -1,0 +1,113 @@
+"""Somebody's predictions in a user's table, as the arguments of an audit."""
+
+from typing import Any
+
+import numpy as np
+
+from neutralcvx._typing import Array
+from neutralcvx.io import UserTable, key, quote
+from neutralcvx.problems import MAX_CLASSES
+from neutralcvx.tables._roles import check_size, find_label, read_outcome, read_probabilities
+from neutralcvx.viewpoints import match_groups
+
+_DECISIONS = ["not selected", "selected"]
+
+
+def written_noise(table: UserTable, prediction: str) -> float | None:
+    """The standard deviation that `predict` writes beside a regression's predictions."""
+    if f"{prediction}_sd" not in table.columns:
+        return None
+    found = np.unique(table.numbers(f"{prediction}_sd"))
+    return float(found[0]) if len(found) == 1 and found[0] > 0 else None
+
+
+def only_possible_kind(
+    table: UserTable, columns: list[str], target: str | None, target_noise: float | None
+) -> str:
+    """The kind of the predictions, where the other options or their values leave no doubt."""
+    if len(columns) > 1:
+        return "probabilities"
+    if target_noise is not None:
+        return "continuous"
+    numbers, is_text = table.reading(columns[0])
+    found = numbers[~np.isnan(numbers)]
+    is_from_predict = f"probability_{table.cells[columns[0]].iloc[0]}" in table.columns
+    is_whole = not (found % 1).any() and len(np.unique(found)) <= MAX_CLASSES
+    if is_text.mean() > 0.5 or is_whole or is_from_predict:
+        return "decisions"
+    has_many_targets = target is not None and table.cells[target].nunique() > MAX_CLASSES
+    if found.min() < 0 or found.max() > 1 or has_many_targets:
+        return "continuous"
+    raise ValueError(
+        f"Column {columns[0]!r} holds fractions between 0 and 1. Say what they are: --kind "
+        "probabilities for a class's probabilities, or --kind continuous for a regression. To "
+        "audit the decisions taken from them, give --threshold or --top-share."
+    )
+
+
+def read_predictions(
+    table: UserTable, columns: list[str], kind: str, positive: str | None, target: str | None
+) -> dict[str, Any]:
+    """`y_pred`, `y_true` and `pos_label`."""
+    if kind == "continuous":
+        y_true = None if target is None else table.numbers(target)
+        return {"y_pred": table.numbers(columns[0]), "y_true": y_true, "pos_label": positive}
+    y_pred: Any
+    if kind == "probabilities":
+        y_pred = read_probabilities(table, columns, "--prediction")
+        classes = list(y_pred)
+    else:
+        y_pred = read_outcome(table, columns[0], "class")
+        classes = list(y_pred.categories)
+        check_size(f"Column {columns[0]!r}", len(classes), "classes", MAX_CLASSES, len(table))
+    if positive is not None and len(classes) == 1:
+        # Everybody got one decision, which need not be the positive one.
+        positive = classes[0] if key(positive) == key(classes[0]) else positive
+    elif positive is not None:
+        positive = find_label(positive, classes)
+    elif len(classes) == 2:
+        positive = classes[1]
+    y_true = None
+    if kind == "decisions" and target is not None:
+        y_true = table.labels(target)
+        spellings = {key(name): name for name in classes}
+        y_true = y_true.rename_categories(lambda name: spellings.get(key(name), name))
+    return {"y_pred": y_pred, "y_true": y_true, "pos_label": positive}
+
+
+def as_decisions(
+    table: UserTable, is_selected: Array, positive: str | None, target: str | None
+) -> dict[str, Any]:
+    """`y_pred` and `pos_label`. Beside a target of two classes, to select is to predict one."""
+    names, y_true = _DECISIONS, None
+    if target is not None:
+        y_true = read_outcome(table, target, "class")
+        if len(names := list(y_true.categories)) != 2:
+            raise ValueError(f"Beside a cut-off, --target needs two classes; got {quote(names)}.")
+        positive = names[1] if positive is None else find_label(positive, names)
+        names.sort(key=lambda name: name == positive)
+    elif positive is not None:
+        raise ValueError("Beside a cut-off, --positive names a class of --target. See --lowest.")
+    y_pred = np.array(names, dtype=object)[is_selected.astype(int)]
+    return {"y_pred": y_pred, "y_true": y_true, "pos_label": names[1]}
+
+
+def with_outcomes(table: UserTable, predicted: dict[str, Any], target: str) -> dict[str, Any]:
+    """Probabilities beside `y_true`, with their columns named after its classes."""
+    y_true, proba = read_outcome(table, target, "class"), predicted["y_pred"]
+    classes = list(y_true.categories)
+    positions = match_groups(classes, list(proba))
+    if len(classes) == 2 == proba.shape[1] and positions.count(None) == 1:
+        positions = [
+            1 - (positions[1 - k] or 0) if one is None else one for k, one in enumerate(positions)
+        ]
+    if None in positions or len(classes) != proba.shape[1]:
+        raise ValueError(
+            f"Cannot tell which of the columns {quote(proba)} belongs to each of the classes "
+            f"{quote(classes)}. Put each class in the name of its column."
+        )
+    names = {
+        proba.columns[position]: name for name, position in zip(classes, positions, strict=True)
+    }
+    pos_label = names.get(predicted["pos_label"])
+    return {"y_pred": proba.rename(columns=names), "y_true": y_true, "pos_label": pos_label}
