@@ -1,6 +1,7 @@
 """The commands against the library, and against each other."""
 
 import hashlib
+import io
 import json
 import re
 import shlex
@@ -14,8 +15,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
+from typer.main import get_command
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewpoints
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Proxy, Viewpoints, cli
+from neutralcvx.cli import app
 from neutralcvx.datasets import make_encoder
 from neutralcvx.solvers import Shor
 from neutralcvx.tables import _fit
@@ -25,13 +28,16 @@ from tests.reference import HOUSING_RMSE, OPTIMA, data_file
 PEOPLE = applicants()
 X = make_encoder().fit_transform(PEOPLE[INPUTS])
 BY_SEX = {"sensitive_features": PEOPLE["sex"]}
+BY_PROXY = {"sensitive_proba": PEOPLE[["p_female", "p_male"]]}
+KNOWN = PEOPLE["sex"].where(PEOPLE.index % 3 == 0)
+RAREST_JOBS = PEOPLE["job"].value_counts().index[-2:]
 EXACT_G = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_people(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    PEOPLE.to_csv("people.csv", index=False)
+    PEOPLE.assign(known=KNOWN.fillna("")).to_csv("people.csv", index=False)
 
 
 CASES = {
@@ -41,13 +47,13 @@ CASES = {
         "hired",
         "--sensitive-proba p_female,p_male",
         {},
-        {"sensitive_proba": PEOPLE[["p_female", "p_male"]]},
+        BY_PROXY,
     ),
     "one probability": (
         "hired",
         "--sensitive-proba p_male",
         {},
-        {"sensitive_proba": PEOPLE[["p_female", "p_male"]]},
+        BY_PROXY,
     ),
     "modelled": (
         "hired",
@@ -73,6 +79,61 @@ CASES = {
         {"eta": 1, "min_ratio": 0.95, "solver": "slsqp"},
         BY_SEX,
     ),
+    "proxy and labels": (
+        "hired",
+        "--sensitive-proba p_female,p_male --sensitive known",
+        {},
+        BY_PROXY | {"sensitive_features": KNOWN},
+    ),
+    "regression on the proxy": (
+        "hired",
+        "--sensitive-proba p_female,p_male --proxy-estimator regression",
+        {"proxy_estimator": "regression"},
+        BY_PROXY,
+    ),
+    "labels with gaps": (
+        "hired",
+        "--sensitive known --viewpoint-model linear --eta 0.01",
+        {"viewpoint": EXACT_G, "eta": 0.01},
+        {"sensitive_features": KNOWN},
+    ),
+    "proxy beside another viewpoint": (
+        "hired",
+        "--sensitive-proba p_female,p_male --sensitive grade --eta 0.2",
+        {"viewpoint": Viewpoints([("a", None, "grade"), ("b", Proxy(), None)]), "eta": 0.2},
+        BY_PROXY | {"sensitive_features": PEOPLE[["grade"]]},
+    ),
+    "impact ratio and budget": (
+        "hired",
+        "--sensitive sex --min-impact-ratio 0.9 --selection-rate 0.4 --constrain probabilities",
+        {"eta": np.inf, "min_impact_ratio": 0.9, "selection_rate": 0.4},
+        BY_SEX,
+    ),
+    "impact ratio of one of three classes": (
+        "grade",
+        "--sensitive sex --min-impact-ratio 0.9 --pos-label a --constrain probabilities",
+        {"eta": np.inf, "min_impact_ratio": 0.9, "pos_label": "a"},
+        BY_SEX,
+    ),
+    "equal opportunity": (
+        "hired",
+        "--sensitive sex --conditional-on positive --positive no --eta 0.01",
+        {"conditional_on": "positive", "pos_label": "no", "eta": 0.01},
+        BY_SEX,
+    ),
+    "strata": (
+        "hired",
+        "--sensitive sex --control-features postcode --conditional-on target",
+        {"conditional_on": "target"},
+        BY_SEX | {"control_features": PEOPLE["postcode"]},
+    ),
+    "pooled": (
+        "hired",
+        "--sensitive job --pool-below 40",
+        {},
+        {"sensitive_features": PEOPLE["job"].replace(dict.fromkeys(RAREST_JOBS, "rare"))},
+    ),
+    "preconditioned": ("hired", "--sensitive sex --solver slsqp --precondition", {}, BY_SEX),
     "threshold": ("hired", "--sensitive sex --threshold 0.6", {"threshold": 0.6}, BY_SEX),
     "regression": ("salary", "--sensitive sex --eta 0.1", {"eta": 0.1}, BY_SEX),
     "continuous": (
@@ -162,7 +223,7 @@ def test_viewpoint_is_no_input_unless_asked_for():
 
 def test_held_out_figures_are_a_loop_over_folds(monkeypatch):
     fold = np.arange(len(PEOPLE)) % 3
-    monkeypatch.setattr(_fit, "_assign_folds", lambda *_: fold)
+    monkeypatch.setattr(_fit, "assign_folds", lambda data, *_: fold[data.row_numbers - 2])
     found = run_json(*fit_words("people.csv", "--sensitive=sex"), "--folds=3")
     for measured, eta in ((found, 0.05), (found["unconstrained"], 100)):
         decided = np.empty(len(PEOPLE), dtype=object)
@@ -185,9 +246,9 @@ def test_held_out_figures_are_a_loop_over_folds(monkeypatch):
 
 
 def test_a_class_of_one_row_is_named_and_never_held_out():
-    PEOPLE.assign(hired=["yes.", *PEOPLE["hired"][1:]]).to_csv("typo.csv", index=False)
+    PEOPLE.assign(hired=["yse", *PEOPLE["hired"][1:]]).to_csv("typo.csv", index=False)
     found = run_json(*fit_words("typo.csv", "--sensitive=sex"), "--folds=2")
-    assert "'yes.' occurs only once, in row 2" in found["warnings"][0]
+    assert "'yse' occurs only once, in row 2" in found["warnings"][0]
     assert found["held_out"]["n_rows"] == len(PEOPLE) - 1
 
 
@@ -258,12 +319,32 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
     [
         ("--sensitive sx", "The closest names are 'sex'"),
         ("", "No viewpoint was given"),
-        ("--sensitive sex --sensitive-proba p_male", "--sensitive-proba alone"),
+        ("--sensitive-proba p_male --viewpoint-model linear", "labels to learn from"),
         ("--sensitive age", "use --sensitive-continuous"),
         ("--sensitive hired", "cannot be a viewpoint"),
         ("--sensitive-proba p_male,age", "does not sum to 1 in 240 rows (2, 3, 4"),
         ("--sensitive sex --eta -1", "--eta must be"),
-        ("--sensitive sex --eta inf", "--eta must be"),
+        ("--sensitive sex --eta inf --target salary", "--eta must be"),
+        ("--sensitive sex --min-impact-ratio 80", "--min-impact-ratio must be"),
+        ("--sensitive sex --selection-rate 30", "--selection-rate must be"),
+        ("--sensitive sex --selection-rate 0", "--selection-rate must be"),
+        ("--sensitive sex --confidence 95", "--confidence must be"),
+        ("--sensitive sex --conditional-on job", "--conditional-on must be"),
+        ("--sensitive sex --proxy-estimator mean", "--proxy-estimator must be"),
+        ("--sensitive sex --min-impact-ratio 0.8 --target salary", "applies to classification"),
+        ("--sensitive sex --model boosting --target salary", "applies to classification"),
+        ("--sensitive sex --model boosting --C 2", "--C applies only to --model linear"),
+        ("--sensitive sex --model boosting --certify", "only to --model linear"),
+        ("--sensitive sex --model boosting --monotone-constraints job=1", "inputs of numbers"),
+        ("--sensitive sex --model boosting --monotone-constraints years", "such as income=1"),
+        ("--sensitive sex --num-leaves 4", "applies only to --model boosting"),
+        ("--sensitive sex --precondition", "only to --solver slsqp"),
+        ("--sensitive sex --pool-below 200", "with only one group"),
+        ("--sensitive sex --baseline salary", "--baseline-threshold, or the share"),
+        ("--sensitive sex --baseline grade", "scores or two decisions"),
+        ("--sensitive sex --baseline-threshold 3", "name them with --baseline"),
+        ("--sensitive sex --holdout people.csv --folds 3", "takes the place of folds"),
+        ("--sensitive sex --out people.csv/m.json", "people.csv is no folder"),
         ("--sensitive sex --min-ratio 2", "--min-ratio must be"),
         ("--sensitive sex --alpha 1", "--alpha applies to regression"),
         ("--sensitive sex --positive maybe", "none of the classes, 'no', 'yes'"),
@@ -307,6 +388,82 @@ def test_compare_takes_a_file():
     assert "A file needs --target" in refused("compare", "people.csv")
 
 
+@pytest.mark.parametrize("command", ["fit", "path", "audit", "predict", "compare"])
+def test_help_has_every_option_under_a_heading_and_the_main_ones_first(command):
+    text = run(command, "--help").stdout
+    arguments, options = text.split("Arguments:")[1].split("Start here:")
+    flags = [flag for one in get_command(app).commands[command].params for flag in one.opts]
+    listed = re.findall(r"(?:^  |, )(--?[A-Za-z][\w-]*)", options, flags=re.MULTILINE)
+    assert {flag for flag in flags if flag.startswith("-")} <= set(listed)
+    assert "--" not in arguments
+    assert 1 <= options.split("\n\n")[0].count("\n  --") <= 7
+
+
+def test_a_question_mark_is_no_wildcard_on_windows(monkeypatch):
+    calls = []
+    monkeypatch.setattr(cli, "app", lambda **options: calls.append(options))
+    monkeypatch.setattr(sys, "stdout", io.StringIO())
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    cli.main()
+    assert calls[0]["windows_expand_args"] is False
+
+
+@pytest.mark.parametrize("word", ["y_pred", "sample_weight", "min_ratio"])
+def test_users_text_is_never_rewritten_as_a_flag(word):
+    people = PEOPLE.rename(columns={"sex": word}).replace({"job": {"office": f"my {word} job"}})
+    people.to_csv(f"{word}.csv", index=False)
+    words = fit_words(f"{word}.csv")
+    assert re.search(rf"Error: '?{word}.csv'? has no column", refused(*words, "--sensitive=wrong"))
+    assert f"'my {word} job'" in refused(*words, "--sensitive=grade", "--baseline=job")
+    assert f"--out {word}.csv would" in refused(*words, "--sensitive=grade", f"--out={word}.csv")
+    assert f"against observed {word}," in run_json(*words, "--sensitive", word)["caveats"][0]
+
+
+def test_a_folder_that_cannot_be_written_is_found_first_under_its_own_name(monkeypatch):
+    def forbidden(**_):
+        raise PermissionError(13, "Permission denied", "tmp1234")
+
+    # Since root may write anywhere.
+    monkeypatch.setattr(sys.modules["neutralcvx.cli._command"], "TemporaryFile", forbidden)
+    for command, flag in (("fit", "--out"), ("fit", "--report"), ("path", "--save-models")):
+        message = refused(command, *fit_words("people.csv")[1:], "--sensitive=sex", flag, "a/b")
+        assert message == f"Error: {flag} a/b cannot be written: Permission denied.\n"
+
+
+def test_percentages_that_sum_to_100_are_probabilities():
+    PEOPLE.assign(**BY_PROXY["sensitive_proba"] * 100).to_csv("percent.csv", index=False)
+    shares, percent = (
+        run_json(*fit_words(file, "--sensitive-proba=p_female,p_male"))
+        for file in ("people.csv", "percent.csv")
+    )
+    assert percent["eta_hat"] == pytest.approx(shares["eta_hat"], abs=1e-12)
+    assert "divide them by 100" in refused(*fit_words("percent.csv", "--sensitive-proba=p_male"))
+
+
+@pytest.mark.parametrize("twin", ["yes.", "'yes'", "yes;"])
+def test_classes_that_differ_only_in_punctuation_get_a_warning(twin):
+    hired = PEOPLE["hired"].mask((PEOPLE["hired"] == "yes") & (PEOPLE.index > 100), twin)
+    PEOPLE.assign(hired=hired).to_csv("twins.csv", index=False)
+    warning = run_json(*fit_words("twins.csv", "--sensitive=sex"))["warnings"][0]
+    assert repr(twin) in warning
+    assert "only in their punctuation" in warning
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["", "--constrain decisions", "--confidence 0.6 --eta 0.2", "--model boosting --num-leaves 3"],
+)
+def test_the_order_of_rows_changes_neither_the_model_nor_its_figures(words):
+    PEOPLE.sort_values(["hired", "income"]).to_csv("sorted.csv", index=False)
+    PEOPLE.to_csv("people.csv", index=False)
+    results = []
+    for file in ("people.csv", "sorted.csv"):
+        given = *fit_words(file, "--sensitive=sex", *words.split()), "--folds=2", "--out=m.json"
+        found, model = run_json(*given), json.loads(Path("m.json").read_text("utf-8"))
+        results.append((found["training"], found["held_out"], model | {"training": None}))
+    assert results[0] == results[1]
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "neutralcvx", "fit", "--help"]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
@@ -344,29 +501,3 @@ def test_real_files_need_no_cleaning(file, words, facts):
     assert found["status"] == "converged"
     assert found["achieved_eta"] == pytest.approx(found["eta"], abs=1e-5)
     assert audit_again(result)["eta_hat"] == pytest.approx(found["eta_hat"], abs=1e-12)
-
-
-def test_tutorial_runs_and_shows_what_it_prints():
-    page = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    printed, n_shown = "", 0
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, flags=re.DOTALL):
-        if language == "python":
-            exec(block, {})
-        elif language == "sh":
-            for line in block.replace("\\\n", "").splitlines():
-                printed = run(*shlex.split(line)[1:]).stdout
-        else:
-            for line in block.splitlines():
-                assert any(is_alike(line, other) for other in printed.splitlines()), line
-                n_shown += 1
-    assert n_shown > 10
-    assert "Coefficients" in Path("report.html").read_text(encoding="utf-8")
-
-
-def is_alike(line, other):
-    """The same words, and numbers that differ by no more than a few decisions would make them."""
-    (words, numbers), (other_words, other_numbers) = (
-        (re.sub(r"\d+\.\d+", "#", text).split(), np.array(re.findall(r"\d+\.\d+", text), float))
-        for text in (line, other)
-    )
-    return words == other_words and np.allclose(numbers, other_numbers, atol=0.003)

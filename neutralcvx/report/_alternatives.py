@@ -42,7 +42,9 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
             [found.assign(group="everybody"), by_group[by_group["viewpoint"] == one.name]]
         )
         rows = rows.set_index("model").loc[found["model"]].reset_index()
-        sections.append(_by_group(one.name, rows, one.kind == "probabilities", is_page))
+        labels, proba = study.best_rows.values[one.name]
+        is_estimated = proba is not None if labels is None else labels.hasnans
+        sections.append(_by_group(one.title, rows, is_estimated, is_page))
     return sections
 
 

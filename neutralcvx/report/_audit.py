@@ -47,7 +47,7 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
             against = f"{against}, from the group probabilities and the labels"
         sections += [
             _summary(audit, f"{outputs} against {against}"),
-            groups_section(f"Groups of {one.name}", {heading: audit}, positive, is_drawn=is_page),
+            groups_section(f"Groups of {one.title}", {heading: audit}, positive, is_drawn=is_page),
             *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
             *(_listing(name, table) for name, table in audit.tables.items() if name in _LISTINGS),
             *(_check(_CHECKS[name], t) for name, t in audit.tables.items() if name in _CHECKS),

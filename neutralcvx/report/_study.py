@@ -227,12 +227,12 @@ def _groups(study: TableStudy, is_page: bool) -> list[Section]:
     models |= {study.in_use.name: study.in_use} if study.in_use else {}
     return [
         groups_section(
-            f"Groups of {name}, on {rows} rows",
-            {model: one.best_measurement.audits[name] for model, one in models.items()},
+            f"Groups of {viewpoint.title}, on {rows} rows",
+            {model: one.best_measurement.audits[viewpoint.name] for model, one in models.items()},
             study.data.positive,
             is_drawn=is_page,
         )
-        for name in study.data.values
+        for viewpoint in study.best_rows.roles.viewpoints
     ]
 
 

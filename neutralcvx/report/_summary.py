@@ -172,6 +172,8 @@ def _obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
     own, (eta, impact) = model.best_measurement, model.bound
     is_missed = own.eta_hat > (eta or 0) + _NOTICEABLE
     is_missed |= own.impact_ratio.estimate < (impact or 0) - _NOTICEABLE / 2
+    if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
+        is_missed &= not own.impact_ratio.low >= FOUR_FIFTHS
     has_groups = all(one.kind != "continuous" for one in study.data.roles.viewpoints)
     if is_missed and study.data.classes and study.settings.constrain != "decisions":
         yield "The bound is on probabilities. To bound the decisions, add --constrain decisions."
@@ -204,7 +206,7 @@ def _small_groups(
         if len(groups_to_pool(sizes, below)) < len(sizes):
             remedy = f"To pool small groups, add --pool-below {below}."
         yield (
-            f"In {one.name}, the evidence on {quote(small.index)} amounts to only {worth} people, "
+            f"In {one.title}, the evidence on {quote(small.index)} amounts to only {worth} people, "
             f"so chance {harm}. {remedy}"
         )
 

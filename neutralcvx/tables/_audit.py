@@ -16,8 +16,8 @@ from neutralcvx.tables._cut import Cut
 from neutralcvx.tables._predictions import (
     as_decisions,
     only_possible_kind,
+    probabilities_by_class,
     read_predictions,
-    with_outcomes,
     written_noise,
 )
 from neutralcvx.tables._roles import (
@@ -112,13 +112,13 @@ def audit_table(
         cut = Cut(threshold or 0.0, sign)
         cut = Cut.at_share(scores, weights, top_share, sign) if top_share else cut
         predicted = as_decisions(table, cut.selects(scores), positive, target)
+    elif kind == "probabilities" and target is not None and conditional_on is not None:
+        predicted = probabilities_by_class(table, columns, positive, target)
     else:
         predicted = read_predictions(table, columns, kind, positive, target)
     options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
     options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
     options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on}
-    if kind == "probabilities" and target is not None and conditional_on is not None:
-        predicted = with_outcomes(table, predicted, target)
     common: dict[str, Any] = predicted | options | {"sample_weight": weights}
     common["control_features"] = read_groups(table, control, categorical) if control else None
 

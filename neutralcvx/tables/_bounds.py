@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from neutralcvx._validation import warn
 from neutralcvx.estimators import eta_path
@@ -60,7 +60,13 @@ def fit_unbounded(template: Any, design: Design) -> Any:
     dropped = dict.fromkeys({"min_ratio", "confidence"} & {*template.get_params(deep=False)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
-        free = _fit(template, design, Bound(_HUGE_ETA), solver="scp", **dropped)
+        free = _fit(
+            template,
+            design,
+            Bound(np.inf if is_classifier(template) else _HUGE_ETA),
+            solver="scp",
+            **dropped,
+        )
     if not free.result_.converged:
         warn(f"The unconstrained fit did not converge. {free.result_.message}")
     return free
@@ -75,7 +81,7 @@ def fit_bounds(
     progress: Callable[[str], None] = lambda detail: None,
 ) -> dict[Bound, Any]:
     """The `chosen` fit, and along paths in η those of a grid at which a model is found."""
-    fits, failures = {}, {}
+    fits, failures = {}, []
     if chosen is not None:
         progress(chosen.name)
         with rewording(design.in_table_terms):
@@ -88,13 +94,13 @@ def fit_bounds(
             fits |= _fit_path(template, design, path, is_quiet=chosen is not None)
         except ValueError as error:
             if len(path) == 1:
-                failures[path[0]] = error
+                failures.append(error)
             else:  # one bound that cannot be met must not cost the others
                 paths += [[bound] for bound in path]
     if not fits:
-        raise next(iter(failures.values()))
-    for bound, failure in failures.items():
-        warn(f"There is no model with {bound.name}. {failure}")
+        raise failures[0]
+    for failure in failures:
+        warn(f"Left out a model. {failure}")
     return fits
 
 

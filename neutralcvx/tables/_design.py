@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -82,12 +82,14 @@ class Design:
 
 
 @contextmanager
-def rewording(reword: Any) -> Iterator[None]:
-    """Pass on the warnings of some work, each as `reword` gives it."""
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Pass on the warnings and any refusal of some work, each as `reword` gives it."""
     caught: list[warnings.WarningMessage] = []
     try:
         with warnings.catch_warnings(record=True) as caught:
             yield
+    except ValueError as error:
+        raise ValueError(reword(str(error))) from error
     finally:
         for one in caught:
             warnings.warn(reword(str(one.message)), one.category, stacklevel=3)

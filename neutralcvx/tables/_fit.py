@@ -73,8 +73,8 @@ def study_table(
     """
     folds = _check_folds(folds, holdout)
     _check_bounds(data, settings, etas or (), min_impact_ratios, certify)
-    is_selecting = bool(min_impact_ratios or settings.selection_rate is not None)
-    if is_selecting or data.roles.baseline:  # these are about who is selected
+    is_selecting = bool(min_impact_ratios or settings.selection_rate or data.roles.baseline)
+    if is_selecting:
         settings = replace(settings, constrain=settings.constrain or "decisions")
     baseline = Baseline.of(data, baseline_threshold, settings.selection_rate)
     eta = np.inf if eta is None and min_impact_ratios else eta
@@ -101,35 +101,35 @@ def study_table(
         template, design, chosen, grid, certify, lambda bound: progress(stage, bound)
     )
 
-    continuous = [one for one in data.roles.viewpoints if one.kind == "continuous"]
-    noise = {one.name: fits[NO_BOUND].viewpoint_noise_[alias(one, data)] for one in continuous}
-    is_selecting = len(data.classes) == 2 and (is_selecting or baseline is not None)
-    yardstick = Yardstick(settings, noise, baseline, is_selecting)
-    models = {bound: design.model(one) for bound, one in fits.items()}
     outputs: Outputs = {}
+    n_folds = 0
     if later is not None:
-        outputs = {bound: model.outputs(later.inputs.frame) for bound, model in models.items()}
+        outputs = {x: design.model(one).outputs(later.inputs.frame) for x, one in fits.items()}
     elif folds:
         fold = assign_folds(data, folds, seed)
-        outputs = _out_of_fold(data, settings, template, chosen, list(fits), fold, progress)
-        later = data.take(np.flatnonzero(fold >= 0)) if outputs else None
+        if outputs := _out_of_fold(data, settings, template, chosen, list(fits), fold, progress):
+            later, n_folds = data.take(np.flatnonzero(fold >= 0)), int(fold.max()) + 1
 
-    candidates = {}
-    for bound in outputs or models:
+    continuous = [one for one in data.roles.viewpoints if one.kind == "continuous"]
+    noise = {one.name: fits[NO_BOUND].viewpoint_noise_[alias(one, data)] for one in continuous}
+    yardstick = Yardstick(settings, noise, baseline, is_selecting and len(data.classes) == 2)
+
+    def measured(bound: Bound) -> Candidate:
         progress("Measuring", bound.name)
-        model, held_out = models[bound], None
+        model, held_out = design.model(fits[bound]), None
         if later is not None:
             spread = {} if data.classes else {"prediction_sd": model.noise}
             held_out = yardstick.of_model(later, outputs[bound].assign(**spread))
         training = yardstick.of_model(data, model.outputs(data.inputs.frame))
-        candidates[bound] = Candidate.of(
-            bound, fits[bound], design, model=model, training=training, held_out=held_out
-        )
+        found = {"model": model, "training": training, "held_out": held_out}
+        return Candidate.of(bound, fits[bound], design, **found)
+
+    candidates = {bound: measured(bound) for bound in outputs or fits}
     options = {"solver": solver, "precondition": precondition or None, "folds": folds, "seed": seed}
     return TableStudy(
         data=data,
         held_out=later,
-        n_folds_used=int(fold.max()) + 1 if folds and outputs else 0,
+        n_folds_used=n_folds,
         settings=settings,
         options=_parameters(template, data, chosen) | options,
         viewpoint_noise=noise,

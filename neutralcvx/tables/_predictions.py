@@ -92,22 +92,22 @@ def as_decisions(
     return {"y_pred": y_pred, "y_true": y_true, "pos_label": names[1]}
 
 
-def with_outcomes(table: UserTable, predicted: dict[str, Any], target: str) -> dict[str, Any]:
-    """Probabilities beside `y_true`, with their columns named after its classes."""
-    y_true, proba = read_outcome(table, target, "class"), predicted["y_pred"]
-    classes = list(y_true.categories)
-    positions = match_groups(classes, list(proba))
-    if len(classes) == 2 == proba.shape[1] and positions.count(None) == 1:
-        positions = [
-            1 - (positions[1 - k] or 0) if one is None else one for k, one in enumerate(positions)
-        ]
+def probabilities_by_class(
+    table: UserTable, columns: list[str], positive: str | None, target: str
+) -> dict[str, Any]:
+    """`read_predictions` for probabilities whose columns must be paired with the true classes."""
+    y_true = read_outcome(table, target, "class")
+    proba, classes = read_probabilities(table, columns, "--prediction"), list(y_true.categories)
+    if positive is not None or len(classes) == 2:
+        positive = classes[1] if positive is None else find_label(positive, classes)
+    positions = match_groups(classes, columns)
+    if len(columns) == 1 and len(classes) == 2:  # it is of the class in its name, or the positive
+        own = classes[positions.index(0)] if 0 in positions else positive
+        positions = [int(name == own) for name in classes]
     if None in positions or len(classes) != proba.shape[1]:
         raise ValueError(
-            f"Cannot tell which of the columns {quote(proba)} belongs to each of the classes "
+            f"Cannot tell which of the columns {quote(columns)} belongs to each of the classes "
             f"{quote(classes)}. Put each class in the name of its column."
         )
-    names = {
-        proba.columns[position]: name for name, position in zip(classes, positions, strict=True)
-    }
-    pos_label = names.get(predicted["pos_label"])
-    return {"y_pred": proba.rename(columns=names), "y_true": y_true, "pos_label": pos_label}
+    y_pred = proba.iloc[:, positions].set_axis(classes, axis=1)
+    return {"y_pred": y_pred, "y_true": y_true, "pos_label": positive}

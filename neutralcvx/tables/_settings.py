@@ -171,9 +171,7 @@ class Settings:
         """What the bounds apply to, such as "probabilities against a model of sex"."""
         outputs = (self.constrain or "probabilities") if data.classes else "predictions"
         against = [
-            f"a model of {' × '.join(one.labels) or one.name}"
-            if self.is_modelled(one)
-            else one.against
+            f"a model of {one.title}" if self.is_modelled(one) else one.against
             for one in data.roles.viewpoints
         ]
         return f"{outputs} against {' and '.join(against)}{self.strata(data)}"

@@ -78,11 +78,16 @@ class Declared:
         return (" × " if self.kind == "groups" else ", ").join(self.columns)
 
     @property
+    def title(self) -> str:
+        """What sentences call it: its true groups' name, if it has labels."""
+        return " × ".join(self.labels) or self.name
+
+    @property
     def against(self) -> str:
         """What a measure of its columns is a measure of, in words."""
         if self.kind != "probabilities":
             return f"observed {self.name}"
-        return f"true {' × '.join(self.labels)}" if self.labels else "the given group probabilities"
+        return f"true {self.title}" if self.labels else "the given group probabilities"
 
     def read(self, table: UserTable, categorical: Sequence[str] = ()) -> Values:
         """Its values in a table."""
