@@ -44,7 +44,7 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         rows = rows.set_index("model").loc[found["model"]].reset_index()
         labels, proba = study.best_rows.values[one.name]
         is_estimated = proba is not None if labels is None else labels.hasnans
-        sections.append(_by_group(one.title, rows, is_estimated, is_page))
+        sections.append(_by_group(one.title, rows, is_estimated))
     return sections
 
 
@@ -63,7 +63,7 @@ def alternatives_caveats(study: TableStudy) -> list[str]:
     return [caveat for caveat, is_so in applies.items() if is_so]
 
 
-def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool, is_page: bool) -> Section:
+def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool) -> Section:
     table = pd.DataFrame(
         {
             "model": rows["model"].mask(rows["model"].duplicated(), ""),
@@ -77,8 +77,6 @@ def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool, is_page: b
         table[f"swapped\n{way}"] = [
             number(n, ",.0f") for n in rows[f"swapped_{way}"] * rows["size"]
         ]
-        if is_page:
-            table[f"share\n{way}"] = rows[f"swapped_{way}"].map(_share)
         table[f"bad rate\n{way}"] = rows[f"swapped_{way}_bad_rate"].map(_share)
         remarks = [
             "Swapped in: people whom this model selects, and the model in use does not. Swapped "

@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import fill
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -32,6 +33,10 @@ def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
     score = "accuracy" if study.data.classes else "root-mean-square error"
     plot_eta_choice(table, study.score_name, chosen=chosen, ax=axes[0]).set_ylabel(score)
     plot_eta_choice(table, "eta_hat", chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
+    eta_hats = table.filter(like="eta_hat").to_numpy()
+    if np.nanmax(eta_hats) > 5 * max(eta_hats[0, 0], 0.5):  # as where a handful get some class
+        axes[1].set_yscale("symlog", linthresh=1)
+        axes[1].yaxis.set_major_formatter("{x:g}")
     axes[1].set_ylim(bottom=0)
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
@@ -46,11 +51,10 @@ def alternatives_figure(table: pd.DataFrame, four_fifths: float) -> tuple[str, s
     plot_group_intervals({"": lines}, "impact_ratio", ax=axes[0])
     axes[0].axvline(four_fifths, color="0.3", linewidth=1, linestyle=":")
     axes[0].set(xlabel="impact ratio (dotted: four fifths)", xlim=(0, 1.03))
-    plot_group_intervals(
-        {"": lines.assign(low=float("nan"), high=float("nan"))}, "accuracy", ax=axes[1]
-    )
+    plot_group_intervals({"": lines.assign(low=np.nan, high=np.nan)}, "accuracy", ax=axes[1])
     axes[1].set(xlabel="accuracy")
     axes[1].margins(x=0.15)
+    axes[1].locator_params(axis="x", nbins=4)
     axes[1].xaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     return _svg(figure), "Each model's impact ratio and accuracy, as in the table."
 

@@ -25,7 +25,7 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         sections += [_fit_section(study, study.chosen), _comparison(study, study.chosen)]
     if study.chosen is None or len(study.path) > 1:
         sections.append(_trade_off(study, is_page))
-    if study.chosen is not None or is_page:
+    if is_page or (study.chosen is not None and not study.is_selecting):
         sections += _groups(study, is_page)
     if is_page:
         sections.append((_coefficients if study.settings.model == "linear" else _splits)(study))
@@ -112,7 +112,8 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
     }
     further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
     facts = {
-        "η asked": f"{eta:g}" + f", with {' and '.join(further)}" * bool(further),
+        "η asked": ("none" if eta == np.inf else f"{eta:g}")
+        + f", with {' and '.join(further)}" * bool(further),
         "η achieved": f"{chosen.achieved_eta:.6f}, for {study.constrained}",
         "Status": f"{chosen.status}, after {count(chosen.iterations, 'iteration')}",
     }

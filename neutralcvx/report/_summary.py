@@ -71,11 +71,13 @@ def landmark(study: TableStudy) -> Candidate:
     """The model that the summary is about.
 
     Unless one was chosen, that is the least unequal; or the most accurate that meets four fifths,
-    if possible by its whole interval.
+    if possible by its whole interval. Constant decisions are the last resort.
     """
 
     def merit(one: Candidate) -> tuple[float, float]:
         measured = one.best_measurement
+        if _is_constant(measured):
+            return -1.0, 0.0
         if not study.is_selecting:
             return 0.0, -np.nan_to_num(measured.eta_hat)
         ratio, low, _ = measured.impact_ratio
@@ -91,6 +93,11 @@ def rows_measured(study: TableStudy) -> str:
     return count(len(study.best_rows), kind)
 
 
+def _is_constant(measured: Measurement) -> bool:
+    rates = next(iter(measured.audits.values())).rates
+    return rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1
+
+
 def _against(study: TableStudy) -> str:
     against = " or ".join(one.against for one in study.best_rows.roles.viewpoints)
     return against + study.settings.strata(study.data)
@@ -102,8 +109,7 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
     outputs = "decisions" if study.data.classes else "predictions"
     which = "this model" if study.chosen else f"the least unequal model, at {model.name},"
     start = f"On {rows_measured(study)}, {which}"
-    rates = next(iter(own.audits.values())).rates
-    if rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1:
+    if _is_constant(own):
         yield f"{start} gives everybody the same decision, which is neutral and of no use."
     else:
         change = (own.eta_hat - free.eta_hat) / max(free.eta_hat * _ALIKE, _NOTICEABLE)
