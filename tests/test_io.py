@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from neutralcvx.io import _read, load_model, read_table
+from neutralcvx.io import _limits, load_model, read_table
 from neutralcvx.tables import _encoding, _roles, _settings
 from neutralcvx.tables._encoding import Encoding
 from neutralcvx.tables._inputs import read_inputs
@@ -105,7 +105,7 @@ def test_unreadable_files_are_refused_with_the_cause(content, message):
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.parquet"])
 def test_damaged_files_are_refused(name):
     cut_short = gzip.compress(CLEAN.encode())[:500]
-    assert f"Cannot read {name}" in refused(*fit_words(saved(cut_short, name), "--sensitive=sex"))
+    assert f"Cannot read {name!r}" in refused(*fit_words(saved(cut_short, name), "--sensitive=sex"))
 
 
 def test_a_named_encoding_is_used():
@@ -238,8 +238,8 @@ def test_formulas_stay_text_and_read_back_as_the_same_labels():
 @pytest.mark.parametrize(
     ("module", "limit", "value", "message"),
     [
-        (_read, "MAX_COLUMNS", 11, "12 columns, and the limit is 11"),
-        (_read, "MAX_BYTES", 10_000, "larger than the limit"),
+        (_limits, "MAX_COLUMNS", 11, "12 columns, and the limit is 11"),
+        (_limits, "MAX_BYTES", 10_000, "larger than the limit"),
         (_roles, "MAX_GROUPS", 1, "2 groups; the limit is 1"),
         (_roles, "MAX_ENTRIES", 400, "the limit on their product is 400"),
         (_settings, "MAX_COEFFICIENTS", 8, "9 coefficients; the limit is 8"),

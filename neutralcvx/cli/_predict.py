@@ -37,7 +37,7 @@ def predict(
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
-        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix} file.")
+        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix!r} file.")
     from neutralcvx.io import as_csv, as_json, load_model, write_atomically
 
     scored = _beside(load_model(model_file), read(messages, file, reading), keep)
@@ -52,8 +52,8 @@ def predict(
 
 def _beside(model: Any, table: Any, keep: list[str] | None) -> Any:
     """The table's own cells, or the columns to `keep`, followed by the model's outputs."""
-    outputs = model.predict_table(table)
     cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
+    outputs = model.predict_table(table)
     for name in cells.columns.intersection(outputs.columns):
         new_name = f"input_{name}"
         while new_name in cells:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,9 +28,15 @@ FORMULA = r"\s*(?:[=@]|[+-].*[^\d.,%$€£¥eE\s+-]|[+-].*\d\s*[+-])"
 THOUSANDS_POINT = r"^[+-]?[1-9][0-9]{0,2}[.][0-9]{3}(?:[.]|$)"
 """The start of a number whose point may separate thousands."""
 
+TRAILING_MINUS = r"^\D*\d.*-\s*$"
+"""A number that `plain_digits` makes negative, as ledgers mean it."""
+
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
 _ESCAPED = re.compile(f"'(?={FORMULA})")
+_NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?\s*")
+_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
+_FEW_CELLS = 1000
 _GROUPING = {".": "[,' ]", ",": "[.' ]"}
 
 
@@ -56,6 +64,24 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def as_text(cells: pd.Series) -> pd.Series:
+    """Cells as text, which is empty for a missing one and hexadecimal for binary data."""
+    try:
+        return cells.astype(TEXT).fillna("")
+    except UnicodeDecodeError:
+        return cells.map(bytes.hex, na_action="ignore").astype(TEXT).fillna("")
+
+
+def is_stored_number(cell: Any) -> bool:
+    """Whether a cell is a number in itself, and no text that spells one."""
+    return not isinstance(cell, str | bool) and isinstance(cell, Real | Decimal)
+
+
+def is_number(text: str) -> bool:
+    """Whether a text looks like a plain number, under either decimal mark."""
+    return _NUMBER.fullmatch(text) is not None
+
+
 def plain_digits(texts: pd.Series) -> pd.Series:
     """Cells in lower case, with ASCII digits, a leading minus, and no currency symbol."""
     is_odd = texts.str.contains(r"[^ -~]").to_numpy(dtype=bool)
@@ -70,16 +96,19 @@ def plain_digits(texts: pd.Series) -> pd.Series:
 
 def parse_plain_numbers(texts: pd.Series) -> Array | None:
     """The numbers, if all cells are empty or written as programs write them, beyond doubt."""
-    cells = pa.array(texts)
+    cells = pa.array(texts.array)
     try:
-        numbers = pc.cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.float64())
+        # A cast takes long over cells that fail, so it is tried on a few first.
+        for part in (cells[:_FEW_CELLS], cells)[len(cells) <= _FEW_CELLS :]:
+            numbers = pc.cast(pc.if_else(pc.equal(part, _EMPTY), _NULL, part), pa.float64())
     except pa.ArrowInvalid:
         return None
-    has_point = pc.match_substring(cells, ".")
-    in_doubt = pc.all(
-        pc.match_substring_regex(cells.filter(has_point), THOUSANDS_POINT), min_count=1
+    pointed = cells.filter(pc.match_substring(cells, "."))
+    in_doubt = len(pointed) > 0 and all(
+        pc.all(pc.match_substring_regex(part, THOUSANDS_POINT)).as_py()
+        for part in (pointed[:_FEW_CELLS], pointed)
     )
-    return None if in_doubt.as_py() else numbers.to_numpy(zero_copy_only=False)
+    return None if in_doubt else numbers.to_numpy(zero_copy_only=False)
 
 
 def parse_numbers(texts: pd.Series, decimal: str) -> Array:
@@ -87,10 +116,10 @@ def parse_numbers(texts: pd.Series, decimal: str) -> Array:
     mark, grouping = re.escape(decimal), _GROUPING[decimal]
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)"
     pattern = rf"[+-]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?(?: ?%)?"
-    is_number = texts.str.fullmatch(pattern).to_numpy(dtype=bool)
-    found = texts[is_number]
+    is_match = texts.str.fullmatch(pattern).to_numpy(dtype=bool)
+    found = texts[is_match]
     digits = found.str.replace(f"{grouping}|%", "", regex=True).str.replace(decimal, ".")
     numbers = np.full(len(texts), np.nan)
-    numbers[is_number] = digits.astype("float64[pyarrow]").to_numpy(dtype=float)
-    numbers[is_number] /= np.where(found.str.endswith("%").to_numpy(dtype=bool), 100, 1)
+    numbers[is_match] = digits.astype("float64[pyarrow]").to_numpy(dtype=float)
+    numbers[is_match] /= np.where(found.str.endswith("%").to_numpy(dtype=bool), 100, 1)
     return np.where(np.isfinite(numbers), numbers, np.nan)

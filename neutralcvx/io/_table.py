@@ -1,10 +1,11 @@
 """A user's table, whose columns are read as numbers or as labels on demand."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,10 @@ from neutralcvx.io._cells import (
     NO_NUMBER,
     TEXT,
     THOUSANDS_POINT,
+    TRAILING_MINUS,
+    as_text,
     count,
+    is_stored_number,
     key,
     parse_numbers,
     parse_plain_numbers,
@@ -24,7 +28,10 @@ from neutralcvx.io._cells import (
     tidy,
 )
 
-_SAMPLE_ROWS = 1000
+_FEW_ROWS = 1000
+_MAX_FAULTS = 20
+
+T = TypeVar("T")
 
 
 class Reading(NamedTuple):
@@ -42,6 +49,7 @@ class UserTable:
     ----------
     cells : DataFrame
         Text, or numbers where the file stores them as such. The index numbers the file's rows.
+        Columns that differ may share a name, and are refused when they are read.
     name, sha256 : str
         Of the file.
     decimal : {".", ","} or None
@@ -63,7 +71,7 @@ class UserTable:
     @property
     def columns(self) -> list[str]:
         """The names of the columns."""
-        return list(self.cells.columns)
+        return self.cells.columns.unique().tolist()
 
     def take(self, rows: Array) -> Self:
         """The given rows."""
@@ -75,27 +83,65 @@ class UserTable:
             if len(matches) > 1:
                 raise ValueError(f"{name!r} could be any of {quote(matches)}. Spell it exactly.")
             return matches[0]
-        known = {_loose(column): column for column in self.columns}
-        close = [known[match] for match in get_close_matches(_loose(name), known, cutoff=0.5)]
+        known = self._loose_names
+        close = [known[match][-1] for match in get_close_matches(_loose(name), known, cutoff=0.5)]
+        repeated = self.cells.columns[self.cells.columns.duplicated()].unique()
         raise ValueError(
-            f"{self.name} has no column {name!r}{role and f' ({role})'}. "
+            f"{self._subject} has no column {name!r}{role and f' ({role})'}. "
             + (
                 f"The closest names are {quote(close)}."
                 if close
                 else f"Its columns are {quote(self.columns, 12)}. If that is not its header, "
-                "set --skip-rows, --separator or --sheet."
+                "set --skip-rows, --separator, --sheet or --no-header."
             )
+            + (f" Note that its header repeats {quote(repeated)}." if len(repeated) else "")
         )
 
     def find_all(self, names: Iterable[str], role: str = "") -> list[str]:
         """The columns that `names` mean. Each is a name, or several with commas between them."""
         parts = [[name] if self._matches(name) else name.split(",") for name in names]
-        return list(dict.fromkeys(self.find(part, role) for group in parts for part in group))
+        found = self.each((part for group in parts for part in group), lambda x: self.find(x, role))
+        return list(dict.fromkeys(found.values()))
+
+    def each(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
+        """Call `read` on each name. If it refuses some, one error gives all the reasons."""
+        found, faults = {}, []
+        for name in names:
+            try:
+                found[name] = read(name)
+            except ValueError as error:
+                faults.append(str(error))
+            if len(faults) == _MAX_FAULTS:
+                faults.append("Any further columns were not checked.")
+                break
+        if faults:
+            raise ValueError("\n".join(faults))
+        return found
+
+    @property
+    def _subject(self) -> str:
+        """The table's name for a message, in quotes if it is a file's."""
+        return self.name if self.name in ("the table", "standard input") else repr(self.name)
 
     def _matches(self, name: str) -> list[str]:
-        if name in self.cells.columns:
-            return [name]
-        return [column for column in self.columns if _loose(column) == _loose(name)]
+        return [name] if name in self.cells.columns else self._loose_names.get(_loose(name), [])
+
+    @cached_property
+    def _loose_names(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.columns:
+            names.setdefault(_loose(column), []).append(column)
+        return names
+
+    def column(self, name: str) -> pd.Series:
+        """The cells under a name that only one column has."""
+        cells = self.cells[name]
+        if isinstance(cells, pd.DataFrame):
+            raise ValueError(
+                f"In {self._subject}, the header repeats {name!r} over columns that differ. Give "
+                "each a name of its own or, if they are not needed, pass the name to --ignore."
+            )
+        return cells
 
     def where(self, is_marked: Array) -> str:
         """Count the marked rows and give the first few numbers, for a message."""
@@ -105,8 +151,8 @@ class UserTable:
 
     def distinct(self, column: str) -> tuple[Array, pd.Series]:
         """A column's distinct texts, and each row's position among them."""
-        codes, found = pd.factorize(self.cells[column], use_na_sentinel=False)
-        return codes, pd.Series(found).astype(TEXT).fillna("")
+        codes, found = pd.factorize(self.column(column), use_na_sentinel=False)
+        return codes, as_text(pd.Series(found))
 
     def labels(self, column: str) -> pd.Categorical:
         """A column as labels, each in its commonest spelling. An empty cell is the label ""."""
@@ -114,18 +160,20 @@ class UserTable:
         spellings = [tidy(text) for text in texts.tolist()]
         absent = {key(value) for value in self.missing}
         keys = ["" if (found := key(text)) in absent else found for text in spellings]
-        uses = pd.Series(np.bincount(codes)).groupby([keys, spellings]).sum()
+        uses: Counter[tuple[str, str]] = Counter()
+        for label, spelling, n_rows in zip(keys, spellings, np.bincount(codes), strict=True):
+            uses[label, spelling] += n_rows
         # Where a key repeats the last entry stays, so the commonest spelling goes last.
-        names = dict(uses.sort_values(kind="stable").index.tolist()) | {"": ""}
-        order = _sorted(set(keys))
-        position = pd.Index(order).get_indexer(pd.Index(keys))
-        return pd.Categorical.from_codes(position[codes], pd.Index([names[k] for k in order]))
+        names = dict(sorted(uses, key=lambda pair: (uses[pair], pair))) | {"": ""}
+        order = {label: position for position, label in enumerate(_sorted(set(keys)))}
+        positions = np.array([order[label] for label in keys], dtype=int)
+        return pd.Categorical.from_codes(positions[codes], pd.Index([names[k] for k in order]))
 
     def numbers(self, column: str) -> Array:
         """A column as numbers, with NaN for missing cells. Other text is refused."""
         numbers, is_text = self.reading(column)
         if is_text.any():
-            strays = self.cells[column][is_text].unique()
+            strays = as_text(self.column(column)[is_text]).unique()
             raise ValueError(
                 f"Column {column!r} should hold numbers, but has {quote(strays, 3)} in "
                 f"{self.where(is_text)}. Correct the file, or name a value that stands for an "
@@ -135,22 +183,41 @@ class UserTable:
 
     def reading(self, column: str) -> Reading:
         """Whatever numbers a column holds."""
-        cells = self.cells[column]
+        cells = self.column(column)
         plain: Array | None
         if cells.dtype.kind in "iuf":
             plain = cells.to_numpy(dtype=float, na_value=np.nan)
         else:
             plain = parse_plain_numbers(cells) if cells.dtype == TEXT else None
-        absent, absent_numbers = self._absent
         if plain is not None and not np.isinf(plain).any():
             numbers, is_text = plain, np.zeros(len(plain), dtype=bool)
         else:
-            codes, texts = self.distinct(column)
-            texts = plain_digits(texts)
-            is_absent = texts.isin(absent).to_numpy(dtype=bool)
-            numbers = self._parse(column, texts.mask(is_absent, ""))
-            numbers, is_text = numbers[codes], (np.isnan(numbers) & ~is_absent)[codes]
-        return Reading(np.where(np.isin(numbers, absent_numbers), np.nan, numbers), is_text)
+            numbers, is_text = self._read_cell_by_cell(column)
+        if self.missing:
+            numbers = np.where(np.isin(numbers, self._absent[1]), np.nan, numbers)
+        return Reading(np.require(numbers, requirements="W"), is_text)
+
+    def _read_cell_by_cell(self, column: str) -> Reading:
+        """A column's stored numbers as they are, and its texts as they are spelt."""
+        cells = self.column(column)
+        stored = _stored_numbers(cells)
+        is_stored = np.isfinite(stored)
+        codes, found = pd.factorize(cells[~is_stored], use_na_sentinel=False)
+        typed = as_text(pd.Series(found))
+        texts = plain_digits(typed)
+        is_absent = texts.isin(self._absent[0]).to_numpy(dtype=bool)
+        numbers = self._parse(column, texts.mask(is_absent, ""))
+        is_text = np.zeros(len(cells), dtype=bool)
+        is_text[~is_stored] = (np.isnan(numbers) & ~is_absent)[codes]
+        stored[~is_stored] = numbers[codes]
+        negative = typed[numbers < 0]
+        if len(negative) and len(capped := negative[negative.str.match(TRAILING_MINUS)]):
+            warn(
+                f"In column {column!r}, a minus after a number, as in {quote(sorted(capped), 2)}, "
+                'is read as a negative number. If it means "or less", delete it, or name the '
+                "value with --missing."
+            )
+        return Reading(stored, is_text)
 
     @cached_property
     def _absent(self) -> tuple[list[str], Array]:
@@ -179,7 +246,8 @@ class UserTable:
             f"In column {column!r}, {example!r} could be {with_point[differs][0]:g} or "
             f"{with_comma[differs][0]:g}. Name the decimal mark: --decimal . or --decimal ,"
         )
-        if marks or "," in example:
+        # Beside stored fractions, release 0.1.0 took the point, and its models must read the same.
+        if marks or ("," in example and not self._has_stored_fractions):
             raise ValueError(doubt)
         warn(f"{doubt} (the point was assumed).")
         return with_point
@@ -188,13 +256,36 @@ class UserTable:
     def _decimal_marks(self) -> set[str]:
         """The decimal marks of the columns that can be read in only one way."""
         marks = set()
-        for _, cells in self.cells.head(_SAMPLE_ROWS).select_dtypes(exclude="number").items():
-            texts = plain_digits(cells.astype(TEXT).fillna(""))
-            texts = texts[~texts.isin(NO_NUMBER)]
-            possible = [mark for mark in ".," if not np.isnan(parse_numbers(texts, mark)).any()]
-            if len(possible) == 1:
-                marks.update(possible)
+        for _, cells in self.cells.select_dtypes(exclude="number").items():
+            typed = cells[np.isnan(_stored_numbers(cells))]
+            # Most columns of words are ruled out by their first rows, which saves reading them.
+            if _possible_marks(typed.head(_FEW_ROWS)) and len(found := _possible_marks(typed)) == 1:
+                marks.update(found)
         return marks
+
+    @cached_property
+    def _has_stored_fractions(self) -> bool:
+        mixed = (cells for _, cells in self.cells.items() if cells.dtype == object)
+        return any((_stored_numbers(cells) % 1 > 0).any() for cells in mixed)
+
+
+def _stored_numbers(cells: pd.Series) -> Array:
+    """The finite numbers that are held as such, and NaN for the other cells."""
+    numbers = np.full(len(cells), np.nan)
+    if cells.dtype.kind in "iuf":
+        numbers[:] = cells.to_numpy(dtype=float, na_value=np.nan)
+    elif not isinstance(cells.dtype, pd.StringDtype):
+        values = cells.to_numpy(dtype=object)
+        is_stored = np.fromiter(map(is_stored_number, values), bool, len(values))
+        numbers[is_stored] = values[is_stored]
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _possible_marks(cells: pd.Series) -> list[str]:
+    """The decimal marks under which every filled cell is a number."""
+    texts = plain_digits(as_text(cells).drop_duplicates())
+    texts = texts[~texts.isin(NO_NUMBER)]
+    return [mark for mark in ".," if not np.isnan(parse_numbers(texts, mark)).any()]
 
 
 def _loose(name: str) -> str:

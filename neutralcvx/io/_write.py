@@ -1,13 +1,19 @@
 """Writing files, so that an interruption leaves the old one whole and text stays text."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from neutralcvx.io._cells import FORMULA, TEXT
+from neutralcvx.io._cells import FORMULA, as_text, quote
+
+_json_string = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def write_atomically(path: str | Path, text: str) -> None:
@@ -31,18 +37,80 @@ def write_atomically(path: str | Path, text: str) -> None:
 
 def as_csv(table: pd.DataFrame) -> str:
     """A table as CSV, with an apostrophe before any text that a spreadsheet would calculate."""
-    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else _escaped(column))
-    return safe.to_csv(
-        index=False, header=list(_escaped(pd.Series(table.columns))), lineterminator="\n"
-    )
+    header = ",".join(_csv_fields(pd.Series(table.columns)).to_pylist())
+    fields = [_csv_fields(column) for _, column in table.items()]
+    if len(fields) == 1:  # or an empty cell would be a blank line
+        fields = [pc.if_else(pc.equal(fields[0], _text("")), _text('""'), fields[0])]
+    lines = pc.binary_join_element_wise(*fields, _text(","))
+    return "\n".join([header, *_joined(lines, "\n"), ""])
 
 
 def as_json(table: pd.DataFrame) -> str:
-    """A table as a list of records, with null for a missing number."""
-    return table.to_json(orient="records", double_precision=15, force_ascii=False, indent=2) + "\n"
+    """A table as a list of records, with every digit of a number and null for a missing one."""
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()].unique()
+        raise ValueError(
+            f"JSON cannot hold several columns called {quote(repeated)}. Give each a name of its "
+            "own, or choose other columns with --keep."
+        )
+    pieces: list[Any] = []
+    for name, column in table.items():
+        opening = ("," if pieces else "  {") + f"\n    {_json_string(str(name))}:"
+        pieces += [_text(opening), pc.fill_null(_json_values(column), _text("null"))]
+    records = pc.binary_join_element_wise(*pieces, _text("\n  }"), _text(""))
+    return "\n".join(["[", *_joined(records, ",\n"), "]", ""])
 
 
-def _escaped(column: pd.Series) -> pd.Series:
-    texts = column.astype(TEXT).fillna("")
-    is_formula = texts.str.match(FORMULA)
-    return texts.mask(is_formula, "'" + texts) if is_formula.any() else texts
+def _csv_fields(column: pd.Series) -> Any:
+    """PyArrow's own writer would quote every text, and pandas' takes ten times as long."""
+    if column.dtype.kind in "iuf":
+        return pc.fill_null(_number_texts(column), _text(""))
+    texts = _arrow(as_text(column))
+    content = texts.buffers()[2].to_pybytes()  # one search of all the bytes spares most columns
+    if any(sign in content for sign in b"=@+-"):
+        is_formula = pc.match_substring_regex(texts, f"^{FORMULA}")
+        if is_formula.true_count:
+            texts = pc.if_else(is_formula, _between("'", texts, ""), texts)
+    if any(sign in content for sign in b',"\r\n'):
+        quoted = _between('"', pc.replace_substring(texts, '"', '""'), '"')
+        texts = pc.if_else(pc.match_substring_regex(texts, r'[,"\r\n]'), quoted, texts)
+    return texts
+
+
+def _json_values(column: pd.Series) -> Any:
+    if column.dtype.kind == "b":
+        return _arrow(column).cast(pa.large_string())
+    if column.dtype.kind in "iuf":
+        return pc.if_else(pc.is_finite(_arrow(column)), _number_texts(column), None)
+    coded = _arrow(as_text(column).where(column.notna())).dictionary_encode()
+    strings = [_json_string(text) for text in coded.dictionary.to_pylist()]
+    return pa.array(strings, pa.large_string()).take(coded.indices)
+
+
+def _number_texts(column: pd.Series) -> Any:
+    """The shortest texts that read back as the same numbers; null for a missing one."""
+    texts = _arrow(column).cast(pa.large_string())
+    if column.dtype.kind != "f":
+        return texts
+    # A whole float keeps its point, so that the column reads back as floats.
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+    return pc.if_else(is_whole, _between("", texts, ".0"), texts) if is_whole.true_count else texts
+
+
+def _joined(texts: Any, separator: str) -> list[str]:
+    """All the texts as one, in a list that is empty if there are none."""
+    whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    return pc.binary_join(whole, _text(separator)).to_pylist() if len(texts) else []
+
+
+def _between(before: str, texts: Any, after: str) -> Any:
+    return pc.binary_join_element_wise(_text(before), texts, _text(after), _text(""))
+
+
+def _arrow(column: pd.Series) -> Any:
+    cells = pa.array(column, from_pandas=True)
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _text(text: str) -> Any:
+    return pa.scalar(text, pa.large_string())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,20 @@ import pandas as pd
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import UserTable, count, quote
+from neutralcvx.tables._stand_ins import warn_of_stand_ins
 
 _CODE_WORDS = {"id", "nbr", "code", "zip", "zipcode", "postcode", "ssn", "phone", "uuid"}
 _NAME_WORDS = {"name", "firstname", "lastname", "surname", "email", "id", "nbr", "ssn", "phone"}
+_PLACE = re.compile(
+    r"\b(?:zcta(?: ce)?|tract(?:ce)?|block ?group|geoid|fips|(?:state|county)fp|puma|cbsa|plz"
+    r"|msa(?: md)?|pincode|postal(?:code)?|(?:postal|postcode|zip) (?:area|district|sector))"
+    r"(?: number| num| no)?$"
+)
+# A name such as median_income_tract is of a quantity that was measured in the place.
+_MEASURE_WORDS = {"by", "in", "of", "per", "mean", "median", "avg", "total", "count", "n", "pct"}
+_MEASURE_WORDS |= {"rate", "share", "income", "pop", "population", "households"}
+_INDEX = re.compile(r"Unnamed: 0(?:\.\d+)*|\.\.\.1|__index_level_\d+__|__null_dask_index__")
+_NAMELESS = re.compile(r"column \d+")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     rf"\s*(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(?:19|20)\d\d[-/]\d\d?\s*$|\d\d?:\d\d"
@@ -20,6 +31,7 @@ _DATE = (
 )
 _CODE = r"\s*[A-Za-z]{1,2}\d[\w.]*\s*"
 _FEW_VALUES = 20
+_LONGEST_LABEL = 2**17
 _STRAY_SHARE = 0.1
 
 
@@ -63,23 +75,24 @@ def read_inputs(
     """Read every column that is not `left_out`, as the kind that it is declared or seems to be."""
     if both := set(numeric) & set(categorical):
         raise ValueError(f"--numeric and --categorical both name {quote(sorted(both))}.")
-    columns, reasons = {}, {}
-    for name in table.columns:
-        values: Array | pd.Categorical | str
+
+    def read(name: str) -> Array | pd.Categorical | str:
         if name in left_out:
-            values = left_out[name]
-        elif name in numeric:
-            values = table.numbers(name)
-        elif name in categorical:
-            values = table.labels(name)
-        else:
-            values = _infer(table, name)
+            return left_out[name]
+        if name in numeric:
+            return table.numbers(name)
+        return table.labels(name) if name in categorical else _infer(table, name)
+
+    columns, reasons = {}, {}
+    for name, values in table.each(table.columns, read).items():
         if isinstance(values, str):
             reasons[name] = values
         elif pd.Series(values).nunique() < 2:
             reasons[name] = "the same in every row"
         else:
             columns[name] = values
+            if isinstance(values, np.ndarray):
+                warn_of_stand_ins(name, values)
     if not columns:
         why = "; ".join(f"{quote([name])}: {reason}" for name, reason in list(reasons.items())[:8])
         raise ValueError(
@@ -90,17 +103,30 @@ def read_inputs(
 
 def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
     """A column's numbers, its categories, or the reason to leave it out."""
+    if (copies := table.cells[name]).ndim > 1:  # their name is no matter if none is an input
+        alone = (replace(table, cells=copies.iloc[:, [i]]) for i in range(copies.shape[1]))
+        if all(isinstance(_infer(one, name), str) for one in alone):
+            return "a repeated name, over no input"
+    cells = table.column(name)
+    if pd.api.types.infer_dtype(cells) == "bytes":
+        return "binary data"
+    if cells.dtype.kind not in "iuf" and table.distinct(name)[1].str.len().max() > _LONGEST_LABEL:
+        return "very long text"
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # the file declares it so
+        return _categories(table, name)
     numbers, is_text = table.reading(name)
     present = numbers[~np.isnan(numbers)]
     is_whole = bool((present % 1 == 0).all())
-    if len(present) and is_whole and _looks_like_codes(table, name):
+    if len(present) and is_whole and not is_text.any() and _is_saved_index(table, name, present):
+        return "a saved index"
+    if len(present) and _looks_like_codes(table, name, is_whole=is_whole):
         return _categories(table, name)
     if not is_text.any():
         if len(np.unique(present)) < 2:
             return table.labels(name)  # such as 1 or nothing, or the labels NA and None
         return "a running number" if is_whole and _is_running(present) else numbers
 
-    strays = table.cells[name][is_text].astype(str)
+    strays = cells[is_text].astype(str)
     text_share = is_text.sum() / (is_text.sum() + len(present))
     if text_share > 0.75 or (strays.nunique() > 2 and strays.str.fullmatch(_CODE).all()):
         return _categories(table, name)
@@ -119,19 +145,35 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
     return "numbers mixed with text" if has_many_numbers else table.labels(name)
 
 
-def _looks_like_codes(table: UserTable, name: str) -> bool:
-    """Whether whole numbers are codes, by the column's name or by leading zeros."""
-    if _last_word(name) in _CODE_WORDS:
+def _is_saved_index(table: UserTable, name: str, numbers: Array) -> bool:
+    """Whether whole numbers bear a name that pandas, R or Dask gives to the labels of rows."""
+    if name in ("index", "level_0"):  # which may also name a quantity
+        return len(np.unique(numbers)) == len(numbers)
+    if _NAMELESS.fullmatch(name):
+        first, *others = table.columns
+        return name == first and not any(map(_NAMELESS.fullmatch, others[:1]))
+    return _INDEX.fullmatch(name) is not None
+
+
+def _looks_like_codes(table: UserTable, name: str, *, is_whole: bool) -> bool:
+    """Whether numbers are codes, by the column's name or by leading zeros."""
+    words = _words(name)
+    if _PLACE.search(" ".join(words)) and _MEASURE_WORDS.isdisjoint(words):
+        return is_whole or words[0] in ("census", "tract")  # a tract may be written 9501.02
+    if not is_whole:
+        return False
+    if _CODE_WORDS.intersection(words[-1:]):
         return True
-    cells = table.cells[name]
-    return cells.dtype.kind not in "iuf" and bool(cells.str.match(r"\s*0\d+\s*$").any())
+    return table.column(name).dtype.kind not in "iuf" and bool(
+        table.distinct(name)[1].str.match(r"\s*0\d+\s*$").any()
+    )
 
 
 def _is_running(numbers: Array) -> bool:
-    """Whether whole numbers count the rows: all distinct, and in order or with few gaps."""
+    """Whether whole numbers count the rows: all distinct, and with few gaps, in any order."""
     if len(numbers) <= _FEW_VALUES or len(np.unique(numbers)) < len(numbers):
         return False
-    return bool(np.ptp(numbers) < 2 * len(numbers) or (np.diff(numbers) > 0).all())
+    return bool(np.ptp(numbers) < 2 * len(numbers))
 
 
 def _categories(table: UserTable, name: str) -> pd.Categorical | str:
@@ -141,7 +183,8 @@ def _categories(table: UserTable, name: str) -> pd.Categorical | str:
     if uses[texts.str.lower().str.match(_DATE).to_numpy(dtype=bool)].sum() > 0.8 * uses.sum():
         return "dates or times"
     n_values = np.count_nonzero(uses)
-    rows_per_value = 10 if _last_word(name) in _NAME_WORDS and n_values > _FEW_VALUES else 2
+    is_named = bool(_NAME_WORDS.intersection(_words(name)[-1:]))
+    rows_per_value = 10 if is_named and n_values > _FEW_VALUES else 2
     if n_values > _FEW_VALUES / 2 and n_values * rows_per_value > uses.sum():
         return "an ID, a name or free text"
     labels = table.labels(name)
@@ -153,7 +196,6 @@ def _categories(table: UserTable, name: str) -> pd.Categorical | str:
     return labels
 
 
-def _last_word(name: str) -> str:
-    """The last word of a name such as patient_id, PatientID or "Patient id"."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return words[-1].lower() if words else ""
+def _words(name: str) -> list[str]:
+    """The words of a name such as patient_id, PatientID or "Patient id", in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

@@ -1,0 +1,138 @@
+"""Delimited text. The first rows show the separator and the header, and PyArrow reads the rest."""
+
+import csv
+import io
+from collections import Counter
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from neutralcvx._validation import warn
+from neutralcvx.io._cells import TEXT, count, quote
+from neutralcvx.io._layout import PREVIEW_ROWS, Layout
+from neutralcvx.io._limits import check_width
+from neutralcvx.io._quotes import check_quotes, count_lines
+
+_PREVIEW_CHARACTERS = 10**7
+_LARGEST_BLOCK = 2**31 - 1
+
+
+class _Preview(NamedTuple):
+    """The first rows under one separator, and how many lines lie above each and above the next."""
+
+    rows: list[list[str]]
+    lines_above: list[int]
+
+
+def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataFrame:
+    """The cells as text, indexed by the numbers that a spreadsheet gives their rows."""
+    separator = "\t" if separator in (r"\t", "tab") else separator
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"--separator must be one character, or 'tab'; got {separator!r}.")
+    n_skipped = layout.skip_rows or 0
+    lines = io.StringIO(text[:_PREVIEW_CHARACTERS], newline="").readlines()
+    previews = {mark: _preview(lines[n_skipped:], mark) for mark in separator or ",;\t|"}
+
+    def merit(mark: str) -> tuple[int, ...]:
+        n_rows, length = _commonest_length(previews[mark].rows)
+        # With no header to tell them apart, decimal commas split rows as evenly as the separator.
+        return length > 1, n_rows, not layout.has_header and mark != ",", length
+
+    separator = max(previews, key=merit)
+    rows, lines_above = previews[separator]
+    start = layout.find_start(rows)
+    n_above = start + layout.has_header
+    width = max(len(rows[start]) * layout.has_header, _commonest_length(rows[n_above:])[1])
+    check_width(width)
+    top, body = (sum(map(len, lines[: n_skipped + lines_above[i]])) for i in (0, n_above))
+    check_quotes(text[top:body], separator, width, first_row=n_skipped + 1)
+    cells = _read_rows(text[body:], separator, width, first_row=n_skipped + n_above + 1)
+    rows = rows[start:]
+    if layout.has_header and len(rows[0]) < width:
+        cells, rows[0] = _under_a_short_header(cells, rows[0])
+    return layout.name(cells, rows)
+
+
+def _preview(lines: list[str], separator: str) -> _Preview:
+    reader, preview = csv.reader(lines, delimiter=separator), _Preview([], [0])
+    limit = csv.field_size_limit(_PREVIEW_CHARACTERS)  # a reader has no limit of its own
+    try:
+        for row in islice(reader, PREVIEW_ROWS):
+            preview.rows.append(row)
+            preview.lines_above.append(reader.line_num)
+    finally:
+        csv.field_size_limit(limit)
+    return preview
+
+
+def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows have the commonest length, and that length."""
+    lengths = Counter(len(row) for row in rows if "".join(row).strip())
+    return max(((n_rows, length) for length, n_rows in lengths.items()), default=(0, 0))
+
+
+def _read_rows(text: str, separator: str, width: int, *, first_row: int) -> pd.DataFrame:
+    """Rows of `width` fields, in columns labelled by position. Any other row must be blank."""
+    skipped: list[int] = []
+    ragged: list[Any] = []
+
+    def on_ragged(row: Any) -> str:
+        is_blank = not row.text.replace(separator, "").strip()
+        skipped.append(row.number) if is_blank else ragged.append(row)
+        return "skip" if is_blank else "error"
+
+    text = text if text.endswith("\n") else text + "\n"
+    content, names = text.encode(), [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,  # or the rows would not know their numbers
+                block_size=min(len(content), _LARGEST_BLOCK),  # a cell must fit in one block
+                column_names=names,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        check_quotes(text, separator, width, first_row=first_row)
+        if not ragged:
+            raise
+        raise ValueError(
+            f"row {first_row + ragged[0].number - 1} has {count(ragged[0].actual_columns, 'field')}"
+            f" where the table has {width}: {quote([ragged[0].text])}. Correct or delete that row, "
+            "or set --separator or --skip-rows."
+        ) from error
+    n_rows = len(table) + len(skipped)
+    if '"' in text and count_lines(text) != n_rows:
+        check_quotes(text, separator, width, first_row=first_row)
+    numbers = first_row + np.delete(np.arange(n_rows), np.array(skipped, dtype=int) - 1)
+    columns = map(TEXT.__from_arrow__, table.columns)
+    return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)
+
+
+def _under_a_short_header(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The cells and the header, where rows close with a separator or open with R's row names."""
+    if (cells.iloc[:, len(header) :] == "").all(axis=None):
+        return cells.iloc[:, : len(header)], header
+    first = cells[0][cells[0] != ""]
+    is_quantity = first.str.fullmatch(r"[+-]?\d*[.,]\d+").all()
+    if cells.shape[1] > len(header) + 1 or not first.is_unique or is_quantity:
+        raise ValueError(
+            f"its header has {count(len(header), 'name')} for rows of {cells.shape[1]} fields. "
+            "Name every column, or set --separator or --skip-rows."
+        )
+    warn(
+        "The header is one name short, so the first field is taken as a row name, as R writes it, "
+        f"and {quote(header[:1])} as the second. If another name is missing, add it."
+    )
+    return cells, ["", *header]

@@ -1,0 +1,51 @@
+"""Stray quotation marks, which join the rows after them into one cell. PyArrow allows them."""
+
+import re
+
+from neutralcvx._validation import warn
+from neutralcvx.io._cells import is_number, quote
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_FEW_LINES = 3
+
+
+def count_lines(text: str) -> int:
+    """The number of line ends, of any platform."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> None:
+    """Refuse a quoted cell that never closes, or whose lines are rows of the table."""
+    mark = re.escape(separator)
+    # Only a mark at the start of a field opens a quotation, so 5'11" is plain text.
+    quotation = rf'"(?<![^{mark}\r\n]")([^"]*(?:""[^"]*)*)("?)([^{mark}\r\n]*)'
+    row, counted = first_row, 0
+    for found in re.finditer(quotation, text):
+        inside, closing, after = found.groups()
+        if closing and "\n" not in inside and "\r" not in inside:
+            continue
+        before = text[counted : found.start()]
+        row, counted = row + count_lines(before), found.end()
+        place = f"row {row} has a quotation mark, at {quote(_LINE_END.split(found[0], 1)[:1])},"
+        remedy = 'Delete the mark, or write it as "" inside a quoted cell.'
+        if not closing:
+            raise ValueError(f"{place} that is never closed. {remedy}")
+        if inside.count(separator) < max(width - 1, 1):
+            continue  # too few to hold a row
+        start = before[max(before.rfind("\n"), before.rfind("\r")) + 1 :]
+        end = _LINE_END.search(text, found.end())
+        record = start + text[found.start() : end.start() if end else None]
+        lines = [_fields(line, separator) for line in _LINE_END.split(record) if line.strip()]
+        are_rows = len(lines) > 1 and all(len(line) == width for line in lines)
+        has_numbers = any(all(map(is_number, column)) for column in zip(*lines, strict=False))
+        joined = f"{place} that joins {len(lines):,} lines into one row."
+        if after.strip() or (are_rows and (has_numbers or len(lines) > _FEW_LINES)):
+            raise ValueError(f"{joined} {remedy}")
+        if are_rows:
+            warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    """The fields of one line, with a quotation mark that has no partner taken as plain text."""
+    mark = re.escape(separator)
+    return re.findall(rf'{mark}("(?:[^"]|"")*"(?={mark}|$)|[^{mark}]*)', separator + line)
