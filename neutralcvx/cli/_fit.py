@@ -141,6 +141,8 @@ def _audit_line(study: "TableStudy", model: Path, file: Path, reading: options.R
     predict = ["neutralcvx", "predict", str(model), str(file)]
     audit = ["neutralcvx", "audit", "-", "--prediction", "prediction", *study.audit_options()]
     for name, value in given(reading).items():
-        if name != "missing":  # the model file has those
+        if name == "no_header":
+            predict += ["--no-header"] * value
+        elif name != "missing":  # the model file has those
             predict += [f"--{name.replace('_', '-')}", str(value)]
     return f"{shlex.join(predict)} | {shlex.join(audit)}"

@@ -132,6 +132,9 @@ class Reading:
         int | None, Option(min=0, metavar="N", help="The number of rows above the header.")
     ] = None
     sheet: Annotated[str | None, option("NAME", "The worksheet; by default the first.")] = None
+    no_header: Annotated[
+        bool, Option("--no-header", help="The file starts with data; columns are 1, 2, ...")
+    ] = False
 
 
 @dataclass

@@ -18,7 +18,8 @@ def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
     messages.progress(f"Reading {'standard input' if str(file) == '-' else file}")
     from neutralcvx.io import read_table
 
-    return read_table(file, **given(reading))
+    options = given(reading)
+    return read_table(file, header=not options.pop("no_header"), **options)
 
 
 def present(
