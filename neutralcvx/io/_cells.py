@@ -66,6 +66,8 @@ def count(number: int, noun: str) -> str:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as text, which is empty for a missing one and hexadecimal for binary data."""
+    if cells.dtype == TEXT and not pa.array(cells.array).null_count:
+        return cells
     try:
         return cells.astype(TEXT).fillna("")
     except UnicodeDecodeError:
@@ -98,15 +100,17 @@ def parse_plain_numbers(texts: pd.Series) -> Array | None:
     """The numbers, if all cells are empty or written as programs write them, beyond doubt."""
     cells = pa.array(texts.array)
     try:
-        # A cast takes long over cells that fail, so it is tried on a few first.
-        for part in (cells[:_FEW_CELLS], cells)[len(cells) <= _FEW_CELLS :]:
-            numbers = pc.cast(pc.if_else(pc.equal(part, _EMPTY), _NULL, part), pa.float64())
+        if len(cells) > _FEW_CELLS:  # a cast goes on after a failure, and failures are slow
+            cells[:_FEW_CELLS].filter(pc.not_equal(cells[:_FEW_CELLS], _EMPTY)).cast(pa.float64())
+        numbers = pc.cast(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells), pa.float64())
     except pa.ArrowInvalid:
         return None
     pointed = cells.filter(pc.match_substring(cells, "."))
-    in_doubt = len(pointed) > 0 and all(
-        pc.all(pc.match_substring_regex(part, THOUSANDS_POINT)).as_py()
-        for part in (pointed[:_FEW_CELLS], pointed)
+    # The first cell settles most columns, in less time than PyArrow takes to compile the pattern.
+    in_doubt = (
+        len(pointed) > 0
+        and re.match(THOUSANDS_POINT, pointed[0].as_py())
+        and pc.all(pc.match_substring_regex(pointed, THOUSANDS_POINT)).as_py()
     )
     return None if in_doubt else numbers.to_numpy(zero_copy_only=False)
 

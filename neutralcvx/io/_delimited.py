@@ -113,7 +113,8 @@ def _read_rows(text: str, separator: str, width: int, *, first_row: int) -> pd.D
             "or set --separator or --skip-rows."
         ) from error
     n_rows = len(table) + len(skipped)
-    if '"' in text and count_lines(text) != n_rows:
+    ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
+    if '"' in text and (count_lines(text) != n_rows or ends_open):
         check_quotes(text, separator, width, first_row=first_row)
     numbers = first_row + np.delete(np.arange(n_rows), np.array(skipped, dtype=int) - 1)
     columns = map(TEXT.__from_arrow__, table.columns)

@@ -29,7 +29,9 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         place = f"row {row} has a quotation mark, at {quote(_LINE_END.split(found[0], 1)[:1])},"
         remedy = 'Delete the mark, or write it as "" inside a quoted cell.'
         if not closing:
-            raise ValueError(f"{place} that is never closed. {remedy}")
+            if separator in inside or _LINE_END.search(inside.rstrip()):
+                raise ValueError(f"{place} that is never closed. {remedy}")
+            warn(f"The file may be cut short: {place} that is never closed.")
         if inside.count(separator) < max(width - 1, 1):
             continue  # too few to hold a row
         start = before[max(before.rfind("\n"), before.rfind("\r")) + 1 :]

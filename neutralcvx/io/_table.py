@@ -151,8 +151,7 @@ class UserTable:
 
     def distinct(self, column: str) -> tuple[Array, pd.Series]:
         """A column's distinct texts, and each row's position among them."""
-        codes, found = pd.factorize(self.column(column), use_na_sentinel=False)
-        return codes, as_text(pd.Series(found))
+        return _distinct(self.column(column))
 
     def labels(self, column: str) -> pd.Categorical:
         """A column as labels, each in its commonest spelling. An empty cell is the label ""."""
@@ -202,8 +201,7 @@ class UserTable:
         cells = self.column(column)
         stored = _stored_numbers(cells)
         is_stored = np.isfinite(stored)
-        codes, found = pd.factorize(cells[~is_stored], use_na_sentinel=False)
-        typed = as_text(pd.Series(found))
+        codes, typed = _distinct(cells[~is_stored] if is_stored.any() else cells)
         texts = plain_digits(typed)
         is_absent = texts.isin(self._absent[0]).to_numpy(dtype=bool)
         numbers = self._parse(column, texts.mask(is_absent, ""))
@@ -267,6 +265,11 @@ class UserTable:
     def _has_stored_fractions(self) -> bool:
         mixed = (cells for _, cells in self.cells.items() if cells.dtype == object)
         return any((_stored_numbers(cells) % 1 > 0).any() for cells in mixed)
+
+
+def _distinct(cells: pd.Series) -> tuple[Array, pd.Series]:
+    codes, found = cells.array.factorize(use_na_sentinel=False)
+    return codes, as_text(pd.Series(found, copy=False))
 
 
 def _stored_numbers(cells: pd.Series) -> Array:

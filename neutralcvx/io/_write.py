@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from neutralcvx.io._cells import FORMULA, as_text, quote
 
+_BLOCK_CELLS = 2**16
 _json_string = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -37,8 +38,8 @@ def write_atomically(path: str | Path, text: str) -> None:
 
 def as_csv(table: pd.DataFrame) -> str:
     """A table as CSV, with an apostrophe before any text that a spreadsheet would calculate."""
-    header = ",".join(_csv_fields(pd.Series(table.columns)).to_pylist())
-    fields = [_csv_fields(column) for _, column in table.items()]
+    header = ",".join(_escaped(_arrow(as_text(pd.Series(table.columns)))).to_pylist())
+    fields = _csv_fields(table)
     if len(fields) == 1:  # or an empty cell would be a blank line
         fields = [pc.if_else(pc.equal(fields[0], _text("")), _text('""'), fields[0])]
     lines = pc.binary_join_element_wise(*fields, _text(","))
@@ -61,11 +62,26 @@ def as_json(table: pd.DataFrame) -> str:
     return "\n".join(["[", *_joined(records, ",\n"), "]", ""])
 
 
-def _csv_fields(column: pd.Series) -> Any:
-    """PyArrow's own writer would quote every text, and pandas' takes ten times as long."""
-    if column.dtype.kind in "iuf":
-        return pc.fill_null(_number_texts(column), _text(""))
-    texts = _arrow(as_text(column))
+def _csv_fields(table: pd.DataFrame) -> list[Any]:
+    """Each column's fields. PyArrow's own writer would quote every text, and pandas' is slow."""
+    fields, texts = [], []
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype.kind in "iuf":
+            fields.append(pc.fill_null(_number_texts(column), _text("")))
+        else:
+            fields.append(_arrow(as_text(column)))
+            texts.append(position)
+    # Short columns are escaped together, since every call compiles its patterns anew.
+    n_rows, step = len(table), 1 + _BLOCK_CELLS // (len(table) + 1)
+    for start in range(0, len(texts), step):
+        positions = texts[start : start + step]
+        block = _escaped(pa.concat_arrays([fields[position] for position in positions]))
+        for i, position in enumerate(positions):
+            fields[position] = block.slice(i * n_rows, n_rows)
+    return fields
+
+
+def _escaped(texts: Any) -> Any:
     content = texts.buffers()[2].to_pybytes()  # one search of all the bytes spares most columns
     if any(sign in content for sign in b"=@+-"):
         is_formula = pc.match_substring_regex(texts, f"^{FORMULA}")
@@ -108,8 +124,10 @@ def _between(before: str, texts: Any, after: str) -> Any:
 
 
 def _arrow(column: pd.Series) -> Any:
-    cells = pa.array(column, from_pandas=True)
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    cells = pa.array(column.values, from_pandas=True)
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _text(text: str) -> Any:

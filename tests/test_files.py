@@ -1,0 +1,506 @@
+"""Files that are easily misread, against the values that were written into them."""
+
+import csv
+import datetime
+import gzip
+import io
+import json
+import lzma
+import re
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import neutralcvx
+from neutralcvx.datasets import load_adult, load_housing
+from neutralcvx.io import (
+    NumberInput,
+    TableModel,
+    _source,
+    as_csv,
+    as_json,
+    load_model,
+    read_table,
+)
+from neutralcvx.tables._inputs import read_inputs
+from tests.cli import applicants, predictions, refused, run, run_json
+
+PEOPLE = applicants(60)[["sex", "income", "hired"]].astype({"income": int})
+CLEAN = PEOPLE.to_csv(index=False, lineterminator="\n")
+BUNDLED = Path(neutralcvx.__file__).parent / "datasets" / "data"
+FIT = "--target=hired", "--sensitive=sex", "--folds=0"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model_of(["income"]).save("m.json")
+
+
+def model_of(names):
+    """A regression that adds up some columns."""
+    inputs = [NumberInput(name=name, fill=0.0, coef=[1.0]) for name in names]
+    facts = {"target": "y", "classes": [], "threshold": None, "noise": 1.0, "missing": []}
+    return TableModel(task="regression", intercept=[0.0], inputs=inputs, **facts)
+
+
+def saved(content, name="a.csv"):
+    if isinstance(content, pd.DataFrame):
+        content = content.to_csv(index=False, lineterminator="\n")
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def workbook(rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), "a.parquet")
+    return "a.parquet"
+
+
+def inputs_of(file, **options):
+    return read_inputs(read_table(file, **options), left_out={})
+
+
+def assert_is_people(table):
+    for name in ("sex", "hired"):
+        assert list(table.labels(name)) == PEOPLE[name].tolist()
+    assert table.numbers("income").tolist() == PEOPLE["income"].tolist()
+
+
+def with_notes(notes, separator=",", end="\n", position=3):
+    """The people with a further column, which holds `notes` as typed, by the number of the row."""
+    rows = [line.split(",") for line in CLEAN.splitlines()]
+    for number, row in enumerate(rows, 1):
+        row.insert(position, notes.get(number, "note" if number == 1 else "ok"))
+    return saved(end.join(map(separator.join, rows)) + end)
+
+
+@pytest.mark.parametrize(("separator", "end"), [(",", "\n"), ("\t", "\r\n"), (";", "\r")])
+@pytest.mark.parametrize("position", [0, 3])
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {31: '"see file'},
+        {2: '"see file'},
+        {60: '"see file'},
+        {1: '"note'},
+        {31: '"see file', 55: '"see page'},
+        {31: '"see file', 32: "5'11\""},
+        {31: '"', 40: '"'},
+        {9: '"two\nlines"', 31: '"see file'},
+    ],
+    ids=str,
+)
+def test_a_stray_quote_is_refused_with_its_row(notes, position, separator, end):
+    row = min(number for number, note in notes.items() if "lines" not in note)
+    with pytest.raises(ValueError, match=f"row {row} has a quotation mark"):
+        read_table(with_notes(notes, separator, end, position))
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("position", [0, 3])
+def test_quoted_lines_and_inch_marks_are_read(separator, position):
+    notes = {2: '"1 High St, Flat 2,\nLeeds, LS1,\n\n""UK"""', 5: "5'11\"", 9: '6"', 61: '"a\nb"'}
+    table = read_table(with_notes(notes, separator, position=position))
+    with open("a.csv", newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file, delimiter=separator)
+    assert (table.columns, table.cells.to_numpy().tolist()) == (header, rows)
+    assert table.cells.index.tolist() == list(range(2, 62))
+    assert_is_people(table)
+
+
+def test_an_open_quote_in_the_last_cell_loses_no_row_and_gets_a_warning():
+    with pytest.warns(UserWarning, match="cut short: row 61"):
+        assert_is_people(read_table(with_notes({61: '"see fi'})))
+
+
+def test_a_quoted_cell_that_may_be_two_rows_is_read_with_a_warning():
+    with pytest.warns(UserWarning, match="row 3 has a quotation mark.*joins 2 lines"):
+        table = read_table(saved('who,where\nAnn,York\nBo,"High St\nLeeds, UK"\n'))
+    assert table.cells["where"].tolist() == ["York", "High St\nLeeds, UK"]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_never_pass_through_text(decimal):
+    rows = [["gpa", "x", "mixed"], [1.121, "0,5", "2,5"], [2.375, "1,5", 1.121], [3.625, "2,5", 7]]
+    table = read_table(workbook(rows), decimal=decimal)
+    assert table.numbers("gpa").tolist() == [1.121, 2.375, 3.625]
+    assert table.numbers("mixed").tolist() == [2.5, 1.121, 7]
+    decimals = [Decimal("1.121"), None, Decimal("2.500")]
+    table = read_table(parquet(gpa=decimals, x=["0,5", "1", "2"]), decimal=decimal)
+    np.testing.assert_array_equal(table.numbers("gpa"), [1.121, np.nan, 2.5])
+    frame = pd.DataFrame({"gpa": [1.121, "?"], "x": ["0,5", "1,5"]})
+    with pytest.warns(UserWarning, match="Filled 1"):
+        assert model_of(["gpa"]).predict(frame).tolist() == [1.121, 0]
+
+
+def test_stored_cells_have_the_labels_that_version_1_models_know():
+    day = datetime.datetime(2001, 2, 3)
+    table = read_table(
+        workbook([["a", "b"], *([one, "x"] for one in (3.0, 2.5, True, day, "#N/A"))])
+    )
+    assert list(table.labels("a")) == ["3", "2.5", "True", "2001-02-03 00:00:00", ""]
+    file = parquet(a=[True, None], b=[Decimal("2.50"), None], c=[b"ab", None], d=[day.date(), None])
+    cells = read_table(parquet(**pq.read_table(file).to_pydict(), e=[1, 2]))
+    assert [list(cells.labels(name)) for name in "abcd"] == [
+        [label, ""] for label in ("True", "2.50", "ab", "2001-02-03")
+    ]
+
+
+def test_text_with_a_comma_beside_stored_fractions_keeps_its_reading_with_a_warning():
+    with pytest.warns(UserWarning, match="the point was assumed"):
+        assert read_table(workbook([["a", "b"], ["1,234", 2.5]])).numbers("a") == [1234]
+
+
+@pytest.mark.parametrize("title", ['"Applicants\n2024",,\n', '"A\r\nB\r\nC"\n\nDraft\n'])
+def test_a_title_of_several_lines(title):
+    with pytest.warns(UserWarning, match="above the header"):
+        table = read_table(saved(title + CLEAN))
+    assert_is_people(table)
+    assert table.cells.index[0] == len(list(csv.reader(io.StringIO(title)))) + 2
+    assert_is_people(read_table("a.csv", skip_rows=title.count("\n")))
+
+
+def test_headers_of_joined_files_are_no_rows():
+    first, second = (part.to_csv(index=False) for part in (PEOPLE[:20], PEOPLE[20:]))
+    with pytest.warns(UserWarning, match=r"1 row \(22\) in which the header is repeated"):
+        assert_is_people(read_table(saved(first + second)))
+
+
+def test_the_order_of_the_rows_changes_no_column():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "income": np.sort(rng.choice(10**5, 1500, replace=False)),
+            "row": np.arange(1500),
+            "grams": [f"1.{n}" for n in rng.integers(100, 999, 1500)],
+            "rate": [*map(str, rng.integers(0, 9, 1499)), "0,5"],
+        }
+    )
+    for rows in (frame, frame[::-1], frame.sample(frac=1, random_state=0)):
+        found = inputs_of(saved(rows))
+        assert found.left_out == {"row": "a running number"}
+        assert found.frame["income"].tolist() == rows["income"].tolist()
+        assert found.frame["grams"].tolist() == [int(x.replace(".", "")) for x in rows["grams"]]
+
+
+def test_kept_columns_come_out_as_they_went_in():
+    kept = {
+        "id": [None, 1234567890123456789, 1234567890123456790],
+        "big": pa.array([2**64 - 1, None, 1], pa.uint64()),
+        "tiny": [1.2345678901234567e-12, 0.1 + 0.2, None],
+        "text": ["007", 'a,"b"\n/é', "NA"],
+    }
+    file = parquet(**kept, income=[1, 2, 3])
+    expected = pa.table(kept).to_pylist()
+    words = "predict", "m.json", file, "--keep", ",".join(kept)
+    assert [{name: row[name] for name in kept} for row in run_json(*words)] == expected
+    rows = csv.DictReader(io.StringIO(run(*words).stdout))
+    assert [{name: row[name] for name in kept} for row in rows] == [
+        {name: "" if cell is None else str(cell) for name, cell in row.items()} for row in expected
+    ]
+
+
+@pytest.mark.parametrize("n_rows", [0, 5, 70_000])
+def test_output_means_what_pandas_would_write(n_rows):
+    rng = np.random.default_rng(0)
+    texts = ["", " a ", "a,b", 'say "x"', "two\nlines", "-5", "é", None]
+    frame = pd.DataFrame(
+        {
+            'a, "name"': rng.choice(texts, n_rows),
+            "text": pd.Categorical(rng.choice(["a", "b,"], n_rows)),
+            "real": rng.normal(size=n_rows) * 10.0 ** rng.integers(-30, 30, n_rows),
+            "whole": rng.choice([-1.0, 2.0], n_rows),
+            "odd": rng.choice([np.nan, np.inf, 0.5], n_rows),
+            "count": rng.integers(-9, 9, n_rows),
+            "flag": rng.random(n_rows) < 0.5,
+        }
+    )
+    for table in (frame, frame[["odd"]]):
+        ours, theirs = (
+            pd.read_csv(io.StringIO(text), converters={"real": float})
+            for text in (as_csv(table), table.to_csv(index=False))
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+    finite = frame.replace(np.inf, np.nan).astype(object)
+    assert json.loads(as_json(frame)) == finite.where(finite.notna(), None).to_dict("records")
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "Unnamed: 0.1", "...1", "index"])
+def test_a_saved_index_is_no_input(name):
+    labels = np.random.default_rng(0).choice(10_000, 60, replace=False)
+    people = PEOPLE.set_axis(labels).rename_axis(name)
+    people.to_csv("a.csv")
+    people.to_excel("a.xlsx")
+    for file in ("a.csv", "a.xlsx"):
+        found = inputs_of(file)
+        assert (found.left_out, found.numeric) == (
+            {name or "column 1": "a saved index"},
+            ["income"],
+        )
+
+
+def test_quantities_with_the_names_of_an_index_stay():
+    names = ["column 1", "column 2", "index"]
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (60, 3)), columns=names)
+    assert inputs_of(saved(frame)).numeric == names
+
+
+@pytest.mark.parametrize("codes", [[-666666666], [9999999], [-999], [-999999999, -666666666]])
+def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remedy(codes):
+    people = PEOPLE.copy()
+    people.loc[: 2 * len(codes) - 1, "income"] = codes * 2
+    (warning,) = (
+        one for one in run_json("fit", saved(people), *FIT)["warnings"] if "far from" in one
+    )
+    remedy = re.findall(r"--missing=-?\d+", warning)
+    assert remedy == [f"--missing={code}" for code in codes]
+    run("fit", "a.csv", *FIT, *remedy, "--out=m.json")
+    mean = PEOPLE["income"][2 * len(codes) :].mean()
+    assert load_model("m.json").inputs[0].fill == pytest.approx(mean)
+
+
+def test_skewed_and_capped_numbers_get_no_warning():
+    adult = load_adult().frame.select_dtypes("number")
+    assert inputs_of(saved(adult)).numeric == list(adult)
+
+
+def test_a_trailing_minus_keeps_its_reading_with_a_warning():
+    file = saved('income,x\n"2,500-",0.5\n"3,000",1\n-4,2\n')
+    with pytest.warns(UserWarning, match="'2,500-'.*or less"):
+        assert read_table(file).numbers("income").tolist() == [-2500, 3000, -4]
+    numbers = read_table(file, missing=["2,500-"]).numbers("income")
+    np.testing.assert_array_equal(numbers, [np.nan, 3000, -4])
+
+
+def test_codes_of_places_are_categories():
+    places = ["zcta5", "ZCTA5CE10", "census_tract", "GEOID", "county_fips", "Postal area", "PLZ"]
+    amounts = ["tract_population", "median_income_tract", "contract", "postal_votes"]
+    codes = [30301, 60601, 94110] * 20
+    frame = pd.DataFrame(dict.fromkeys(places + amounts, codes)).assign(tract=[9501.02, 9502] * 30)
+    found = inputs_of(saved(frame))
+    assert (found.categorical, found.numeric) == ([*places, "tract"], amounts)
+    assert found.frame["zcta5"].tolist() == list(map(str, codes))
+
+
+def test_identical_copies_are_one_column():
+    table = read_table(saved(PEOPLE[["sex", "income", "hired", "income", "sex"]]))
+    assert list(table.cells) == list(PEOPLE)
+    assert_is_people(table)
+
+
+def test_different_columns_of_one_name_are_refused_only_if_they_are_used():
+    first, second = np.arange(60) % 3, np.arange(60) % 4
+    people = PEOPLE.assign(a=first, b=second, c=[f"c{i}x" for i in range(60)], d=range(60))
+    file = saved(people.set_axis([*PEOPLE, "visits", "visits", "note", "note"], axis=1))
+    for words in ([], ["--inputs=visits"], ["--ignore=visits", "--weight=visits"]):
+        assert "repeats 'visits' over columns that differ" in refused("fit", file, *FIT, *words)
+    assert run_json("fit", file, *FIT, "--ignore=visits")["numeric"] == ["income"]
+    scored = predictions("m.json", file)
+    np.testing.assert_array_equal(scored[["visits", "visits.1"]].T, [first, second])
+    assert "several columns called 'visits'" in refused("predict", "m.json", file, "--json")
+
+
+@pytest.mark.parametrize("form", ["a.csv", "a.xlsx"])
+def test_a_file_with_no_header(form):
+    getattr(PEOPLE, "to_csv" if form == "a.csv" else "to_excel")(form, index=False, header=False)
+    assert "add --no-header" in refused("fit", form, *FIT)
+    run("fit", saved(CLEAN, "clean.csv"), *FIT, "--out=clean.json")
+    words = "--target=3", "--sensitive=1", "--folds=0", "--no-header", "--out=m.json"
+    assert f"predict m.json {form} --no-header |" in run("fit", form, *words).stderr
+    scored = predictions("m.json", form, "--no-header")
+    assert scored["2"].tolist() == PEOPLE["income"].tolist()
+    expected = load_model("clean.json").predict_proba(PEOPLE)[:, 1]
+    np.testing.assert_allclose(scored["probability_yes"], expected, rtol=1e-12)
+
+
+def test_without_a_header_a_sparse_first_row_and_decimal_commas_are_data():
+    table = read_table(saved("1;;;\n1;2;3;4\n"), header=False)
+    np.testing.assert_array_equal(table.numbers("4"), [np.nan, 4])
+    assert read_table(saved("1,5;2,5\n3,5;4,5\n"), header=False).numbers("2").tolist() == [2.5, 4.5]
+
+
+def test_uci_files_are_read_as_they_are_published():
+    with pytest.warns(UserWarning, match="1x3 Cross validator"):
+        adult = read_table(BUNDLED / "adult.test.gz", header=False)
+    frame = load_adult().frame
+    assert adult.numbers("3").tolist() == frame["fnlwgt"].tolist()
+    assert list(adult.labels("10")) == frame["sex"].tolist()
+    housing = read_table(BUNDLED / "housing.csv", header=False)
+    np.testing.assert_allclose(housing.numbers("14"), load_housing().target, rtol=1e-15)
+    with pytest.warns(UserWarning, match="--no-header"):
+        read_table(BUNDLED / "housing.csv")
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "name,2019,2020", "a,b,c"])
+def test_a_header_of_years_or_positions_is_no_data(header):
+    assert read_table(saved(f"{header}\nAnn,1.5,3\nBo,2.5,4\n")).columns == header.split(",")
+
+
+@pytest.mark.parametrize("names", [list(PEOPLE), ["sex", "income"]])
+def test_row_names_as_r_writes_them(names):
+    text = PEOPLE[names].to_csv(sep="\t", index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+    with pytest.warns(UserWarning, match="taken as a row name"):
+        found = inputs_of(saved(text, "a.tsv"))
+    assert found.frame.astype(object).to_dict("list") == PEOPLE[names].to_dict("list")
+
+
+def zipped(members, name="a.csv.zip"):
+    with zipfile.ZipFile(name, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    return name
+
+
+def in_parts():
+    """Twelve parts, so that the order of their names as text is the wrong one."""
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    for number in range(12):
+        PEOPLE[5 * number : 5 * number + 5].to_parquet(f"parts/part.{number}.parquet")
+    return "parts"
+
+
+def written(write, name, **options):
+    write(name, **options)
+    return name
+
+
+ARFF = "% people\n@relation r\n@attribute sex {Female,Male}\n@attribute income numeric\n"
+FORMATS = {
+    "zip": lambda: zipped({"a/a.csv": CLEAN, "__MACOSX/a/._a.csv": "\0"}),
+    "zipped Parquet": lambda: zipped({"a.parquet": PEOPLE.to_parquet()}, "a.zip"),
+    "xz": lambda: saved(lzma.compress(CLEAN.encode()), "a.csv.xz"),
+    "text called xls": lambda: saved(CLEAN.replace(",", "\t"), "a.xls"),
+    "Stata": lambda: written(
+        PEOPLE.astype({"sex": "category"}).to_stata, "a.dta", write_index=False
+    ),
+    "ARFF": lambda: saved(
+        f"{ARFF}@attribute hired {{no,yes}}\n@data\n{CLEAN.partition(chr(10))[2]}", "a.arff"
+    ),
+    "parts": in_parts,
+    "index and column": lambda: written(
+        PEOPLE.set_index("sex", drop=False).to_parquet, "a.parquet"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_formats_are_read_by_their_extension(form):
+    table = read_table(FORMATS[form]())
+    assert list(table.cells) == list(PEOPLE)
+    assert_is_people(table)
+
+
+def test_a_packed_table_that_is_too_large_to_hold_at_once_is_read_whole(monkeypatch):
+    monkeypatch.setattr(_source, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(_source, "_HELD_BYTES", 250)
+    assert_is_people(read_table(saved(gzip.compress(CLEAN.encode()), "a.csv.gz")))
+
+
+def test_nominal_attributes_are_categories_even_as_numbers():
+    found = inputs_of(
+        saved(f"{ARFF}@attribute job {{1,2}}\n@data\nMale,1,2\n?,?,1\nMale,3,?\n", "a.arff")
+    )
+    assert found.frame["job"].tolist() == ["2", "1", ""]
+    np.testing.assert_array_equal(found.frame["income"], [1, np.nan, 3])
+
+
+def test_partitions_are_columns_as_typed():
+    people = PEOPLE.assign(area=["01234", "a/b", None] * 20)
+    people.to_parquet("parts", partition_cols=["area"])
+    table = read_table("parts")
+    found = sorted(zip(table.numbers("income"), table.labels("area"), strict=True))
+    assert found == sorted(zip(people["income"], people["area"].fillna(""), strict=True))
+    PEOPLE.to_parquet("parts/other.parquet")
+    with pytest.raises(ValueError, match=r"only one of its parts.*has 'area'"):
+        read_table("parts")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "2 files ('a.csv', 'b.csv')"),
+        (lambda: written(PEOPLE.to_json, "a.jsonl", orient="records", lines=True), "it is JSON"),
+        (lambda: written(PEOPLE.to_feather, "a.feather"), "it is an Arrow file"),
+        (lambda: written(PEOPLE.to_csv, "a.tar.gz"), "it is an archive"),
+        (lambda: saved(b"\xd0\xcf\x11\xe0", "a.xls"), "an Excel workbook"),
+        (lambda: saved(f"{ARFF}@attribute s string\n@data\nMale,1,a\n", "a.arff"), "it is ARFF"),
+        (lambda: ".", "a folder with no .parquet file"),
+    ],
+)
+def test_other_formats_are_named(make, message):
+    assert message in refused("predict", "m.json", make())
+
+
+def test_every_bad_column_is_named_at_once():
+    people = PEOPLE.assign(rate=np.arange(60) / 7, term=np.arange(60) / 3).astype(str)
+    people.loc[7, "rate"], people.loc[11, "term"] = "Exempt", "5-24"
+    for words in ([], ["--numeric=rate,term"]):
+        message = refused("fit", saved(people), *FIT, *words)
+        assert re.search("'rate'.*'Exempt' in row 9.*\n.*'term'.*'5-24' in row 13", message)
+    assert re.search("'rat'.*\n.*'trm'", refused("fit", "a.csv", *FIT, "--ignore=rat,trm"))
+
+
+@pytest.mark.parametrize(("row", "length"), [(2, 140_000), (58, 140_000), (30, 2**25)])
+def test_a_column_with_a_very_long_cell_is_left_out(row, length):
+    limit, note = csv.field_size_limit(), "a, b " * (length // 5)
+    table = read_table(with_notes({row: f'"{note}"'}))
+    assert_is_people(table)
+    assert table.cells["note"][row] == note
+    assert read_inputs(table, left_out={}).left_out == {"note": "very long text"}
+    assert csv.field_size_limit() == limit
+
+
+def test_a_binary_column_is_left_out_and_kept_in_hexadecimal():
+    file = parquet(income=[1, 2, 3], photo=[b"\xff\xd8", None, b"\x89"])
+    assert inputs_of(file).left_out == {"photo": "binary data"}
+    assert predictions("m.json", file)["photo"].tolist() == ["ffd8", "", "89"]
+
+
+def test_formulas_with_no_stored_value_are_named_and_never_filled():
+    message = refused("predict", "m.json", workbook([["income", "x"], [1, 1], ["=A2*2", 2]]))
+    assert "stores no value for 1 formula ('A3')" in message
+    assert "has '=A2*2' in row 3" in message
+
+
+def test_formulas_with_a_stored_value_are_read():
+    with zipfile.ZipFile(workbook([["a", "b"], ["=1+1", 1], ['=""', 2]])) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet = re.sub(r"1\+1</f><v ?/?>(</v>)?", "1+1</f><v>2</v>", parts["xl/worksheets/sheet1.xml"])
+    parts["xl/worksheets/sheet1.xml"] = sheet.replace('<c r="A3"', '<c r="A3" t="str"')
+    np.testing.assert_array_equal(read_table(zipped(parts, "a.xlsx")).numbers("a"), [2, np.nan])
+
+
+def test_the_first_visible_sheet_is_read():
+    with pd.ExcelWriter("a.xlsx") as writer:
+        PEOPLE[:5].to_excel(writer, sheet_name="old", index=False)
+        PEOPLE.to_excel(writer, sheet_name="new", index=False)
+        writer.book["old"].sheet_state, writer.book.active = "hidden", 1
+    with pytest.warns(UserWarning, match="Read 'new'"):
+        assert_is_people(read_table("a.xlsx"))
+    assert len(read_table("a.xlsx", sheet="old")) == 5
+
+
+def test_names_in_another_letter_case_are_looked_up_and_not_searched(monkeypatch):
+    numbers = np.random.default_rng(0).integers(0, 9, (3, 300))
+    table = read_table(saved(pd.DataFrame(numbers).add_prefix("X")))
+    calls, loose = [], neutralcvx.io._table._loose
+    monkeypatch.setattr(neutralcvx.io._table, "_loose", lambda x: calls.append(x) or loose(x))
+    found = model_of([f"x{i}" for i in range(300)]).predict(table)
+    assert found.tolist() == numbers.sum(axis=1).tolist()
+    assert len(calls) <= 2 * 300
