@@ -17,8 +17,8 @@ With `run.quick` a study should take a few seconds. Runs of Shor's algorithm and
 belong under `if run.includes("shor")` and `if run.includes("exact")`, in tables of their own.
 
 To add a figure, add a file to `paper_figures/`, whose docstring says how. Both are found by
-themselves. A file whose name starts with an underscore is not a study, and neither is
-`benchmark.py`, which needs the machine to itself; it can call `Run("benchmark").write`.
+themselves. A file whose name starts with an underscore is not a study, and neither are
+`benchmark.py` and `benchmark_predict.py`, which need the machine to themselves.
 
 Sweeps run on whichever joblib backend is active, so a Dask cluster takes them with::
 

@@ -27,7 +27,7 @@ def reproduce(
     out : Path, optional
         Write there, and leave the repository's tables and figures alone.
     """
-    known = [name for name in scripts_in(Path(__file__).parent) if name != "benchmark"]
+    known = [name for name in scripts_in(Path(__file__).parent) if "benchmark" not in name]
     for name in studies:
         check_choice("Each study", name, known)
     for name in without:
