@@ -7,6 +7,8 @@ import io
 import json
 import lzma
 import re
+import subprocess
+import sys
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -23,6 +25,7 @@ from neutralcvx.datasets import load_adult, load_housing
 from neutralcvx.io import (
     NumberInput,
     TableModel,
+    _delimited,
     _source,
     as_csv,
     as_json,
@@ -161,6 +164,13 @@ def test_stored_cells_have_the_labels_that_version_1_models_know():
     ]
 
 
+def test_periods_are_text_in_a_process_that_has_not_met_one():
+    PEOPLE[:1].assign(month=pd.Period("2020-01")).to_parquet("a.parquet")
+    command = [sys.executable, "-m", "neutralcvx", "predict", "m.json", "a.parquet", "--json"]
+    printed = subprocess.run(command, capture_output=True, check=True).stdout
+    assert json.loads(printed)[0]["month"] == "2020-01"
+
+
 def test_text_with_a_comma_beside_stored_fractions_keeps_its_reading_with_a_warning():
     with pytest.warns(UserWarning, match="the point was assumed"):
         assert read_table(workbook([["a", "b"], ["1,234", 2.5]])).numbers("a") == [1234]
@@ -297,6 +307,12 @@ def test_codes_of_places_are_categories():
     assert found.frame["zcta5"].tolist() == list(map(str, codes))
 
 
+def test_a_category_with_and_without_a_full_stop_gets_a_warning():
+    with pytest.warns(UserWarning, match="'job' has 'Office.' both with and without"):
+        found = inputs_of(saved(PEOPLE.assign(job=["office", "Office.", "etc."] * 20)))
+    assert found.frame["job"].nunique() == 3
+
+
 def test_identical_copies_are_one_column():
     table = read_table(saved(PEOPLE[["sex", "income", "hired", "income", "sex"]]))
     assert list(table.cells) == list(PEOPLE)
@@ -346,7 +362,7 @@ def test_uci_files_are_read_as_they_are_published():
         read_table(BUNDLED / "housing.csv")
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "name,2019,2020", "a,b,c"])
+@pytest.mark.parametrize("header", ["0,1,2", "name,2020,2010", "a,b,c"])
 def test_a_header_of_years_or_positions_is_no_data(header):
     assert read_table(saved(f"{header}\nAnn,1.5,3\nBo,2.5,4\n")).columns == header.split(",")
 
@@ -406,10 +422,15 @@ def test_formats_are_read_by_their_extension(form):
     assert_is_people(table)
 
 
-def test_a_packed_table_that_is_too_large_to_hold_at_once_is_read_whole(monkeypatch):
+def test_a_file_of_many_blocks(monkeypatch):
     monkeypatch.setattr(_source, "_BLOCK_BYTES", 100)
     monkeypatch.setattr(_source, "_HELD_BYTES", 250)
-    assert_is_people(read_table(saved(gzip.compress(CLEAN.encode()), "a.csv.gz")))
+    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 200)
+    file = saved(gzip.compress(CLEAN.encode()), "a.csv.gz")
+    assert_is_people(read_table(file))
+    assert predictions("m.json", file)[list(PEOPLE)].equals(PEOPLE)
+    with pytest.raises(ValueError, match="row 15 has a quotation mark"):
+        read_table(with_notes({15: '"see file'}))
 
 
 def test_nominal_attributes_are_categories_even_as_numbers():

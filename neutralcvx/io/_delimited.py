@@ -18,7 +18,7 @@ from neutralcvx.io._limits import check_width
 from neutralcvx.io._quotes import check_quotes, count_lines
 
 _PREVIEW_CHARACTERS = 10**7
-_LARGEST_BLOCK = 2**31 - 1
+_BLOCK_BYTES = 2**28
 
 
 class _Preview(NamedTuple):
@@ -92,7 +92,7 @@ def _read_rows(text: str, separator: str, width: int, *, first_row: int) -> pd.D
             pa.py_buffer(content),
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # or the rows would not know their numbers
-                block_size=min(len(content), _LARGEST_BLOCK),  # a cell must fit in one block
+                block_size=_BLOCK_BYTES,  # a row must fit in one block
                 column_names=names,
             ),
             pyarrow.csv.ParseOptions(

@@ -1,5 +1,6 @@
 """Where the table is among a file's rows: its header, its names, and the padding around it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -69,7 +70,7 @@ def _find_header(rows: Rows, filled: list[int]) -> int:
 
 
 def _looks_like_data(rows: Rows) -> bool:
-    """Whether the first row has numbers wherever the others do, and is no series such as years."""
+    """Whether the first row has numbers wherever the others do, other than years or positions."""
     first, *others = ([cell.strip() for cell in row] for row in rows)
     columns = list(zip_longest(*(row for row in others if row != first), fillvalue=""))
     numbers, is_label = [], False
@@ -80,9 +81,9 @@ def _looks_like_data(rows: Rows) -> bool:
             if any(map(is_number, column)):
                 return False
             is_label |= name in column
-    is_whole = all(name.isdecimal() for name in numbers)
-    is_series = is_whole and (np.diff([float(name) for name in numbers]) > 0).all()
-    return is_label or not is_series
+    are_years = all(re.fullmatch(r"(?:19|20)\d\d", name) for name in numbers)
+    are_positions = all(name.isdecimal() and int(name) <= len(first) for name in numbers)
+    return is_label or not (are_years or (are_positions and len(set(numbers)) == len(numbers)))
 
 
 def _without_further_headers(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:

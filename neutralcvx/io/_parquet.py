@@ -51,6 +51,7 @@ def find_parts(folder: Path) -> list[Path]:
 def read_parquet(parts: dict[Path, bytes]) -> pd.DataFrame:
     """The rows of all the parts, each given under its path within their folder."""
     _check_limits(list(parts.values()))
+    pd.DataFrame().to_parquet()  # tells PyArrow of pandas' periods, which it would read as counts
     tables = {path: _read_part(path, content) for path, content in parts.items()}
     first, *_ = tables
     for path, table in tables.items():

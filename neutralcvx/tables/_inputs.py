@@ -9,8 +9,8 @@ import pandas as pd
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
-from neutralcvx.io import UserTable, count, quote
-from neutralcvx.tables._stand_ins import warn_of_stand_ins
+from neutralcvx.io import UserTable, count, key, quote
+from neutralcvx.tables._far_numbers import warn_of_far_numbers
 
 _CODE_WORDS = {"id", "nbr", "code", "zip", "zipcode", "postcode", "ssn", "phone", "uuid"}
 _NAME_WORDS = {"name", "firstname", "lastname", "surname", "email", "id", "nbr", "ssn", "phone"}
@@ -92,7 +92,7 @@ def read_inputs(
         else:
             columns[name] = values
             if isinstance(values, np.ndarray):
-                warn_of_stand_ins(name, values)
+                warn_of_far_numbers(name, values)
     if not columns:
         why = "; ".join(f"{quote([name])}: {reason}" for name, reason in list(reasons.items())[:8])
         raise ValueError(
@@ -192,6 +192,12 @@ def _categories(table: UserTable, name: str) -> pd.Categorical | str:
         warn(
             f"Column {name!r}: merged {count(n_merged, 'spelling')} with others that differ only "
             "in letter case or spacing."
+        )
+    known = {key(label) for label in labels.categories} - {""}
+    if dotted := [one for one in labels.categories if one[-1:] == "." and key(one[:-1]) in known]:
+        warn(
+            f"Column {name!r} has {quote(dotted, 3)} both with and without the full stop, as "
+            "categories of their own. If they are the same, correct the file."
         )
     return labels
 

@@ -17,7 +17,7 @@ _FAR = 5
 _NINES = [1 - 10**digits for digits in range(2, 10)]
 
 
-def warn_of_stand_ins(name: str, numbers: Array) -> None:
+def warn_of_far_numbers(name: str, numbers: Array) -> None:
     """Warn about repeated numbers that lie far from all the others in their column."""
     values, uses = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     is_suspect = _is_far_out(values) & (uses > 1)
