@@ -475,6 +475,10 @@ def test_every_bad_column_is_named_at_once():
         message = refused("fit", saved(people), *FIT, *words)
         assert re.search("'rate'.*'Exempt' in row 9.*\n.*'term'.*'5-24' in row 13", message)
     assert re.search("'rat'.*\n.*'trm'", refused("fit", "a.csv", *FIT, "--ignore=rat,trm"))
+    model_of(["rate", "age", "term"]).save("m.json")
+    assert re.search(
+        "'Exempt'.*\n.*no column 'age'.*\n.*'5-24'", refused("predict", "m.json", "a.csv")
+    )
 
 
 @pytest.mark.parametrize(("row", "length"), [(2, 140_000), (58, 140_000), (30, 2**25)])
@@ -524,4 +528,4 @@ def test_names_in_another_letter_case_are_looked_up_and_not_searched(monkeypatch
     monkeypatch.setattr(neutralcvx.io._table, "_loose", lambda x: calls.append(x) or loose(x))
     found = model_of([f"x{i}" for i in range(300)]).predict(table)
     assert found.tolist() == numbers.sum(axis=1).tolist()
-    assert len(calls) <= 2 * 300
+    assert len(calls) <= 3 * 300

@@ -144,15 +144,19 @@ class Predictor(ABC):
         if not isinstance(table, UserTable):
             table = UserTable(as_pandas(table).rename(columns=str))
         table = replace(table, missing=(*table.missing, *self.missing))
-        columns: dict[str, Any] = {}
         filled, unknown = {}, []
+        readers: dict[str, Any] = {
+            one.name: table.numbers if isinstance(one, NumberColumn) else table.labels
+            for one in self.inputs
+        }
+        role = "an input of the model"
+        columns = table.each(readers, lambda name: readers[name](table.find(name, role)))
         for one in self.inputs:
-            name = table.find(one.name, "an input of the model")
+            name = table.find(one.name)
             if isinstance(one, NumberColumn):
-                columns[one.name] = table.numbers(name)
                 filled[name] = int(np.isnan(columns[one.name]).sum())
                 continue
-            labels = columns[one.name] = table.labels(name)
+            labels = columns[one.name]
             if (is_new := one.positions(labels) < 0).any():
                 examples = quote(labels[is_new].unique(), 3)
                 unknown.append(f"{name!r} in {count(int(is_new.sum()), 'row')} ({examples})")
