@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from neutralcvx.io import _limits, load_model, read_table
-from neutralcvx.tables import _encoding, _roles, _settings
+from neutralcvx.tables import _design, _encoding, _roles, _viewpoints
 from neutralcvx.tables._encoding import Encoding
 from neutralcvx.tables._inputs import read_inputs
 from tests.cli import INPUTS, applicants, fit_words, predictions, refused, run, run_json
@@ -240,9 +240,9 @@ def test_formulas_stay_text_and_read_back_as_the_same_labels():
     [
         (_limits, "MAX_COLUMNS", 11, "12 columns, and the limit is 11"),
         (_limits, "MAX_BYTES", 10_000, "larger than the limit"),
-        (_roles, "MAX_GROUPS", 1, "2 groups; the limit is 1"),
+        (_viewpoints, "MAX_GROUPS", 1, "2 groups; the limit is 1"),
         (_roles, "MAX_ENTRIES", 400, "the limit on their product is 400"),
-        (_settings, "MAX_COEFFICIENTS", 8, "9 coefficients; the limit is 8"),
+        (_design, "MAX_COEFFICIENTS", 8, "9 coefficients; the limit is 8"),
     ],
 )
 def test_limits_are_stated(module, limit, value, message, monkeypatch):
@@ -284,7 +284,7 @@ def test_model_file_is_a_formula_that_anyone_can_evaluate(model_file):
     [
         (lambda text: text[:300], "cut short"),
         (lambda text: "[1]", "is not a model file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade neutralcvx"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "upgrade neutralcvx"),
         (lambda text: text.replace('"fill"', '"full"'), "damaged at inputs.0.number.fill"),
         (lambda text: text.replace('"intercept": [', '"intercept": [1,'), "must have 1"),
         (lambda text: text.replace('"intercept": [', '"intercept": [NaN,'), "finite"),
