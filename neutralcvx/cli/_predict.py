@@ -38,15 +38,16 @@ def predict(
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
         raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix!r} file.")
-    from neutralcvx.io import as_csv, as_json, load_model, write_atomically
+    from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
     scored = _beside(load_model(model_file), read(messages, file, reading), keep)
-    text = as_json(scored) if output.json else as_csv(scored)
+    pieces = json_pieces(scored) if output.json else csv_pieces(scored)
     messages.finish()
     if out is None:
-        typer.echo(text.encode(), nl=False)
+        for piece in pieces:
+            typer.echo(piece.encode(), nl=False)
     else:
-        write_atomically(out, text)
+        write_atomically(out, pieces)
         messages.note(f"Saved {out}")
 
 

@@ -7,6 +7,6 @@ from neutralcvx.io._predictor import CategoryColumn, NumberColumn, Predictor
 from neutralcvx.io._read import read_table
 from neutralcvx.io._table import UserTable
 from neutralcvx.io._trees import MAX_LEAVES, CategorySplit, NumberSplit, Tree, TreeModel
-from neutralcvx.io._write import as_csv, as_json, write_atomically
+from neutralcvx.io._write import as_csv, as_json, csv_pieces, json_pieces, write_atomically
 
 __all__ = ["TableModel", "TreeModel", "load_model", "read_table"]

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,22 +14,25 @@ import pyarrow.compute as pc
 
 from neutralcvx.io._cells import FORMULA, as_text, quote
 
-_BLOCK_CELLS = 2**16
+_BLOCK = 2**16
+"""How many rows are written at a time, and about how many cells are escaped."""
+
 _json_string = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def write_atomically(path: str | Path, text: str) -> None:
-    """Write UTF-8 text beside `path`, and put it in its place only when it is complete."""
-    path = Path(path)
+def write_atomically(path: str | Path, text: str | Iterable[str]) -> None:
+    """Write UTF-8 text, or its pieces, beside `path`, and put it there only when it is complete."""
+    path, pieces = Path(path), [text] if isinstance(text, str) else text
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        path.write_text(text, encoding="utf-8", newline="")
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(pieces)
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".neutralcvx-") as folder:
         draft = Path(folder, path.name)
         with draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
@@ -38,28 +42,47 @@ def write_atomically(path: str | Path, text: str) -> None:
 
 def as_csv(table: pd.DataFrame) -> str:
     """A table as CSV, with an apostrophe before any text that a spreadsheet would calculate."""
-    header = ",".join(_escaped(_arrow(as_text(pd.Series(table.columns)))).to_pylist())
-    fields = _csv_fields(table)
-    if len(fields) == 1:  # or an empty cell would be a blank line
-        fields = [pc.if_else(pc.equal(fields[0], _text("")), _text('""'), fields[0])]
-    lines = pc.binary_join_element_wise(*fields, _text(","))
-    return "\n".join([header, *_joined(lines, "\n"), ""])
+    return "".join(csv_pieces(table))
 
 
 def as_json(table: pd.DataFrame) -> str:
     """A table as a list of records, with every digit of a number and null for a missing one."""
+    return "".join(json_pieces(table))
+
+
+def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
+    """`as_csv` in pieces, so that a long table's text is never held whole."""
+    yield ",".join(_escaped(_arrow(as_text(pd.Series(table.columns)))).to_pylist()) + "\n"
+    for rows in _blocks(table):
+        fields = _csv_fields(rows)
+        if len(fields) == 1:  # or an empty cell would be a blank line
+            fields = [pc.if_else(pc.equal(fields[0], _text("")), _text('""'), fields[0])]
+        yield _joined(pc.binary_join_element_wise(*fields, _text(",")), "\n") + "\n"
+
+
+def json_pieces(table: pd.DataFrame) -> Iterator[str]:
+    """`as_json` in pieces."""
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()].unique()
         raise ValueError(
             f"JSON cannot hold several columns called {quote(repeated)}. Give each a name of its "
             "own, or choose other columns with --keep."
         )
-    pieces: list[Any] = []
-    for name, column in table.items():
-        opening = ("," if pieces else "  {") + f"\n    {_json_string(str(name))}:"
-        pieces += [_text(opening), pc.fill_null(_json_values(column), _text("null"))]
-    records = pc.binary_join_element_wise(*pieces, _text("\n  }"), _text(""))
-    return "\n".join(["[", *_joined(records, ",\n"), "]", ""])
+    yield "["
+    for number, rows in enumerate(_blocks(table)):
+        parts: list[Any] = []
+        for name, column in rows.items():
+            opening = ("," if parts else "\n  {") + f"\n    {_json_string(str(name))}:"
+            parts += [_text(opening), pc.fill_null(_json_values(column), _text("null"))]
+        records = pc.binary_join_element_wise(*parts, _text("\n  }"), _text(""))
+        yield "," * (number > 0) + _joined(records, ",")
+    yield "\n]\n"
+
+
+def _blocks(table: pd.DataFrame) -> Iterable[pd.DataFrame]:
+    if 0 < len(table) <= _BLOCK:  # slicing costs time for each column
+        return [table]
+    return (table.iloc[start : start + _BLOCK] for start in range(0, len(table), _BLOCK))
 
 
 def _csv_fields(table: pd.DataFrame) -> list[Any]:
@@ -72,7 +95,7 @@ def _csv_fields(table: pd.DataFrame) -> list[Any]:
             fields.append(_arrow(as_text(column)))
             texts.append(position)
     # Short columns are escaped together, since every call compiles its patterns anew.
-    n_rows, step = len(table), 1 + _BLOCK_CELLS // (len(table) + 1)
+    n_rows, step = len(table), 1 + _BLOCK // (len(table) + 1)
     for start in range(0, len(texts), step):
         positions = texts[start : start + step]
         block = _escaped(pa.concat_arrays([fields[position] for position in positions]))
@@ -113,10 +136,9 @@ def _number_texts(column: pd.Series) -> Any:
     return pc.if_else(is_whole, _between("", texts, ".0"), texts) if is_whole.true_count else texts
 
 
-def _joined(texts: Any, separator: str) -> list[str]:
-    """All the texts as one, in a list that is empty if there are none."""
+def _joined(texts: Any, separator: str) -> str:
     whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
-    return pc.binary_join(whole, _text(separator)).to_pylist() if len(texts) else []
+    return pc.binary_join(whole, _text(separator))[0].as_py()
 
 
 def _between(before: str, texts: Any, after: str) -> Any:
