@@ -18,7 +18,8 @@ from neutralcvx.io._limits import check_width
 from neutralcvx.io._quotes import check_quotes, count_lines
 
 _PREVIEW_CHARACTERS = 10**7
-_BLOCK_BYTES = 2**28
+_BLOCK_BYTES = 2**24
+_LARGEST_BLOCK = 2**30
 
 
 class _Preview(NamedTuple):
@@ -50,7 +51,7 @@ def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataF
     check_width(width)
     top, body = (sum(map(len, lines[: n_skipped + lines_above[i]])) for i in (0, n_above))
     check_quotes(text[top:body], separator, width, first_row=n_skipped + 1)
-    cells = _read_rows(text[body:], separator, width, first_row=n_skipped + n_above + 1)
+    cells = _read_rows(text, body, separator, width, first_row=n_skipped + n_above + 1)
     rows = rows[start:]
     if layout.has_header and len(rows[0]) < width:
         cells, rows[0] = _under_a_short_header(cells, rows[0])
@@ -75,50 +76,63 @@ def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
     return max(((n_rows, length) for length, n_rows in lengths.items()), default=(0, 0))
 
 
-def _read_rows(text: str, separator: str, width: int, *, first_row: int) -> pd.DataFrame:
-    """Rows of `width` fields, in columns labelled by position. Any other row must be blank."""
-    skipped: list[int] = []
-    ragged: list[Any] = []
-
-    def on_ragged(row: Any) -> str:
-        is_blank = not row.text.replace(separator, "").strip()
-        skipped.append(row.number) if is_blank else ragged.append(row)
-        return "skip" if is_blank else "error"
-
-    text = text if text.endswith("\n") else text + "\n"
-    content, names = text.encode(), [str(position) for position in range(width)]
+def _read_rows(
+    text: str, start: int, separator: str, width: int, *, first_row: int
+) -> pd.DataFrame:
+    """The rows from `start` on, in columns labelled by position. Odd ones must be blank."""
+    text = text if text.endswith("\n") and start < len(text) else text + "\n"
+    content = pa.py_buffer(text.encode())[len(text[:start].encode()) :]
+    odd: list[Any] = []
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,  # or the rows would not know their numbers
-                block_size=_BLOCK_BYTES,  # a row must fit in one block
-                column_names=names,
-            ),
+        table = _parse(content, separator, width, odd, _BLOCK_BYTES)
+    except pa.ArrowInvalid as error:
+        check_quotes(text[start:], separator, width, first_row=first_row)
+        if not odd or _is_blank(odd[-1], separator):
+            raise
+        raise ValueError(
+            f"row {first_row + odd[-1].number - 1} has {count(odd[-1].actual_columns, 'field')} "
+            f"where the table has {width}: {quote([odd[-1].text])}. Correct or delete that row, "
+            "or set --separator or --skip-rows."
+        ) from error
+    n_rows = len(table) + len(odd)
+    ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
+    if '"' in text and (count_lines(text) - count_lines(text[:start]) != n_rows or ends_open):
+        check_quotes(text[start:], separator, width, first_row=first_row)
+    numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in odd])
+    columns = map(TEXT.__from_arrow__, table.columns)
+    return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)
+
+
+def _parse(content: Any, separator: str, width: int, odd: list[Any], block_bytes: int) -> pa.Table:
+    """The rows of `width` fields. Others go to `odd`, up to the first that is not blank."""
+
+    def on_odd(row: Any) -> str:
+        odd.append(row)
+        return "skip" if _is_blank(row, separator) else "error"
+
+    names = [str(position) for position in range(width)]
+    try:
+        return pyarrow.csv.read_csv(
+            content,
+            # With threads, the rows would not know their numbers.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block_bytes, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=on_ragged,
+                invalid_row_handler=on_odd,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except pa.ArrowInvalid as error:
-        check_quotes(text, separator, width, first_row=first_row)
-        if not ragged:
+    except pa.ArrowInvalid:
+        if block_bytes == _LARGEST_BLOCK or (odd and not _is_blank(odd[-1], separator)):
             raise
-        raise ValueError(
-            f"row {first_row + ragged[0].number - 1} has {count(ragged[0].actual_columns, 'field')}"
-            f" where the table has {width}: {quote([ragged[0].text])}. Correct or delete that row, "
-            "or set --separator or --skip-rows."
-        ) from error
-    n_rows = len(table) + len(skipped)
-    ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
-    if '"' in text and (count_lines(text) != n_rows or ends_open):
-        check_quotes(text, separator, width, first_row=first_row)
-    numbers = first_row + np.delete(np.arange(n_rows), np.array(skipped, dtype=int) - 1)
-    columns = map(TEXT.__from_arrow__, table.columns)
-    return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)
+    odd.clear()  # small blocks save memory, but a row must fit in one
+    return _parse(content, separator, width, odd, _LARGEST_BLOCK)
+
+
+def _is_blank(row: Any, separator: str) -> bool:
+    return not row.text.replace(separator, "").strip()
 
 
 def _under_a_short_header(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, list[str]]:
