@@ -37,23 +37,24 @@ def predict(
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
-        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix} file.")
-    from neutralcvx.io import as_csv, as_json, load_model, write_atomically
+        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix!r} file.")
+    from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
     scored = _beside(load_model(model_file), read(messages, file, reading), keep)
-    text = as_json(scored) if output.json else as_csv(scored)
+    pieces = json_pieces(scored) if output.json else csv_pieces(scored)
     messages.finish()
     if out is None:
-        typer.echo(text.encode(), nl=False)
+        for piece in pieces:
+            typer.echo(piece.encode(), nl=False)
     else:
-        write_atomically(out, text)
+        write_atomically(out, pieces)
         messages.note(f"Saved {out}")
 
 
 def _beside(model: Any, table: Any, keep: list[str] | None) -> Any:
     """The table's own cells, or the columns to `keep`, followed by the model's outputs."""
-    outputs = model.predict_table(table)
     cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
+    outputs = model.predict_table(table)
     for name in cells.columns.intersection(outputs.columns):
         new_name = f"input_{name}"
         while new_name in cells:

@@ -17,7 +17,8 @@ def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
     messages.progress(f"Reading {'standard input' if str(file) == '-' else file}")
     from neutralcvx.io import read_table
 
-    table = read_table(file, **given(reading))
+    options = given(reading)
+    table = read_table(file, header=not options.pop("no_header"), **options)
     messages.protect(table.columns)
     return table
 
