@@ -84,6 +84,7 @@ def measure(name, table, repeats, fit_options):
 def main(rows: int = 1_000_000, columns: int = 10_000, repeats: int = 3) -> None:
     """Write the table `benchmark_predict`, and print its medians."""
     timings = measure("long", people(rows), repeats, [])
+    timings += measure("long, trees", people(rows), repeats, ["--model=boosting"])
     # A bound that does not bind keeps the fit short, and the model is as large.
     timings += measure("wide", wide(WIDE_ROWS, columns), repeats, ["--eta=10"])
     table = pd.DataFrame(timings)
