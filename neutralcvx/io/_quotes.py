@@ -42,7 +42,7 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         has_numbers = any(all(map(is_number, column)) for column in zip(*lines, strict=False))
         joined = f"{place} that joins {len(lines):,} lines into one row."
         if after.strip() or (are_rows and (has_numbers or len(lines) > _FEW_LINES)):
-            raise ValueError(f"{joined} {remedy}")
+            raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if are_rows:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
 
