@@ -25,7 +25,7 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         sections += [_fit_section(study, study.chosen), _comparison(study, study.chosen)]
     if study.chosen is None or len(study.path) > 1:
         sections.append(_trade_off(study, is_page))
-    if study.chosen is not None or is_page:
+    if is_page or (study.chosen is not None and not study.is_selecting):
         sections += _groups(study, is_page)
     if is_page:
         sections.append((_coefficients if study.settings.model == "linear" else _splits)(study))
@@ -112,7 +112,8 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
     }
     further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
     facts = {
-        "η asked": f"{eta:g}" + f", with {' and '.join(further)}" * bool(further),
+        "η asked": ("none" if eta == np.inf else f"{eta:g}")
+        + f", with {' and '.join(further)}" * bool(further),
         "η achieved": f"{chosen.achieved_eta:.6f}, for {study.constrained}",
         "Status": f"{chosen.status}, after {count(chosen.iterations, 'iteration')}",
     }
@@ -227,12 +228,12 @@ def _groups(study: TableStudy, is_page: bool) -> list[Section]:
     models |= {study.in_use.name: study.in_use} if study.in_use else {}
     return [
         groups_section(
-            f"Groups of {name}, on {rows} rows",
-            {model: one.best_measurement.audits[name] for model, one in models.items()},
+            f"Groups of {viewpoint.title}, on {rows} rows",
+            {model: one.best_measurement.audits[viewpoint.name] for model, one in models.items()},
             study.data.positive,
             is_drawn=is_page,
         )
-        for name in study.data.values
+        for viewpoint in study.best_rows.roles.viewpoints
     ]
 
 

@@ -71,11 +71,13 @@ def landmark(study: TableStudy) -> Candidate:
     """The model that the summary is about.
 
     Unless one was chosen, that is the least unequal; or the most accurate that meets four fifths,
-    if possible by its whole interval.
+    if possible by its whole interval. Constant decisions are the last resort.
     """
 
     def merit(one: Candidate) -> tuple[float, float]:
         measured = one.best_measurement
+        if _is_constant(measured):
+            return -1.0, 0.0
         if not study.is_selecting:
             return 0.0, -np.nan_to_num(measured.eta_hat)
         ratio, low, _ = measured.impact_ratio
@@ -91,6 +93,11 @@ def rows_measured(study: TableStudy) -> str:
     return count(len(study.best_rows), kind)
 
 
+def _is_constant(measured: Measurement) -> bool:
+    rates = next(iter(measured.audits.values())).rates
+    return rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1
+
+
 def _against(study: TableStudy) -> str:
     against = " or ".join(one.against for one in study.best_rows.roles.viewpoints)
     return against + study.settings.strata(study.data)
@@ -102,8 +109,7 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
     outputs = "decisions" if study.data.classes else "predictions"
     which = "this model" if study.chosen else f"the least unequal model, at {model.name},"
     start = f"On {rows_measured(study)}, {which}"
-    rates = next(iter(own.audits.values())).rates
-    if rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1:
+    if _is_constant(own):
         yield f"{start} gives everybody the same decision, which is neutral and of no use."
     else:
         change = (own.eta_hat - free.eta_hat) / max(free.eta_hat * _ALIKE, _NOTICEABLE)
@@ -172,6 +178,8 @@ def _obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
     own, (eta, impact) = model.best_measurement, model.bound
     is_missed = own.eta_hat > (eta or 0) + _NOTICEABLE
     is_missed |= own.impact_ratio.estimate < (impact or 0) - _NOTICEABLE / 2
+    if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
+        is_missed &= not own.impact_ratio.low >= FOUR_FIFTHS
     has_groups = all(one.kind != "continuous" for one in study.data.roles.viewpoints)
     if is_missed and study.data.classes and study.settings.constrain != "decisions":
         yield "The bound is on probabilities. To bound the decisions, add --constrain decisions."
@@ -204,7 +212,7 @@ def _small_groups(
         if len(groups_to_pool(sizes, below)) < len(sizes):
             remedy = f"To pool small groups, add --pool-below {below}."
         yield (
-            f"In {one.name}, the evidence on {quote(small.index)} amounts to only {worth} people, "
+            f"In {one.title}, the evidence on {quote(small.index)} amounts to only {worth} people, "
             f"so chance {harm}. {remedy}"
         )
 
