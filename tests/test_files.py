@@ -126,6 +126,20 @@ def test_quoted_lines_and_inch_marks_are_read(separator, position):
     assert_is_people(table)
 
 
+@pytest.mark.parametrize("last", [32, 40])
+def test_an_odd_line_between_two_stray_quotes_hides_no_rows(last):
+    lines = Path(with_notes({31: '"see file', last: '6"'})).read_text().splitlines(keepends=True)
+    lines.insert(31, "continued overleaf\n")
+    with pytest.raises(ValueError, match="row 31 has a quotation mark"):
+        read_table(saved("".join(lines)))
+
+
+def test_an_address_whose_lines_start_with_numbers_is_one_cell():
+    with pytest.warns(UserWarning, match="joins 2 lines"):
+        table = read_table(saved('id,age,where\n1,30,York\n2,40,"Flat 2\n12, High St, Leeds"\n'))
+    assert table.cells["where"].tolist() == ["York", "Flat 2\n12, High St, Leeds"]
+
+
 def test_an_open_quote_in_the_last_cell_loses_no_row_and_gets_a_warning():
     with pytest.warns(UserWarning, match="cut short: row 61"):
         assert_is_people(read_table(with_notes({61: '"see fi'})))
@@ -149,6 +163,14 @@ def test_stored_numbers_never_pass_through_text(decimal):
     frame = pd.DataFrame({"gpa": [1.121, "?"], "x": ["0,5", "1,5"]})
     with pytest.warns(UserWarning, match="Filled 1"):
         assert model_of(["gpa"]).predict(frame).tolist() == [1.121, 0]
+
+
+@pytest.mark.parametrize("missing", [[], ["k.A."]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_column_with_a_stray_word_still_shows_the_decimal_mark(missing, step):
+    rows = [f"1.234;{n},5\n" for n in range(1500)] + ["1.234;k.A.\n"]
+    table = read_table(saved("grams;rate\n" + "".join(rows[::step])), missing=missing)
+    assert set(table.numbers("grams")) == {1234}
 
 
 def test_stored_cells_have_the_labels_that_version_1_models_know():
@@ -191,6 +213,16 @@ def test_headers_of_joined_files_are_no_rows():
         assert_is_people(read_table(saved(first + second)))
 
 
+def test_a_row_that_equals_a_header_of_positions_is_kept():
+    assert read_table(saved("0,1,2\n1,1,0\n0,1,2\n2,0,1\n")).numbers("2").tolist() == [0, 2, 1]
+
+
+def test_row_numbers_with_wide_gaps_are_an_input_with_a_warning():
+    with pytest.warns(UserWarning, match="'case' rises with every row.*--ignore"):
+        assert "case" in inputs_of(saved(PEOPLE.assign(case=np.arange(60) * 7))).numeric
+
+
+@pytest.mark.filterwarnings("ignore:Column 'income' rises")
 def test_the_order_of_the_rows_changes_no_column():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -270,7 +302,10 @@ def test_quantities_with_the_names_of_an_index_stay():
     assert inputs_of(saved(frame)).numeric == names
 
 
-@pytest.mark.parametrize("codes", [[-666666666], [9999999], [-999], [-999999999, -666666666]])
+CENSUS_CODES = [-999999999, -888888888, -666666666, -222222222]
+
+
+@pytest.mark.parametrize("codes", [[9999999], [10**7], [-999], [-999, -888], CENSUS_CODES])
 def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remedy(codes):
     people = PEOPLE.copy()
     people.loc[: 2 * len(codes) - 1, "income"] = codes * 2
@@ -287,6 +322,28 @@ def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remed
 def test_skewed_and_capped_numbers_get_no_warning():
     adult = load_adult().frame.select_dtypes("number")
     assert inputs_of(saved(adult)).numeric == list(adult)
+    few = {"term": [12, 24, 36, 360], "hours": [0, 38, 39, 40], "children": [0, 1, 1, 7]}
+    assert inputs_of(saved(pd.concat([pd.DataFrame(few)] * 9))).numeric == list(few)
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        ("--target=income", "--sensitive=sex"),
+        ("--target=hired", "--sensitive-continuous=income"),
+        (
+            "--target=hired",
+            "--sensitive=sex",
+            "--baseline=income",
+            "--selection-rate=0.5",
+            "--eta=inf",
+        ),
+    ],
+)
+def test_a_far_number_gets_its_warning_in_any_role(roles):
+    people = PEOPLE.assign(visits=np.arange(60) % 7)
+    people.loc[:1, "income"] = -999
+    assert "--missing=-999" in run("fit", saved(people), *roles, "--folds=0").stderr
 
 
 def test_a_trailing_minus_keeps_its_reading_with_a_warning():
@@ -299,7 +356,9 @@ def test_a_trailing_minus_keeps_its_reading_with_a_warning():
 
 def test_codes_of_places_are_categories():
     places = ["zcta5", "ZCTA5CE10", "census_tract", "GEOID", "county_fips", "Postal area", "PLZ"]
+    places += ["fips_state", "property_tract"]
     amounts = ["tract_population", "median_income_tract", "contract", "postal_votes"]
+    amounts += ["price_tract", "minority_tract", "age_msa"]
     codes = [30301, 60601, 94110] * 20
     frame = pd.DataFrame(dict.fromkeys(places + amounts, codes)).assign(tract=[9501.02, 9502] * 30)
     found = inputs_of(saved(frame))
@@ -375,6 +434,17 @@ def test_row_names_as_r_writes_them(names):
     assert found.frame.astype(object).to_dict("list") == PEOPLE[names].to_dict("list")
 
 
+@pytest.mark.parametrize("text", ["id,rate,y\n1,2,5,a\n2,3,5,b\n", "a;b;c\nAnn;1;x;2\nBo;2;y;3\n"])
+def test_other_rows_with_a_field_too_many_are_refused(text):
+    with pytest.raises(ValueError, match=r"its header has \d names for rows of"):
+        read_table(saved(text))
+
+
+def test_a_title_is_no_header_of_r():
+    with pytest.warns(UserWarning, match="above the header|looks like a row"):
+        assert read_table(saved("Doses,2024\nname,5,10\nAnn,1,2\n")).columns == ["name", "5", "10"]
+
+
 def zipped(members, name="a.csv.zip"):
     with zipfile.ZipFile(name, "w") as archive:
         for member, content in members.items():
@@ -402,6 +472,7 @@ FORMATS = {
     "zipped Parquet": lambda: zipped({"a.parquet": PEOPLE.to_parquet()}, "a.zip"),
     "xz": lambda: saved(lzma.compress(CLEAN.encode()), "a.csv.xz"),
     "text called xls": lambda: saved(CLEAN.replace(",", "\t"), "a.xls"),
+    "padding": lambda: saved(CLEAN + ",,\r\n\n" * 9),
     "Stata": lambda: written(
         PEOPLE.astype({"sex": "category"}).to_stata, "a.dta", write_index=False
     ),
@@ -441,6 +512,17 @@ def test_nominal_attributes_are_categories_even_as_numbers():
     np.testing.assert_array_equal(found.frame["income"], [1, np.nan, 3])
 
 
+def test_parts_keep_a_named_index_of_consecutive_numbers():
+    Path("parts").mkdir()
+    for start in (0, 30):
+        PEOPLE.rename_axis("id")[start : start + 30].to_parquet(f"parts/{start}.parquet")
+    assert read_table("parts").numbers("id").tolist() == list(range(60))
+
+
+def test_a_csv_file_under_the_name_of_an_archive_gets_a_warning():
+    assert "despite '.zip'" in run("predict", "m.json", saved(CLEAN), "--out=b.zip").stderr
+
+
 def test_partitions_are_columns_as_typed():
     people = PEOPLE.assign(area=["01234", "a/b", None] * 20)
     people.to_parquet("parts", partition_cols=["area"])
@@ -461,6 +543,7 @@ def test_partitions_are_columns_as_typed():
         (lambda: written(PEOPLE.to_csv, "a.tar.gz"), "it is an archive"),
         (lambda: saved(b"\xd0\xcf\x11\xe0", "a.xls"), "an Excel workbook"),
         (lambda: saved(f"{ARFF}@attribute s string\n@data\nMale,1,a\n", "a.arff"), "it is ARFF"),
+        (lambda: saved(f"{ARFF}@data\nMale,1\n% a, b, c\nMale,1,5\n", "a.arff"), "row 2 has more"),
         (lambda: ".", "a folder with no .parquet file"),
     ],
 )
@@ -491,8 +574,9 @@ def test_a_column_with_a_very_long_cell_is_left_out(row, length):
     assert csv.field_size_limit() == limit
 
 
-def test_a_binary_column_is_left_out_and_kept_in_hexadecimal():
-    file = parquet(income=[1, 2, 3], photo=[b"\xff\xd8", None, b"\x89"])
+@pytest.mark.parametrize("store", [pa.array, pa.compute.dictionary_encode])
+def test_a_binary_column_is_left_out_and_kept_in_hexadecimal(store):
+    file = parquet(income=[1, 2, 3], photo=store(pa.array([b"\xff\xd8", None, b"\x89"])))
     assert inputs_of(file).left_out == {"photo": "binary data"}
     assert predictions("m.json", file)["photo"].tolist() == ["ffd8", "", "89"]
 
@@ -501,6 +585,12 @@ def test_formulas_with_no_stored_value_are_named_and_never_filled():
     message = refused("predict", "m.json", workbook([["income", "x"], [1, 1], ["=A2*2", 2]]))
     assert "stores no value for 1 formula ('A3')" in message
     assert "has '=A2*2' in row 3" in message
+
+
+def test_a_row_of_sums_with_no_stored_values_is_skipped():
+    with pytest.warns(UserWarning, match="'A4', 'B4'"):
+        table = read_table(workbook([["a", "b"], [1, 2], [3, 4], ["=SUM(A2:A3)", "=SUM(B2:B3)"]]))
+    assert table.numbers("b").tolist() == [2, 4]
 
 
 def test_formulas_with_a_stored_value_are_read():

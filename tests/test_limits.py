@@ -200,3 +200,11 @@ def test_a_sheet_with_a_far_cell_within_the_limits_is_read_under_the_cap(capped,
     with_cells(NTP1048576="note")(tmp_path / "a.xlsx")
     found = capped(run_json, "fit", tmp_path / "a.xlsx", *FIT, "--drop-incomplete")
     assert (found["n_rows"], found["numeric"]) == (40, ["x"])
+
+
+@pytest.mark.parametrize("padding", ["\n", "," * 99 + "\r\n"])
+def test_a_table_padded_to_a_million_rows_is_read_under_the_cap(padding, capped, tmp_path):
+    table = pd.DataFrame(np.eye(40, 98, dtype=int)).add_prefix("x")
+    text = table.assign(y=[0, 1] * 20, sex=list("FFMM") * 10).to_csv(index=False)
+    (tmp_path / "a.csv").write_text(text + padding * 10**6)
+    assert capped(run_json, "fit", tmp_path / "a.csv", *FIT)["n_rows"] == 40

@@ -38,6 +38,8 @@ def predict(
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
         raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix!r} file.")
+    if out is not None and out.suffix.lower() in (".zip", ".xz", ".bz2", ".zst", ".dta", ".arff"):
+        warnings.warn(f"--out is written as plain text, despite {out.suffix!r}.", stacklevel=1)
     from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
     scored = _beside(load_model(model_file), read(messages, file, reading), keep)

@@ -51,10 +51,13 @@ def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataF
     check_width(width)
     top, body = (sum(map(len, lines[: n_skipped + lines_above[i]])) for i in (0, n_above))
     check_quotes(text[top:body], separator, width, first_row=n_skipped + 1)
+    text = _without_blank_end(text, separator)
     cells = _read_rows(text, body, separator, width, first_row=n_skipped + n_above + 1)
     rows = rows[start:]
     if layout.has_header and len(rows[0]) < width:
-        cells, rows[0] = _under_a_short_header(cells, rows[0])
+        cells, rows[0] = _under_a_short_header(
+            cells, rows[0], separator, text.startswith('"', body)
+        )
     return layout.name(cells, rows)
 
 
@@ -74,6 +77,13 @@ def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
     """How many rows have the commonest length, and that length."""
     lengths = Counter(len(row) for row in rows if "".join(row).strip())
     return max(((n_rows, length) for length, n_rows in lengths.items()), default=(0, 0))
+
+
+def _without_blank_end(text: str, separator: str) -> str:
+    """A spreadsheet may pad a table to a million rows, and each would be held as a full one."""
+    padding = separator + "\r\n"
+    end = text.find("\n", len(text.rstrip(padding))) if text[-3:].strip(padding) == "" else -1
+    return text if end < 0 else text[: end + 1]
 
 
 def _read_rows(
@@ -135,16 +145,21 @@ def _is_blank(row: Any, separator: str) -> bool:
     return not row.text.replace(separator, "").strip()
 
 
-def _under_a_short_header(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, list[str]]:
+def _under_a_short_header(
+    cells: pd.DataFrame, header: list[str], separator: str, opens_quoted: bool
+) -> tuple[pd.DataFrame, list[str]]:
     """The cells and the header, where rows close with a separator or open with R's row names."""
     if (cells.iloc[:, len(header) :] == "").all(axis=None):
         return cells.iloc[:, : len(header)], header
     first = cells[0][cells[0] != ""]
     is_quantity = first.str.fullmatch(r"[+-]?\d*[.,]\d+").all()
-    if cells.shape[1] > len(header) + 1 or not first.is_unique or is_quantity:
+    # Between commas, a field too many is more often half of a number such as 1,5.
+    are_names = opens_quoted or (separator != "," and first.str.isdecimal().all())
+    if cells.shape[1] > len(header) + 1 or not (are_names and first.is_unique) or is_quantity:
         raise ValueError(
             f"its header has {count(len(header), 'name')} for rows of {cells.shape[1]} fields. "
-            "Name every column, or set --separator or --skip-rows."
+            f"Name every column, quote the cells that hold {separator!r}, or set --separator or "
+            "--skip-rows."
         )
     warn(
         "The header is one name short, so the first field is taken as a row name, as R writes it, "

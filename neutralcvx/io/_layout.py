@@ -66,7 +66,8 @@ def _find_header(rows: Rows, filled: list[int]) -> int:
     start = int(np.argmax(np.add(filled, unnamed) >= needed))
     # R leaves out the separator too, so that two names over three fields look like a title.
     is_short = start > 0 and filled[start - 1] == len(rows[start - 1]) == len(rows[start]) - 1 > 1
-    return start - 1 if is_short and _looks_like_data(rows[start:]) else start
+    is_numbered = "".join(rows[start][:1]).isdecimal()
+    return start - 1 if is_short and is_numbered and _looks_like_data(rows[start:]) else start
 
 
 def _looks_like_data(rows: Rows) -> bool:
@@ -88,13 +89,13 @@ def _looks_like_data(rows: Rows) -> bool:
 
 def _without_further_headers(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     """Drop the copies of the header that joining files leaves among the rows."""
+    if len(header) == 1 or all(is_number(name) for name in header if name):
+        return cells  # a row of data may equal such a header
     rows = np.arange(len(cells))
     for position, name in enumerate(header):
         texts = as_text(_column(cells, position, rows)).str.removeprefix("\ufeff")
         if not len(rows := rows[(texts == name).to_numpy(dtype=bool)]):
             return cells
-    if len(header) == 1:  # a label may be its column's name
-        return cells
     numbers = ", ".join(map(str, cells.index[rows[:5]]))
     warn(f"Skipped {count(len(rows), 'row')} ({numbers}) in which the header is repeated.")
     return cells.drop(cells.index[rows])

@@ -62,7 +62,7 @@ def read_parquet(parts: dict[Path, bytes]) -> pd.DataFrame:
             )
     table = tables[first]
     if len(tables) > 1:
-        table = pa.concat_tables(tables.values(), promote_options="permissive")
+        table = pa.concat_tables(map(_with_range, tables.values()), promote_options="permissive")
     frame = table.to_pandas(types_mapper=_DTYPES.get)
     return as_cells(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))
 
@@ -76,6 +76,15 @@ def _read_part(path: Path, content: bytes) -> pa.Table:
             cell = "" if value == _NO_PARTITION else value
             table = table.append_column(name, pa.repeat(cell, len(table)))
     return table
+
+
+def _with_range(part: pa.Table) -> pa.Table:
+    """A named index of consecutive numbers is stored as a note, which joining would lose."""
+    for index in (part.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] not in (None, *part.column_names):
+            numbers = pa.array(range(index["start"], index["stop"], index["step"]), pa.int64())
+            part = part.add_column(0, str(index["name"]), numbers)
+    return part
 
 
 def _check_limits(contents: list[bytes]) -> None:

@@ -1,12 +1,14 @@
 """Stray quotation marks, which join the rows after them into one cell. PyArrow allows them."""
 
 import re
+from collections import Counter
 
 from neutralcvx._validation import warn
 from neutralcvx.io._cells import is_number, quote
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _FEW_LINES = 3
+_FEW_FIELDS = 3
 
 
 def count_lines(text: str) -> int:
@@ -38,13 +40,19 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         end = _LINE_END.search(text, found.end())
         record = start + text[found.start() : end.start() if end else None]
         lines = [_fields(line, separator) for line in _LINE_END.split(record) if line.strip()]
-        are_rows = len(lines) > 1 and all(len(line) == width for line in lines)
-        has_numbers = any(all(map(is_number, column)) for column in zip(*lines, strict=False))
+        rows = [line for line in lines if len(line) == width]
+        may_be_rows = len(rows) > max(1, len(lines) / 2)
         joined = f"{place} that joins {len(lines):,} lines into one row."
-        if after.strip() or (are_rows and (has_numbers or len(lines) > _FEW_LINES)):
+        if after.strip() or _are_alike(rows) or (may_be_rows and len(rows) > _FEW_LINES):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
-        if are_rows:
+        if may_be_rows:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
+
+
+def _are_alike(rows: list[list[str]]) -> bool:
+    """Whether two lines have numbers in the same fields, of more than an address has in a line."""
+    shapes = Counter(tuple(map(is_number, row)) for row in rows if len(row) > _FEW_FIELDS)
+    return any(n_rows > 1 and any(shape) for shape, n_rows in shapes.items())
 
 
 def _fields(line: str, separator: str) -> list[str]:

@@ -35,7 +35,7 @@ _OTHER_FORMATS = {
     }.items()
     for suffix in suffixes.split()
 }
-_NO_DELIMITED_TEXT = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*[\[{<%]|\x00")
+_NO_DELIMITED_TEXT = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(?:[{<]|\[\s*[\[{\"\d]|%PDF)|\x00")
 
 
 def read_table(

@@ -29,6 +29,7 @@ from neutralcvx.io._cells import (
 )
 
 _FEW_ROWS = 1000
+_FEW_STRAYS = 5
 _MAX_FAULTS = 20
 
 T = TypeVar("T")
@@ -252,14 +253,30 @@ class UserTable:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The decimal marks of the columns that can be read in only one way."""
-        marks = set()
+        """The decimal marks of the columns that can be read in only one way.
+
+        Columns with a little stray text have a say only if those without any show nothing.
+        """
+        clean: set[str] = set()
+        nearly_clean: set[str] = set()
         for _, cells in self.cells.select_dtypes(exclude="number").items():
             typed = cells[np.isnan(_stored_numbers(cells))]
             # Most columns of words are ruled out by their first rows, which saves reading them.
-            if _possible_marks(typed.head(_FEW_ROWS)) and len(found := _possible_marks(typed)) == 1:
-                marks.update(found)
-        return marks
+            if self._possible_marks(typed.head(_FEW_ROWS))[1] <= _FEW_STRAYS:
+                marks, n_strays = self._possible_marks(typed)
+                if len(marks) == 1 and n_strays <= _FEW_STRAYS:
+                    (nearly_clean if n_strays else clean).update(marks)
+        return clean or nearly_clean
+
+    def _possible_marks(self, cells: pd.Series) -> tuple[list[str], int]:
+        """The marks that read all of a column's numbers, and how many other texts it has."""
+        texts = plain_digits(as_text(cells).drop_duplicates())
+        texts = texts[~texts.isin(self._absent[0])]
+        is_read = {mark: np.isfinite(parse_numbers(texts, mark)) for mark in ".,"}
+        is_number = is_read["."] | is_read[","]
+        n_strays = int((~is_number).sum())
+        marks = [mark for mark in ".," if is_read[mark][is_number].all()]
+        return (marks if is_number.sum() > n_strays else []), n_strays
 
     @cached_property
     def _has_stored_fractions(self) -> bool:
@@ -282,13 +299,6 @@ def _stored_numbers(cells: pd.Series) -> Array:
         is_stored = np.fromiter(map(is_stored_number, values), bool, len(values))
         numbers[is_stored] = values[is_stored]
     return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _possible_marks(cells: pd.Series) -> list[str]:
-    """The decimal marks under which every filled cell is a number."""
-    texts = plain_digits(as_text(cells).drop_duplicates())
-    texts = texts[~texts.isin(NO_NUMBER)]
-    return [mark for mark in ".," if not np.isnan(parse_numbers(texts, mark)).any()]
 
 
 def _loose(name: str) -> str:

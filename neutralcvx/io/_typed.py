@@ -1,6 +1,7 @@
 """Formats that store their columns' names and types: Stata, ARFF, and the frames of Parquet."""
 
 import io
+import re
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def _stored(column: pd.Series) -> pd.Series:
     try:
         return column.astype(TEXT).fillna("")
     except UnicodeDecodeError:
-        return column.where(column.notna(), b"")
+        return column.astype(object).where(column.notna(), b"")
 
 
 def read_stata(content: bytes) -> pd.DataFrame:
@@ -45,13 +46,24 @@ def read_arff(text: str) -> pd.DataFrame:
         records, _ = arff.loadarff(io.StringIO(text, newline=None))
     except (NotImplementedError, ValueError, IndexError, StopIteration, arff.ArffError) as error:
         raise ValueError(
-            f"it is ARFF that SciPy cannot read ({error}). Text attributes, sparse rows and "
-            "labels that are not ASCII need the table to be saved as CSV."
+            f"it is ARFF that SciPy cannot read ({error}). Text attributes, sparse rows, labels "
+            "that are not ASCII and rows that are quoted unlike the first need a CSV file."
         ) from error
     frame = pd.DataFrame(records)
+    _check_arff_rows(text, frame.shape[1])
     cells = as_cells(frame)
     for name, attribute in zip(cells.columns, frame.columns, strict=True):
         if records.dtype[attribute].kind == "S":
             labels = as_text(pd.Series(records[attribute].astype(str), index=cells.index))
             cells[name] = labels.replace("?", "").astype("category")
     return cells
+
+
+def _check_arff_rows(text: str, width: int) -> None:
+    """Refuse a row with too many fields, which SciPy would cut short."""
+    body = re.split(r"(?im)^\s*@data", text, maxsplit=1)[-1]
+    bare = re.sub(r"""'[^'\n]*'|"[^"\n]*"|%.*""", "", body).splitlines()
+    rows = (line.rstrip(", \t") for line in bare if "," in line)
+    for number, row in enumerate(rows, 1):
+        if row.count(",") >= width:
+            raise ValueError(f"row {number} has more fields than the {width} attributes.")

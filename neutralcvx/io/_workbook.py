@@ -70,18 +70,21 @@ def _value(stored: Any) -> Any:
 
 def _add_bare_formulas(content: bytes, sheet: str, n_skipped: int, columns: Columns) -> None:
     """Enter formulas that have no stored value as text, so that they pass for no empty cells."""
-    places = []
+    places, filled_rows = [], set().union(*columns.values())
     with _open(content, data_only=True) as values, _open(content, data_only=False) as formulas:
         pairs = zip(*(_cells(one[sheet], n_skipped) for one in (values, formulas)), strict=True)
         for stored, cell in pairs:
             if cell.data_type == "f" and stored.value is None and stored.data_type != "str":
                 check_width(cell.column)
-                columns[cell.column - 1][cell.row] = str(getattr(cell.value, "text", cell.value))
                 places.append(cell.coordinate)
+                if cell.row in filled_rows:  # a row of nothing but formulas is mostly one of sums
+                    formula = getattr(cell.value, "text", cell.value)
+                    columns[cell.column - 1][cell.row] = str(formula)
     if places:
         warn(
             f"The workbook stores no value for {count(len(places), 'formula')} ({quote(places)}), "
-            "so the formula itself is read, as text. Open it in a spreadsheet program and save it."
+            "so the formula itself is read, as text, or its row is skipped if it has nothing else. "
+            "Open the workbook in a spreadsheet program and save it."
         )
 
 

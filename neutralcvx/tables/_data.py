@@ -11,6 +11,7 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, warn
 from neutralcvx.io import UserTable, quote
 from neutralcvx.problems import MAX_CLASSES
+from neutralcvx.tables._far_numbers import warn_of_far_numbers
 from neutralcvx.tables._inputs import Inputs, read_inputs
 from neutralcvx.tables._roles import (
     check_size,
@@ -183,7 +184,7 @@ def prepare_table(
     elif positive is not None:
         raise ValueError(f"--positive names a class, but the task for {target!r} is regression.")
     else:
-        y, classes = used.numbers(target), []
+        y, classes = warn_of_far_numbers(target, used.numbers(target)), []
     if np.ptp(y) == 0:
         raise ValueError(f"The target {target!r} has only one value, so there is nothing to learn.")
     if pool_below is not None:
@@ -276,7 +277,7 @@ def _read_baseline(table: UserTable, name: str) -> pd.Series:
     """Scores as numbers, or up to two decisions as categories."""
     numbers, is_text = table.reading(name)
     if len(np.unique(numbers[~is_text])) > 2:
-        return pd.Series(table.numbers(name))
+        return pd.Series(warn_of_far_numbers(name, table.numbers(name)))
     if len((labels := table.labels(name)).categories) > 2:
         raise ValueError(
             f"The baseline {name!r} must hold scores or two decisions, but has "

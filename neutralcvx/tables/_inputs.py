@@ -14,14 +14,14 @@ from neutralcvx.tables._far_numbers import warn_of_far_numbers
 
 _CODE_WORDS = {"id", "nbr", "code", "zip", "zipcode", "postcode", "ssn", "phone", "uuid"}
 _NAME_WORDS = {"name", "firstname", "lastname", "surname", "email", "id", "nbr", "ssn", "phone"}
+# Other words, as in price_tract, name a quantity that was measured in the place.
+_WHOSE = "census|us|state|county|derived|home|work|property|branch|applicant|borrower|customer"
 _PLACE = re.compile(
-    r"\b(?:zcta(?: ce)?|tract(?:ce)?|block ?group|geoid|fips|(?:state|county)fp|puma|cbsa|plz"
+    rf"(?:(?:{_WHOSE}) )*"
+    r"(?:zcta(?: ce)?|tract(?:ce)?|block ?group|geoid|fips|(?:state|county)fp|puma|cbsa|plz"
     r"|msa(?: md)?|pincode|postal(?:code)?|(?:postal|postcode|zip) (?:area|district|sector))"
-    r"(?: number| num| no)?$"
+    r"(?: (?:number|num|no|fips|geoid|state|county|tract))?"
 )
-# A name such as median_income_tract is of a quantity that was measured in the place.
-_MEASURE_WORDS = {"by", "in", "of", "per", "mean", "median", "avg", "total", "count", "n", "pct"}
-_MEASURE_WORDS |= {"rate", "share", "income", "pop", "population", "households"}
 _INDEX = re.compile(r"Unnamed: 0(?:\.\d+)*|\.\.\.1|__index_level_\d+__|__null_dask_index__")
 _NAMELESS = re.compile(r"column \d+")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -124,7 +124,14 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
     if not is_text.any():
         if len(np.unique(present)) < 2:
             return table.labels(name)  # such as 1 or nothing, or the labels NA and None
-        return "a running number" if is_whole and _is_running(present) else numbers
+        if is_whole and _is_running(present):
+            return "a running number"
+        if is_whole and len(present) > _FEW_VALUES and (np.diff(present) > 0).all():
+            warn(
+                f"Column {name!r} rises with every row, and is an input. If it only numbers the "
+                "rows, pass it to --ignore; if it is a quantity, to --numeric."
+            )
+        return numbers
 
     strays = cells[is_text].astype(str)
     text_share = is_text.sum() / (is_text.sum() + len(present))
@@ -158,7 +165,7 @@ def _is_saved_index(table: UserTable, name: str, numbers: Array) -> bool:
 def _looks_like_codes(table: UserTable, name: str, *, is_whole: bool) -> bool:
     """Whether numbers are codes, by the column's name or by leading zeros."""
     words = _words(name)
-    if _PLACE.search(" ".join(words)) and _MEASURE_WORDS.isdisjoint(words):
+    if _PLACE.fullmatch(" ".join(words)):
         return is_whole or words[0] in ("census", "tract")  # a tract may be written 9501.02
     if not is_whole:
         return False

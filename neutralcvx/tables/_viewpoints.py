@@ -10,6 +10,7 @@ import pandas as pd
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import NO_NUMBER, UserTable, count, key, quote
+from neutralcvx.tables._far_numbers import warn_of_far_numbers
 from neutralcvx.tables._roles import check_size, is_unlabelled, read_outcome, read_probabilities
 from neutralcvx.viewpoints import MAX_GROUPS, match_groups
 
@@ -92,7 +93,8 @@ class Declared:
     def read(self, table: UserTable, categorical: Sequence[str] = ()) -> Values:
         """Its values in a table."""
         if self.kind == "continuous":
-            return Values(pd.Series(table.numbers(self.columns[0]), name=self.name))
+            numbers = warn_of_far_numbers(self.columns[0], table.numbers(self.columns[0]))
+            return Values(pd.Series(numbers, name=self.name))
         if self.kind == "groups":
             return self._pool(Values(read_groups(table, self.columns, categorical)))
         proba = read_probabilities(table, self.columns, "--sensitive-proba")
