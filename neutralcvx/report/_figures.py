@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from neutralcvx.plots import (
     literal,
@@ -54,7 +54,7 @@ def alternatives_figure(table: pd.DataFrame, four_fifths: float) -> tuple[str, s
     plot_group_intervals({"": lines.assign(low=np.nan, high=np.nan)}, "accuracy", ax=axes[1])
     axes[1].set(xlabel="accuracy")
     axes[1].margins(x=0.15)
-    axes[1].locator_params(axis="x", nbins=4)
+    axes[1].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes[1].xaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     return _svg(figure), "Each model's impact ratio and accuracy, as in the table."
 

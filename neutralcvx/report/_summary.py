@@ -119,7 +119,7 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
             f"with no bound: against {_against(study)}, η̂ is {own.eta_hat:.3f} where it was "
             f"{free.eta_hat:.3f}."
         )
-        if not np.isnan((impact := own.impact_ratio).estimate):
+        if study.data.positive and not np.isnan((impact := own.impact_ratio).estimate):
             yield (
                 f"The impact ratio for {study.data.positive!r} is {with_interval(impact, '.2f')} "
                 f"where it was {number(free.impact_ratio.estimate, '.2f')}."
