@@ -177,6 +177,31 @@ def test_faults_of_a_holdout_are_named():
     assert "against the given group probabilities" in found["summary"][0]
 
 
+def test_a_holdout_with_other_groups_cannot_pass_for_equal():
+    words = "--sensitive job --inputs income,years --positive yes --eta inf " + BESIDE
+    first, *_ = jobs = sorted(set(EARLY["job"]))
+    LATER[LATER["job"] == first].to_csv("later.csv", index=False)
+    message = refused("fit", "early.csv", "--target=hired", *words.split())
+    assert "In 'later.csv': The viewpoint 'job' is the same in every row" in message
+
+    later = LATER[LATER["job"] != first]
+    later.assign(job=["pilot"] * 4 + [*later["job"][4:]]).to_csv("later.csv", index=False)
+    summary = " ".join(study(words)["summary"])
+    assert f"nobody's job is {jobs[0]!r}, so" in summary
+    assert "anybody's job 'pilot', so" in summary
+    assert "'pilot' amounts to only 4 people, so chance can decide the figures of" in summary
+
+
+def test_options_that_cannot_work_are_refused_in_the_tables_terms():
+    words = "fit", "early.csv", "--sensitive=sex", "--inputs=income"
+    jobs = ", ".join(map(repr, sorted(set(EARLY["job"]))))
+    assert f"which of {jobs} means" in refused(*words, "--target=job", "--min-impact-ratio=0.8")
+    trees = "--target=hired", "--model=boosting", "--learning-rate=-1"
+    assert "--learning-rate must be" in refused(*words, *trees)
+    LATER.assign(score=LATER["hired"]).to_csv("later.csv", index=False)
+    assert "'score' should hold numbers" in refused(*words, "--target=hired", *BESIDE.split())
+
+
 def test_confidence_is_the_librarys_guarantee_and_is_saved_with_the_model():
     found = study("--sensitive sex --eta 0.1 --confidence 0.9 --out m.json --report r.html")
     assert found["guarantee"].startswith("With 90% confidence, every ratio of the probabilities")
@@ -188,18 +213,7 @@ def test_confidence_is_the_librarys_guarantee_and_is_saved_with_the_model():
 def test_output_opens_with_decisions_that_stay_unequal_and_with_small_groups():
     people = EARLY.assign(sex=["A"] * 18 + ["B"] * 32 + ["C"] * 110 + [*EARLY["sex"][160:]])
     people.to_csv("early.csv", index=False)
-    words = [
-        "fit",
-        "early.csv",
-        "--target",
-        "hired",
-        "--sensitive",
-        "sex",
-        "--inputs",
-        "income",
-        "--folds",
-        "0",
-    ]
+    words = "fit", "early.csv", "--target=hired", "--sensitive=sex", "--inputs=income", "--folds=0"
     found = run_json(*words, "--report=r.html")
     achieved, cause, small = found["summary"]
     assert (
@@ -227,6 +241,8 @@ def test_output_opens_with_decisions_that_stay_unequal_and_with_small_groups():
             "--eta 0 --constrain decisions --inputs income --sensitive job",
             "gives everybody the same decision",
         ),
+        ("--min-impact-ratio 1 --confidence 0.95", "This model gives everybody the same decision"),
+        ("--selection-rate 0.3 --eta inf", "This model is no less disparate. It selects 30.0%"),
         ("--min-impact-ratio 0.5", "which is under four fifths; its accuracy"),
         ("--min-impact-ratio 0.8", "which meets four fifths, though not beyond chance; its"),
         ("--min-impact-ratio 0.97", "which meets four fifths; its accuracy"),
@@ -241,6 +257,53 @@ def test_a_path_names_its_most_accurate_model_that_meets_four_fifths_or_none():
     assert "clearly meets it, impact ≥ 0.97," in found["summary"][0]
     found = study("--sensitive sex --min-impact-ratio 0.5,0.7", "path")
     assert "No alternative meets four fifths. The nearest, impact ≥ 0.7," in found["summary"][0]
+
+
+def test_a_path_offers_no_model_that_is_more_disparate_than_the_one_in_use():
+    fair = EARLY.groupby("sex")["score"].rank(pct=True)
+    EARLY.assign(fair=fair).to_csv("early.csv", index=False)
+    words = "--sensitive sex --baseline fair --selection-rate 0.5 --min-impact-ratio 0.8,0.9"
+    summary = study(words, "path")["summary"][0]
+    assert "No alternative is less disparate. The nearest, impact ≥ 0.9," in summary
+
+
+def test_the_summary_names_a_guessed_positive_class_and_a_budget_that_decisions_miss():
+    words = "--sensitive sex --selection-rate 0.2 --constrain probabilities --eta 5"
+    _, guess, budget = study(words)["summary"]
+    assert "the outcome 'yes'. If that is the adverse one, name 'no' with --positive" in guess
+    assert study(f"{words} --positive yes")["summary"][1:] == [budget]
+    assert "add --constrain decisions" in budget
+
+
+def test_a_path_of_regressions_does_not_open_with_the_constant():
+    words = "--target=years", "--sensitive=sex", "--inputs=income,score", "--etas=0,0.5"
+    assert "at η = 0.5," in run_json("path", "early.csv", *words, "--folds=0")["summary"][0]
+
+
+def test_several_classes_have_no_impact_ratio_until_one_means_selected():
+    EARLY.assign(hired=["maybe"] * 9 + [*EARLY["hired"][9:]]).to_csv("early.csv", index=False)
+    assert "impact ratio" not in study("--sensitive sex --eta 5")["summary"][0]
+
+
+def test_weighted_swaps_are_shares_and_older_models_in_the_folder_are_named():
+    words = f"path early.csv --target hired --sensitive sex --inputs income,years,job {BESIDE}"
+    words = *words.split(), "--weight=weight", "--save-models=m"
+    share = run_json(*words, "--min-impact-ratio=0.8")["alternatives"][-1]["swapped_in"]
+    assert f" {share:.1%} " in run(*words, "--min-impact-ratio=0.8").stdout.split("by group")[1]
+    assert "holds 'impact-0.8.json', from an" in run(*words, "--min-impact-ratio=0.9").stderr
+
+
+def test_an_audit_says_when_its_figures_would_mislead():
+    words = "audit", "early.csv", "--sensitive=sex", "--prediction=risk"
+    assert "Everybody gets the same decision" in run_json(*words, "--threshold=2")["summary"][0]
+    words += "--top-share=0.3", "--target=hired"
+    assert "Check --positive and --lowest" in run_json(*words)["warnings"][0]
+    assert not run_json(*words, "--lowest")["warnings"]
+
+    rows = {"g": [*"ab"] * 2, "d": [1, 1, 0, 0], "n": [398, 500, 602, 500]}
+    pd.DataFrame(rows).to_csv("a.csv", index=False)
+    found = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d", "--weight=n")
+    assert "impact ratio is 0.796 [" in found["summary"][0]
 
 
 def test_pooled_probabilities_add_up_and_their_labels_follow():

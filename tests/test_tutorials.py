@@ -42,11 +42,12 @@ def is_alike(line, other, tolerance):
 
     def parts(text):
         found = re.findall(r"(\d+\.\d+)(%| points)?", text)
-        numbers = [float(number) / (100 if unit else 1) for number, unit in found]
-        return re.sub(r"\d+\.\d+", "#", text).split(), numbers
+        numbers = [float(number) for number, _ in found]
+        allowed = [min(100 * tolerance, 0.5) if unit else tolerance for _, unit in found]
+        return re.sub(r"\d+\.\d+", "#", text).split(), numbers, allowed
 
-    (words, numbers), (other_words, other_numbers) = parts(line), parts(other)
-    return words == other_words and np.allclose(numbers, other_numbers, atol=tolerance)
+    (words, numbers, allowed), (other_words, other_numbers, _) = parts(line), parts(other)
+    return words == other_words and (abs(np.subtract(numbers, other_numbers)) <= allowed).all()
 
 
 def test_first_tutorial():
@@ -57,7 +58,9 @@ def test_first_tutorial():
 def test_two_commands_give_a_lender_a_model_that_meets_four_fifths_on_unseen_rows():
     # The page rounds ratios to 0.01, and a search on whole rows can end elsewhere on another CPU.
     assert len(follow("less-disparate-model.md", 0.021)) == 2
-    assert "swapped" in Path("alternatives.html").read_text(encoding="utf-8")
+    page = Path("alternatives.html").read_text(encoding="utf-8")
+    assert "swapped" in page
+    assert "Warnings" not in page
 
     pd.read_csv("later.csv").filter(load_adult().data.columns).to_csv("inputs.csv", index=False)
     is_selected = predictions("model.json", "inputs.csv")["prediction"] == "high"

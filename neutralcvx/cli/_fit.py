@@ -164,7 +164,8 @@ def path(
         check_folder(f"--save-models {save_models}", save_models)
     grid, ratios = _numbers("--etas", etas), _numbers("--min-impact-ratio", min_impact_ratio)
     study = shared.study(messages, choose=False, etas=grid, min_impact_ratios=ratios or [])
-    from neutralcvx.io import as_csv, write_atomically
+    from neutralcvx._validation import warn
+    from neutralcvx.io import as_csv, quote, write_atomically
 
     if out is not None:
         write_atomically(out, as_csv(study.table()))
@@ -173,6 +174,9 @@ def path(
         for one in study.candidates:
             study.model(one).save(file := save_models / one.bound.file_name)
             messages.note(f"Saved {file}")
+        found = {file.name for kind in ("eta", "impact") for file in save_models.glob(f"{kind}-*")}
+        if stale := sorted(found - {one.bound.file_name for one in study.candidates}):
+            warn(f"The folder also holds {quote(stale)}, from an earlier run.")
     shared.present(messages, "Alternative models", study)
 
 

@@ -50,7 +50,7 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
         raise ValueError(
             "The data can prove nothing: the rows set aside vouch for no model, and "
             f"{constraints.rate or 'coef_constraints'} forbids the constant one. Loosen the "
-            "bounds, or add labels."
+            "bounds, or add rows or labels."
         )
     (k, v), columns = last.limiting, evidence.columns
     is_free = plain.accuracy - chosen.accuracy < _NO_LOSS

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from neutralcvx.report._obstacles import FOUR_FIFTHS
 from neutralcvx.report._sections import Section, number, with_intervals
-from neutralcvx.report._summary import FOUR_FIFTHS, rows_measured
+from neutralcvx.report._summary import rows_measured
 from neutralcvx.tables import TableStudy
 
 _SHARE = ".1%"
@@ -44,7 +45,7 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         rows = rows.set_index("model").loc[found["model"]].reset_index()
         labels, proba = study.best_rows.values[one.name]
         is_estimated = proba is not None if labels is None else labels.hasnans
-        sections.append(_by_group(one.title, rows, is_estimated))
+        sections.append(_by_group(one.title, rows, is_estimated, data.weight is not None))
     return sections
 
 
@@ -63,7 +64,7 @@ def alternatives_caveats(study: TableStudy) -> list[str]:
     return [caveat for caveat, is_so in applies.items() if is_so]
 
 
-def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool) -> Section:
+def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool, is_weighted: bool) -> Section:
     table = pd.DataFrame(
         {
             "model": rows["model"].mask(rows["model"].duplicated(), ""),
@@ -74,9 +75,9 @@ def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool) -> Section
     )
     remarks = []
     for way in ("in", "out") if "swapped_in" in rows else ():
-        table[f"swapped\n{way}"] = [
-            number(n, ",.0f") for n in rows[f"swapped_{way}"] * rows["size"]
-        ]
+        shares = rows[f"swapped_{way}"]
+        people = [number(n, ",.0f") for n in shares * rows["size"]]
+        table[f"swapped\n{way}"] = shares.map(_share) if is_weighted else people
         table[f"bad rate\n{way}"] = rows[f"swapped_{way}_bad_rate"].map(_share)
         remarks = [
             "Swapped in: people whom this model selects, and the model in use does not. Swapped "

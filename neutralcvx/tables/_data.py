@@ -31,6 +31,8 @@ class Roles:
 
     Attributes
     ----------
+    positive : str or None
+        The class that means selected, if the user has named it.
     control : list of str
         The columns whose values are strata.
     baseline : str or None
@@ -43,6 +45,7 @@ class Roles:
 
     target: str
     task: str
+    positive: str | None
     viewpoints: list[Declared]
     weight: str | None
     control: list[str]
@@ -64,8 +67,15 @@ class Roles:
 
     def read(self, table: UserTable) -> dict[str, Any]:
         """The `values`, `control` and `baseline` of a `TableData`."""
+        values = {one.name: one.read(table, self.categorical) for one in self.viewpoints}
+        for name, (features, proba) in values.items():
+            if (pd.DataFrame(features if proba is None else proba).nunique() < 2).all():
+                raise ValueError(
+                    f"The viewpoint {name!r} is the same in every row, so every model is neutral "
+                    "to it."
+                )
         return {
-            "values": {one.name: one.read(table, self.categorical) for one in self.viewpoints},
+            "values": values,
             "control": read_groups(table, self.control, self.categorical) if self.control else None,
             "baseline": None if self.baseline is None else _read_baseline(table, self.baseline),
         }
@@ -166,6 +176,7 @@ def prepare_table(
     categorical = table.find_all(categorical, "--categorical")
     roles = Roles(
         target=target,
+        positive=positive,
         viewpoints=declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous),
         task=task or _guess_task(table, target, numeric, categorical),
         weight=None if weight is None else table.find(weight, "--weight"),
@@ -191,11 +202,6 @@ def prepare_table(
         pooled = [one.pooling(one.read(used, categorical), pool_below) for one in roles.viewpoints]
         roles = replace(roles, viewpoints=pooled)
     found = roles.read(used)
-    for name, (features, proba) in found["values"].items():
-        if (pd.DataFrame(features if proba is None else proba).nunique() < 2).all():
-            raise ValueError(
-                f"The viewpoint {name!r} is the same in every row, so every model is neutral to it."
-            )
     return TableData(
         table=table,
         row_numbers=used.cells.index.to_numpy(),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._validation import check_number, warn
-from neutralcvx.io import UserTable, count
+from neutralcvx.io import UserTable, count, quote
 from neutralcvx.solvers import SLSQP
 from neutralcvx.tables._bounds import NO_BOUND, Bound, default_etas, fit_bounds, fit_unbounded
 from neutralcvx.tables._cut import Baseline
@@ -162,6 +162,11 @@ def _check_bounds(
     for name, is_given in (("min_impact_ratio", ratios), ("control_features", data.roles.control)):
         if is_given and not data.classes:
             raise ValueError(wrong_task(name, "classification", data))
+    selects = ratios or settings.selection_rate is not None or settings.conditional_on == "positive"
+    if selects and data.classes and data.positive is None:
+        raise ValueError(f"--positive must say which of {quote(data.classes, 10)} means selected.")
+    if settings.learning_rate is not None:
+        check_number("--learning-rate", settings.learning_rate, ends="()")
     if settings.selection_rate is not None:
         check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
     for eta in etas:

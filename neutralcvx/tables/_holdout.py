@@ -35,6 +35,9 @@ def read_holdout(table: UserTable, data: TableData, model: Predictor) -> TableDa
     """A second table in the roles of the first, with the inputs that a model of that one reads."""
     table, roles = _under_same_names(table, data.roles)
     used, weight = roles.usable_rows(table)
+    found = roles.read(used)
+    if roles.baseline is not None and data.baseline.dtype != "category":
+        found["baseline"] = pd.Series(used.numbers(roles.baseline))  # however few they are
     later = replace(
         data,
         table=table,
@@ -43,7 +46,7 @@ def read_holdout(table: UserTable, data: TableData, model: Predictor) -> TableDa
         inputs=Inputs(model.read_inputs(used)),
         y=_classes(used, data) if data.classes else used.numbers(roles.target),
         weight=weight,
-        **roles.read(used),
+        **found,
     )
     _warn_of_overlap(data, later)
     return later

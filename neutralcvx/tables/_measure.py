@@ -71,6 +71,11 @@ class Measurement:
         found = [self.interval(name, "impact_ratio") for name in self.audits]
         return Interval(*np.min(found, axis=0).tolist())
 
+    @property
+    def selection_rate(self) -> float:
+        """The share of everybody that is selected; NaN without a `selection`."""
+        return self.selection.everybody["selection_rate"] if self.selection else np.nan
+
     def to_dict(self, score_name: str) -> dict[str, Any]:
         """Plain values for JSON."""
         return {

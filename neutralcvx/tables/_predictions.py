@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from neutralcvx._typing import Array
+from neutralcvx._validation import warn
 from neutralcvx.io import UserTable, key, quote
 from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.tables._roles import check_size, find_label, read_outcome, read_probabilities
@@ -86,6 +87,12 @@ def as_decisions(
             raise ValueError(f"Beside a cut-off, --target needs two classes; got {quote(names)}.")
         positive = names[1] if positive is None else find_label(positive, names)
         names.sort(key=lambda name: name == positive)
+        is_positive = np.asarray(y_true == positive)
+        if is_selected[is_positive].mean() < is_selected[~is_positive].mean():
+            warn(
+                f"The cut-off selects those whose {target!r} is {names[0]!r} more often, but to "
+                f"select is taken to predict {positive!r}. Check --positive and --lowest."
+            )
     elif positive is not None:
         raise ValueError("Beside a cut-off, --positive names a class of --target. See --lowest.")
     y_pred = np.array(names, dtype=object)[is_selected.astype(int)]
