@@ -280,6 +280,13 @@ def test_a_path_of_regressions_does_not_open_with_the_constant():
     assert "at η = 0.5," in run_json("path", "early.csv", *words, "--folds=0")["summary"][0]
 
 
+def test_a_regression_that_misses_its_bound_on_unseen_rows_says_so():
+    LATER.assign(score=LATER["score"] + (LATER["sex"] == "Male")).to_csv("later.csv", index=False)
+    words = "--target=years", "--sensitive=sex", "--inputs=income,score", "--holdout=later.csv"
+    summary = run_json("fit", "early.csv", *words, "--eta=0.2")["summary"]
+    assert summary[1].startswith("These figures miss the bound that was asked for (η = 0.2)")
+
+
 def test_several_classes_have_no_impact_ratio_until_one_means_selected():
     EARLY.assign(hired=["maybe"] * 9 + [*EARLY["hired"][9:]]).to_csv("early.csv", index=False)
     assert "impact ratio" not in study("--sensitive sex --eta 5")["summary"][0]

@@ -78,12 +78,12 @@ def _missed_demands(study: TableStudy, model: Candidate) -> Iterator[str]:
     has_groups = all(one.kind != "continuous" for one in study.data.roles.viewpoints)
     if is_missed and study.data.classes and study.settings.constrain != "decisions":
         yield "The bound is on probabilities. To bound the decisions, add --constrain decisions."
-    elif is_missed and study.data.classes and has_groups and not model.guarantee:
+    elif is_missed and not model.guarantee:
+        remedy = " For a margin that carries over to unseen rows, add --confidence 0.95."
         yield (
             f"These figures miss the bound that was asked for ({model.name}), which holds only "
-            f"for the training rows' {study.constrained}. For a margin that carries over to "
-            "unseen rows, add --confidence 0.95."
-        )
+            f"for the training rows' {study.constrained}."
+        ) + remedy * (bool(study.data.classes) and has_groups)
     in_use = study.in_use if study.settings.selection_rate is None else None
     if in_use and abs(own.selection_rate - in_use.best_measurement.selection_rate) > _OTHER_BUDGET:
         rate = in_use.training.selection_rate
