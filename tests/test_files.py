@@ -140,6 +140,19 @@ def test_an_address_whose_lines_start_with_numbers_is_one_cell():
     assert table.cells["where"].tolist() == ["York", "Flat 2\n12, High St, Leeds"]
 
 
+def test_a_note_that_holds_a_few_lines_like_rows_is_one_cell():
+    note = "Payments:\n2021,1,200,paid\n2022,2,300,paid\nend of list\nsee file\nthanks"
+    with pytest.warns(UserWarning, match="joins 6 lines"):
+        table = read_table(with_notes({5: f'"{note}"'}))
+    assert table.cells["note"][5] == note
+    assert_is_people(table)
+
+
+def test_a_stray_quote_that_joins_three_narrow_rows_is_refused():
+    with pytest.raises(ValueError, match="row 2 has a quotation mark"):
+        read_table(saved('age,sex,y\n30,"F,no\n40,M,no\n50,F",yes\n60,M,yes\n'))
+
+
 def test_an_open_quote_in_the_last_cell_loses_no_row_and_gets_a_warning():
     with pytest.warns(UserWarning, match="cut short: row 61"):
         assert_is_people(read_table(with_notes({61: '"see fi'})))
@@ -170,7 +183,20 @@ def test_stored_numbers_never_pass_through_text(decimal):
 def test_a_column_with_a_stray_word_still_shows_the_decimal_mark(missing, step):
     rows = [f"1.234;{n},5\n" for n in range(1500)] + ["1.234;k.A.\n"]
     table = read_table(saved("grams;rate\n" + "".join(rows[::step])), missing=missing)
-    assert set(table.numbers("grams")) == {1234}
+    with pytest.warns(UserWarning, match="the comma was assumed"):
+        assert set(table.numbers("grams")) == {1234}
+
+
+def test_lists_of_answers_never_pass_for_decimal_commas_unremarked():
+    answers = ["1", "2", "1,2", "2,3", "none of these"]
+    frame = pd.DataFrame({"ratio": "4.254", "income": "32,821", "answers": answers})
+    table = read_table(saved(frame))
+    with pytest.warns(UserWarning, match="the point was assumed"):
+        assert set(table.numbers("ratio")) == {4.254}
+    with pytest.raises(ValueError, match="could be 32821 or 32"):
+        table.numbers("income")
+    with pytest.warns(UserWarning, match=r"could be 4\.254 or 4254.*the comma was assumed"):
+        read_table(saved(frame[:4])).numbers("ratio")
 
 
 def test_stored_cells_have_the_labels_that_version_1_models_know():
@@ -222,7 +248,7 @@ def test_row_numbers_with_wide_gaps_are_an_input_with_a_warning():
         assert "case" in inputs_of(saved(PEOPLE.assign(case=np.arange(60) * 7))).numeric
 
 
-@pytest.mark.filterwarnings("ignore:Column 'income' rises")
+@pytest.mark.filterwarnings("ignore:Column 'income' rises", "ignore:.*the comma was assumed")
 def test_the_order_of_the_rows_changes_no_column():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -319,6 +345,11 @@ def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remed
     assert load_model("m.json").inputs[0].fill == pytest.approx(mean)
 
 
+def test_a_code_with_decimals_gets_its_warning_among_few_values():
+    with pytest.warns(UserWarning, match="--missing=-999.9"):
+        inputs_of(saved(pd.DataFrame({"rain": [0, 1, 2, 5, -999.9] * 2})))
+
+
 def test_skewed_and_capped_numbers_get_no_warning():
     adult = load_adult().frame.select_dtypes("number")
     assert inputs_of(saved(adult)).numeric == list(adult)
@@ -357,12 +388,14 @@ def test_a_trailing_minus_keeps_its_reading_with_a_warning():
 def test_codes_of_places_are_categories():
     places = ["zcta5", "ZCTA5CE10", "census_tract", "GEOID", "county_fips", "Postal area", "PLZ"]
     places += ["fips_state", "property_tract"]
-    amounts = ["tract_population", "median_income_tract", "contract", "postal_votes"]
-    amounts += ["price_tract", "minority_tract", "age_msa"]
+    doubtful = ["median_income_tract", "price_tract", "patient_zcta", "birth_county_fips"]
+    amounts = ["tract_population", "contract", "postal_votes", *doubtful]
     codes = [30301, 60601, 94110] * 20
     frame = pd.DataFrame(dict.fromkeys(places + amounts, codes)).assign(tract=[9501.02, 9502] * 30)
-    found = inputs_of(saved(frame))
-    assert (found.categorical, found.numeric) == ([*places, "tract"], amounts)
+    with pytest.warns(UserWarning, match="codes of places") as caught:
+        found = inputs_of(saved(frame.assign(age_msa=[31, 44] * 30)))
+    assert [str(one.message).split("'")[1] for one in caught] == doubtful
+    assert (found.categorical, found.numeric) == ([*places, "tract"], [*amounts, "age_msa"])
     assert found.frame["zcta5"].tolist() == list(map(str, codes))
 
 
@@ -443,6 +476,13 @@ def test_other_rows_with_a_field_too_many_are_refused(text):
 def test_a_title_is_no_header_of_r():
     with pytest.warns(UserWarning, match="above the header|looks like a row"):
         assert read_table(saved("Doses,2024\nname,5,10\nAnn,1,2\n")).columns == ["name", "5", "10"]
+
+
+def test_standard_input_is_refused_once_it_passes_the_limit(monkeypatch):
+    monkeypatch.setattr("neutralcvx.io._limits.MAX_BYTES", len(CLEAN))
+    run("predict", "m.json", "-", stdin=CLEAN)
+    result = run("predict", "m.json", "-", stdin=CLEAN + "\n", code=2)
+    assert "larger than the limit" in result.stderr
 
 
 def zipped(members, name="a.csv.zip"):

@@ -133,7 +133,8 @@ def test_a_number_that_reads_both_ways_is_never_guessed_in_silence():
         read_table(file).numbers("a")
     assert read_table(file, decimal=",").numbers("a")[0] == 1.234
     assert read_table(file, decimal=".").numbers("a")[0] == 1234
-    assert read_table(saved("a;b\n1.234;1,5\n")).numbers("a")[0] == 1234
+    with pytest.warns(UserWarning, match="the comma was assumed"):
+        assert read_table(saved("a;b\n1.234;1,5\n")).numbers("a")[0] == 1234
     with pytest.warns(UserWarning, match="the point was assumed"):
         assert read_table(saved("a;b\n1.234;1\n")).numbers("a")[0] == 1.234
 

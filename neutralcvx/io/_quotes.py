@@ -43,16 +43,19 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         rows = [line for line in lines if len(line) == width]
         may_be_rows = len(rows) > max(1, len(lines) / 2)
         joined = f"{place} that joins {len(lines):,} lines into one row."
-        if after.strip() or _are_alike(rows) or (may_be_rows and len(rows) > _FEW_LINES):
+        if after.strip() or (may_be_rows and (len(rows) > _FEW_LINES or _are_alike(rows))):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
-        if may_be_rows:
+        if may_be_rows or _are_alike(rows):
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
 
 
 def _are_alike(rows: list[list[str]]) -> bool:
-    """Whether two lines have numbers in the same fields, of more than an address has in a line."""
-    shapes = Counter(tuple(map(is_number, row)) for row in rows if len(row) > _FEW_FIELDS)
-    return any(n_rows > 1 and any(shape) for shape, n_rows in shapes.items())
+    """Whether lines have numbers in the same fields. Two short ones may be an address."""
+    shapes = Counter(tuple(map(is_number, row)) for row in rows)
+    return any(
+        any(shape) and n_rows > (1 if len(shape) > _FEW_FIELDS else 2)
+        for shape, n_rows in shapes.items()
+    )
 
 
 def _fields(line: str, separator: str) -> list[str]:

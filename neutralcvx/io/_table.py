@@ -30,6 +30,7 @@ from neutralcvx.io._cells import (
 
 _FEW_ROWS = 1000
 _FEW_STRAYS = 5
+_FEW_VALUES = 20
 _MAX_FAULTS = 20
 
 T = TypeVar("T")
@@ -237,14 +238,16 @@ class UserTable:
             return with_point if lead >= 0 else with_comma
         example = texts[differs].iloc[0]
         marks = {self.decimal} if self.decimal else self._decimal_marks
-        if marks == {","}:
-            return with_comma
         if marks == {"."}:
             return with_point
         doubt = (
             f"In column {column!r}, {example!r} could be {with_point[differs][0]:g} or "
             f"{with_comma[differs][0]:g}. Name the decimal mark: --decimal . or --decimal ,"
         )
+        if marks == {","}:
+            if not self.decimal:  # what looks like a decimal comma may be a list, such as 1,2
+                warn(f"{doubt} (the comma was assumed, from other columns).")
+            return with_comma
         # Beside stored fractions, release 0.1.0 took the point, and its models must read the same.
         if marks or ("," in example and not self._has_stored_fractions):
             raise ValueError(doubt)
@@ -255,7 +258,8 @@ class UserTable:
     def _decimal_marks(self) -> set[str]:
         """The decimal marks of the columns that can be read in only one way.
 
-        Columns with a little stray text have a say only if those without any show nothing.
+        Columns with a little stray text have a say only if those without any show nothing, and if
+        they have too many values to be answers such as "1,2" and "none of these".
         """
         clean: set[str] = set()
         nearly_clean: set[str] = set()
@@ -276,7 +280,7 @@ class UserTable:
         is_number = is_read["."] | is_read[","]
         n_strays = int((~is_number).sum())
         marks = [mark for mark in ".," if is_read[mark][is_number].all()]
-        return (marks if is_number.sum() > n_strays else []), n_strays
+        return (marks if is_number.sum() > _FEW_VALUES or not n_strays else []), n_strays
 
     @cached_property
     def _has_stored_fractions(self) -> bool:

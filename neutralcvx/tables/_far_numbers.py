@@ -20,9 +20,10 @@ _MANY_VALUES = 20
 _CODES = [
     *(int(digit * length) for digit in "23456789" for length in range(2, 11)),
     *(10**length - below for length in range(2, 11) for below in (2, 3, 4)),
+    *(float("9" * length + tail) for length in range(2, 6) for tail in (".9", ".99")),
     9,
 ]
-"""Such as 888 and 9997, with either sign."""
+"""Such as 888, 9997 and 999.9, with either sign."""
 
 
 def warn_of_far_numbers(name: str, numbers: Array) -> Array:

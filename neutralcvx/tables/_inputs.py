@@ -31,6 +31,9 @@ _DATE = (
 )
 _CODE = r"\s*[A-Za-z]{1,2}\d[\w.]*\s*"
 _FEW_VALUES = 20
+_SHORTEST_PLACE = 101
+"""Smaller numbers, as in age_msa and minority_tract, are ages and percentages."""
+
 _LONGEST_LABEL = 2**17
 _STRAY_SHARE = 0.1
 
@@ -126,11 +129,8 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
             return table.labels(name)  # such as 1 or nothing, or the labels NA and None
         if is_whole and _is_running(present):
             return "a running number"
-        if is_whole and len(present) > _FEW_VALUES and (np.diff(present) > 0).all():
-            warn(
-                f"Column {name!r} rises with every row, and is an input. If it only numbers the "
-                "rows, pass it to --ignore; if it is a quantity, to --numeric."
-            )
+        if is_whole:
+            _warn_unless_quantity(name, present)
         return numbers
 
     strays = cells[is_text].astype(str)
@@ -150,6 +150,22 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
         f"{outcome}. If that text stands for an empty cell, name it with --missing."
     )
     return "numbers mixed with text" if has_many_numbers else table.labels(name)
+
+
+def _warn_unless_quantity(name: str, numbers: Array) -> None:
+    """Warn about whole numbers that are read as a quantity, but may number rows or places."""
+    if len(numbers) > _FEW_VALUES and (np.diff(numbers) > 0).all():
+        warn(
+            f"Column {name!r} rises with every row, and is an input. If it only numbers the "
+            "rows, pass it to --ignore; if it is a quantity, to --numeric."
+        )
+    words = _words(name)
+    ends_in_place = any(_PLACE.fullmatch(" ".join(words[i:])) for i in range(len(words)))
+    if ends_in_place and numbers.max() >= _SHORTEST_PLACE and numbers.min() > 0:
+        warn(
+            f"Column {name!r} is read as a quantity. If it is one, pass it to --numeric; if it "
+            "holds the codes of places, to --categorical."
+        )
 
 
 def _is_saved_index(table: UserTable, name: str, numbers: Array) -> bool:
