@@ -277,7 +277,24 @@ def test_the_summary_names_a_guessed_positive_class_and_a_budget_that_decisions_
 
 def test_a_path_of_regressions_does_not_open_with_the_constant():
     words = "--target=years", "--sensitive=sex", "--inputs=income,score", "--etas=0,0.5"
-    assert "at η = 0.5," in run_json("path", "early.csv", *words, "--folds=0")["summary"][0]
+    summary = run_json("path", "early.csv", *words, "--folds=0")["summary"][0]
+    assert "that is not constant, at η = 0.5," in summary
+    summary = run_json("fit", "early.csv", *words[:-1], "--eta=0", "--folds=0")["summary"][0]
+    assert "this model predicts no better than a constant" in summary
+
+
+def test_a_model_that_selects_nobody_in_the_holdout_alone_is_not_called_useless():
+    LATER.nsmallest(100, "score").to_csv("later.csv", index=False)
+    summary = study("--sensitive sex --inputs score --eta 5 --holdout later.csv")["summary"][0]
+    assert "gives the same decision to all rows that are compared" in summary
+
+
+def test_a_small_gain_is_called_small_and_not_none():
+    words = "--sensitive sex --selection-rate 0.5"
+    ratio = study(f"{words} --eta inf")["alternatives"][0]["impact_ratio"]
+    words += f" --min-impact-ratio {ratio + 0.002:.3f}"
+    assert "This model is hardly less disparate" in study(words)["summary"][0]
+    assert "less disparate by more than 0.01" in study(words, "path")["summary"][0]
 
 
 def test_a_regression_that_misses_its_bound_on_unseen_rows_says_so():
@@ -290,6 +307,15 @@ def test_a_regression_that_misses_its_bound_on_unseen_rows_says_so():
 def test_several_classes_have_no_impact_ratio_until_one_means_selected():
     EARLY.assign(hired=["maybe"] * 9 + [*EARLY["hired"][9:]]).to_csv("early.csv", index=False)
     assert "impact ratio" not in study("--sensitive sex --eta 5")["summary"][0]
+
+
+def test_an_impact_ratio_that_rises_while_eta_hat_stays_is_set_against_it():
+    is_maybe = (EARLY["hired"] == "no") & (EARLY["sex"] == "Male")
+    EARLY.assign(hired=EARLY["hired"].mask(is_maybe, "maybe")).to_csv("early.csv", index=False)
+    words = "--sensitive sex --inputs income,years,p_male --positive yes --min-impact-ratio 0.9"
+    summary = study(words)["summary"][0]
+    assert "about as unequal" in summary
+    assert "But the impact ratio for 'yes' is 0.9" in summary
 
 
 def test_weighted_swaps_are_shares_and_older_models_in_the_folder_are_named():
@@ -311,6 +337,10 @@ def test_an_audit_says_when_its_figures_would_mislead():
     pd.DataFrame(rows).to_csv("a.csv", index=False)
     found = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d", "--weight=n")
     assert "impact ratio is 0.796 [" in found["summary"][0]
+    assert "44.9% of 4 weighted rows" in found["summary"][0]
+
+    words = "--sensitive=sex", "--prediction=hired", "--target=hired", "--conditional-on=positive"
+    assert "Everybody who is compared" in run_json("audit", "early.csv", *words)["summary"][0]
 
 
 def test_pooled_probabilities_add_up_and_their_labels_follow():

@@ -63,7 +63,7 @@ def test_two_commands_give_a_lender_a_model_that_meets_four_fifths_on_unseen_row
     assert "Warnings" not in page
 
     pd.read_csv("later.csv").filter(load_adult().data.columns).to_csv("inputs.csv", index=False)
-    is_selected = predictions("model.json", "inputs.csv")["prediction"] == "high"
+    is_selected = predictions("alternative.json", "inputs.csv")["prediction"] == "high"
     rates = is_selected.groupby(load_adult().frame["sex"].to_numpy()).mean()
     assert rates.min() / rates.max() >= 0.8
     assert is_selected.mean() == pytest.approx(0.25, abs=3 * np.sqrt(0.25 * 0.75 / 16_281))

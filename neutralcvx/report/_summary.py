@@ -11,8 +11,8 @@ from neutralcvx.report._sections import digits_for, number, with_interval
 from neutralcvx.studies import Audit
 from neutralcvx.tables import Candidate, Measurement, TableAudit, TableStudy, summary_row
 
-_ALIKE = 0.25  # of the unconstrained model's η̂
-_USELESS = "gives everybody the same decision, which is neutral and of no use."
+_ALIKE = 0.25  # of the unconstrained model's η̂, or of what its impact ratio lacks
+_FLAT = 0.999  # of the target's deviation
 
 
 def study_summary(study: TableStudy) -> list[str]:
@@ -35,9 +35,11 @@ def audit_summary(found: TableAudit) -> list[str]:
         if np.isnan(eta.estimate):
             parts = [f"{against}, there is no η̂ without --target or --target-noise."]
         if kind == "decisions" and _has_one_decision(audit):
-            parts.append("Everybody gets the same decision, so that says nothing.")
+            who = "Everybody who is compared" if is_stratified else "Everybody"
+            parts.append(f"{who} gets the same decision, so that says nothing.")
         elif kind == "decisions" and not np.isnan(impact.estimate):
-            selected = f"{number(audit.selection_rate, '.1%')} of {count(audit.n_rows, 'row')}"
+            rows = count(audit.n_rows, "weighted " * ("weight" in found.settings) + "row")
+            selected = f"{number(audit.selection_rate, '.1%')} of {rows}"
             parts.append(
                 f"They select {selected} (as {found.settings['positive']!r}), and their impact "
                 f"ratio is {_verdict(impact)}."
@@ -56,12 +58,13 @@ def landmark(study: TableStudy) -> Candidate:
 
     def merit(one: Candidate) -> tuple[float, float]:
         measured = one.best_measurement
-        if _is_constant(one) or (one.bound.eta == 0 and not study.data.classes):
+        if _constancy(study, one):
             return -1.0, 0.0
         if not study.is_selecting:
             return 0.0, -np.nan_to_num(measured.eta_hat)
         ratio, low, _ = measured.impact_ratio
-        level = _is_less_disparate(one, study) * (int(ratio >= FOUR_FIFTHS) + (low >= FOUR_FIFTHS))
+        is_better = _gain(one, study) > NOTICEABLE
+        level = is_better * (int(ratio >= FOUR_FIFTHS) + (low >= FOUR_FIFTHS))
         return level, measured.score if level else np.nan_to_num(ratio)
 
     return study.chosen or max(study.path, key=merit)
@@ -70,12 +73,27 @@ def landmark(study: TableStudy) -> Candidate:
 def rows_measured(study: TableStudy) -> str:
     """Such as "1,200 held-out rows"."""
     kind = "training row" if study.held_out is None else "held-out row"
-    return count(len(study.best_rows), kind)
+    return count(len(study.best_rows), "weighted " * (study.best_rows.weight is not None) + kind)
 
 
-def _is_constant(model: Candidate) -> bool:
-    measurements = model.training, model.best_measurement
-    return any(_has_one_decision(next(iter(one.audits.values()))) for one in measurements)
+def _constancy(study: TableStudy, model: Candidate) -> str:
+    """How a model is neutral by telling nobody apart, as the end of a sentence; or nothing."""
+    data = study.data
+    if not data.classes:
+        is_flat = (
+            model.training.score >= _FLAT * np.cov(data.y, aweights=data.weight, ddof=0) ** 0.5
+        )
+        return "predicts no better than a constant, which is of no use." if is_flat else ""
+    in_training, in_best = (
+        _has_one_decision(next(iter(one.audits.values())))
+        for one in (model.training, model.best_measurement)
+    )
+    if in_training and not study.settings.strata(data):
+        return "gives everybody the same decision, which is neutral and of no use."
+    if in_training or in_best:
+        rows = "rows" if in_best else "training rows"
+        return f"gives the same decision to all {rows} that are compared, so its η̂ says nothing."
+    return ""
 
 
 def _has_one_decision(audit: Audit) -> bool:
@@ -87,9 +105,10 @@ def _reference(study: TableStudy) -> Measurement:
     return (study.in_use or study.unconstrained).best_measurement
 
 
-def _is_less_disparate(model: Candidate, study: TableStudy) -> bool:
-    other = np.nan_to_num(_reference(study).impact_ratio.estimate)
-    return model.best_measurement.impact_ratio.estimate > other + NOTICEABLE
+def _gain(model: Candidate, study: TableStudy) -> float:
+    """How far a model's impact ratio lies above the reference's."""
+    other = float(np.nan_to_num(_reference(study).impact_ratio.estimate))
+    return model.best_measurement.impact_ratio.estimate - other
 
 
 def _against(study: TableStudy) -> str:
@@ -101,10 +120,13 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
     """The model beside the unconstrained one."""
     own, free = model.best_measurement, study.unconstrained.best_measurement
     outputs = "decisions" if study.data.classes else "predictions"
-    which = "this model" if study.chosen else f"the least unequal model, at {model.name},"
+    constancy = _constancy(study, model)
+    passes_over = not constancy and any(_constancy(study, one) for one in study.path)
+    least = "the least unequal model" + " that is not constant" * passes_over
+    which = "this model" if study.chosen else f"{least}, at {model.name},"
     start = f"On {rows_measured(study)}, {which}"
-    if _is_constant(model):
-        yield f"{start} {_USELESS}"
+    if constancy:
+        yield f"{start} {constancy}"
     else:
         change = (own.eta_hat - free.eta_hat) / max(free.eta_hat * _ALIKE, NOTICEABLE)
         how = "less unequal than" if change < 0 else "more unequal than"
@@ -114,11 +136,13 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
             f"{free.eta_hat:.3f}."
         )
         if study.data.positive and not np.isnan((impact := own.impact_ratio).estimate):
-            is_contrary = change < -1 and impact.estimate < free.impact_ratio.estimate
+            other = free.impact_ratio.estimate
+            gain = (impact.estimate - other) / max((1 - other) * _ALIKE, NOTICEABLE)
+            is_contrary = gain < 0 if change < -1 else gain > 1
             yield (
                 f"{'But the' if is_contrary else 'The'} impact ratio for "
                 f"{study.data.positive!r} is {with_interval(impact, '.2f')} "
-                f"where it was {number(free.impact_ratio.estimate, '.2f')}."
+                f"where it was {number(other, '.2f')}."
             )
     if study.data.classes:
         yield f"Its accuracy is {_price(own, free)}."
@@ -136,8 +160,8 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
         f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is "
         f"{_verdict(other.impact_ratio)}."
     )
-    if _is_constant(model):
-        yield f"{'This model' if study.chosen else 'Every alternative'} {_USELESS}"
+    if constancy := _constancy(study, model):
+        yield f"{'This model' if study.chosen else 'Every alternative'} {constancy}"
         return
     impact = _verdict(own.impact_ratio) if study.chosen else _ratio(own.impact_ratio)
     yield (
@@ -148,12 +172,15 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
 
 def _introduction(study: TableStudy, model: Candidate) -> str:
     """Why the summary is about this model, as the start of a sentence."""
-    is_better = _is_less_disparate(model, study)
+    gain = _gain(model, study)
+    is_better = gain > NOTICEABLE
     if study.chosen:
-        return "This model" if is_better else "This model is no less disparate. It"
+        how = "hardly" if gain > 0 else "no"
+        return "This model" if is_better else f"This model is {how} less disparate. It"
     ratio, low, _ = model.best_measurement.impact_ratio
     if not is_better:
-        return f"No alternative is less disparate. The nearest, {model.name},"
+        margin = f" by more than {NOTICEABLE}" if gain > 0 else ""
+        return f"No alternative is less disparate{margin}. The nearest, {model.name},"
     if ratio < FOUR_FIFTHS:
         return f"No alternative meets four fifths. The nearest, {model.name},"
     does = "clearly meets it" if low >= FOUR_FIFTHS else "meets it"
