@@ -42,10 +42,11 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         lines = [_fields(line, separator) for line in _LINE_END.split(record) if line.strip()]
         rows = [line for line in lines if len(line) == width]
         may_be_rows = len(rows) > max(1, len(lines) / 2)
+        are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
-        if after.strip() or (may_be_rows and (len(rows) > _FEW_LINES or _are_alike(rows))):
+        if after.strip() or (may_be_rows and (len(rows) > _FEW_LINES or are_alike)):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
-        if may_be_rows or _are_alike(rows):
+        if may_be_rows or are_alike:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
 
 

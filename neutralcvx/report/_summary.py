@@ -121,9 +121,12 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
     own, free = model.best_measurement, study.unconstrained.best_measurement
     outputs = "decisions" if study.data.classes else "predictions"
     constancy = _constancy(study, model)
-    passes_over = not constancy and any(_constancy(study, one) for one in study.path)
-    least = "the least unequal model" + " that is not constant" * passes_over
-    which = "this model" if study.chosen else f"{least}, at {model.name},"
+    if study.chosen:
+        which = "this model"
+    elif not constancy and any(_constancy(study, one) for one in study.path):
+        which = f"the least unequal model that is not constant, at {model.name},"
+    else:
+        which = f"the least unequal model, at {model.name},"
     start = f"On {rows_measured(study)}, {which}"
     if constancy:
         yield f"{start} {constancy}"

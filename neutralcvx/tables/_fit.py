@@ -165,8 +165,6 @@ def _check_bounds(
     selects = ratios or settings.selection_rate is not None or settings.conditional_on == "positive"
     if selects and data.classes and data.positive is None:
         raise ValueError(f"--positive must say which of {quote(data.classes, 10)} means selected.")
-    if settings.learning_rate is not None:
-        check_number("--learning-rate", settings.learning_rate, ends="()")
     if settings.selection_rate is not None:
         check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
     for eta in etas:

@@ -127,9 +127,9 @@ def _infer(table: UserTable, name: str) -> Array | pd.Categorical | str:
     if not is_text.any():
         if len(np.unique(present)) < 2:
             return table.labels(name)  # such as 1 or nothing, or the labels NA and None
-        if is_whole and _is_running(present):
-            return "a running number"
         if is_whole:
+            if _is_running(present):
+                return "a running number"
             _warn_unless_quantity(name, present)
         return numbers
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice
+from neutralcvx._validation import check_choice, check_number
 from neutralcvx.datasets import make_encoder
 from neutralcvx.estimators import (
     NeutralBoostingClassifier,
@@ -91,7 +91,9 @@ class Settings:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def _check(self, data: TableData) -> None:
-        """Refuse an option that would have no effect."""
+        """Refuse an option that would have no effect, or that only LightGBM would check."""
+        if self.learning_rate is not None:
+            check_number("--learning-rate", self.learning_rate, ends="()")
         check_choice("--model", self.model, _OF_MODEL)
         for task, names in _OF_TASK.items():
             for name in self._given(names) if task != data.roles.task else ():
