@@ -17,6 +17,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.tree import DecisionTreeClassifier
 
 from neutralcvx import (
+    NeutralBoostingClassifier,
     NeutralLinearRegression,
     NeutralLogisticRegression,
     NeutralPostProcessor,
@@ -151,6 +152,19 @@ def test_a_path_starts_from_no_ceiling():
         alone = sklearn.clone(model).fit(data.X, data.y, **given)
         assert model.result_.objective == pytest.approx(alone.result_.objective, abs=1e-6)
         assert model.measure_eta(data.X, y=data.y, **given) == pytest.approx(model.eta_)
+
+
+@pytest.mark.parametrize("eta", [1e9, 1e100])
+@pytest.mark.parametrize("name", ["impact", "rate"])
+@pytest.mark.parametrize("model", [NeutralLogisticRegression(), NeutralBoostingClassifier()])
+def test_a_huge_eta_leaves_only_the_other_bounds(model, name, eta):
+    data, options, given = case(name)
+    free, huge = (
+        sklearn.clone(model).set_params(**options | {"eta": one}).fit(data.X, data.y, **given)
+        for one in (np.inf, eta)
+    )
+    assert huge.result_.converged
+    assert huge.predict_proba(data.X) == pytest.approx(free.predict_proba(data.X), abs=1e-4)
 
 
 def test_no_bound_at_all_is_scikit_learn():

@@ -30,12 +30,18 @@ class Demand(ABC):
 
 
 class Ceiling(Demand):
-    """Pr(y | v) ≤ (1 + η) Pr(y), for every class and value."""
+    """Pr(y | v) ≤ (1 + η) Pr(y), for every class and value.
+
+    No ratio passes 1 / Pr(v). A bound far beyond that is lowered to a hundred times it, since a
+    line with coefficients of 1e9 would drown the others in every solver's rounding.
+    """
 
     option = "eta"
 
     def lines(self, columns: Columns) -> Comparisons:
-        return Comparisons(np.arange(columns.everybody), columns.references, 1 + self.value)
+        own = np.arange(columns.everybody)
+        bound = np.minimum(1 + self.value, 100 / columns.marginal[own])
+        return Comparisons(own, columns.references, bound)
 
 
 class Floor(Demand):
