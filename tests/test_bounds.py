@@ -26,6 +26,7 @@ from neutralcvx import (
     metrics,
 )
 from neutralcvx.datasets import load_adult, make_encoder
+from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit
 from tests import definitions
 from tests.synthetic import make_data, make_proxied
@@ -115,6 +116,24 @@ def test_every_solver_takes_them(name, solver):
     )
     assert_met(other.predict_proba(data.X), data, options)
     assert other.result_.objective == pytest.approx(own.result_.objective, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "other",
+    [{"solver": SCP(loss="exact")}, {"coef_constraints": lambda coef, *_: [coef <= 100]}],
+    ids=["exact loss", "constraints on coefficients"],
+)
+def test_a_step_over_all_parameters_reaches_the_same_optimum_under_a_budget(other, seed):
+    data = make_data(100, seed=seed)
+    default, found = (
+        NeutralLogisticRegression(eta=10, selection_rate=0.25, **options)
+        .fit(data.X, data.y, sensitive_proba=data.G)
+        .result_
+        for options in ({}, other)
+    )
+    assert found.converged
+    assert found.objective == pytest.approx(default.objective, abs=1e-7)
 
 
 @pytest.mark.filterwarnings("ignore:.*(as if by lot|no row gets the classes)")

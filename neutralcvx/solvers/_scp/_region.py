@@ -15,6 +15,9 @@ from neutralcvx.solvers._result import Status
 from neutralcvx.solvers._scp._hessians import Hessians
 from neutralcvx.solvers._scp._linearization import MAX_PRICE, WORKING_SET, Linearization
 
+UNUSED_SLACK = 1e-7
+"""A slack up to this is the cone solver's rounding."""
+
 
 class Proposal(NamedTuple):
     """A solved subproblem.
@@ -55,7 +58,8 @@ class Merit:
         total = proposal.multipliers.sum()
         # Any penalty above the multipliers' sum makes the step go downhill. If the slack is in
         # use, only the price that it was bought at does.
-        self.penalty = total if proposal.slack > 1e-7 else max(2 * total, total + self.penalty / 2)
+        is_bought = proposal.slack > UNUSED_SLACK
+        self.penalty = total if is_bought else max(2 * total, total + self.penalty / 2)
         return self.penalty * (self._excess(point) - proposal.slack) - proposal.model_change
 
     def accepts(self, trial: Point, decrease: float) -> bool:

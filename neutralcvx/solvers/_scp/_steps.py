@@ -11,10 +11,11 @@ from neutralcvx._cones import OBJECTIVE_SCALE, solve_convex
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.problems import Problem
+from neutralcvx.solvers._kkt import fit_multipliers
 from neutralcvx.solvers._scp._hessians import Hessians
 from neutralcvx.solvers._scp._linearization import Linearization
 from neutralcvx.solvers._scp._reduced_step import ReducedSubproblem
-from neutralcvx.solvers._scp._region import Proposal, TrustRegion
+from neutralcvx.solvers._scp._region import UNUSED_SLACK, Proposal, TrustRegion
 
 
 class Step(ABC):
@@ -151,7 +152,11 @@ class _Subproblem:
         change = point.gradient @ direction
         if (terms := point.problem.user_terms) is not None:
             change += terms.penalty_at(here.theta.value) - terms.penalty_at(point.theta)
-        slack = max(float((values + here.jacobian @ direction).max()), 0.0)
+        after = values + here.jacobian @ direction
+        if (slack := max(float(after.max()), 0.0)) <= UNUSED_SLACK:
+            # Opposite lines, as of a selection rate, get duals of the price's size that cancel.
+            # Those would raise the next price, and so on without end.
+            duals = fit_multipliers(-duals @ here.jacobian, here.jacobian, after)[0]
         # Half the promised gain is ½ dᵀH d, plus what the step's own trust region holds back.
         # In terms of d alone, the cone solver's error in complementarity is no part of it.
         energy = abs(duals @ here.jacobian @ direction + change) / 2
