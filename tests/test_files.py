@@ -148,6 +148,24 @@ def test_a_note_that_holds_a_few_lines_like_rows_is_one_cell():
     assert_is_people(table)
 
 
+@pytest.mark.parametrize("line", ["Jan,2021,200,paid", "Jan 5, 2021, $200, paid late"])
+@pytest.mark.parametrize("n_lines", [2, 12])
+def test_a_note_whose_lines_are_unlike_the_tables_rows_is_one_cell(line, n_lines):
+    note = "Payments:" + f"\n{line}" * n_lines
+    people = PEOPLE[["income", "sex", "hired"]].assign(note=["ok"] * 59 + [note])
+    with pytest.warns(UserWarning, match=f"joins {n_lines + 1} lines"):
+        table = read_table(saved(people))
+    assert table.cells["note"][61] == note
+    assert_is_people(table)
+
+
+@pytest.mark.parametrize(("early", "n_joined"), [("NA", 5), ("unknown", 30)])
+def test_stray_quotes_are_refused_though_the_first_rows_are_unlike_the_rest(early, n_joined):
+    rows = [f"{early},F,ok\n"] * 60 + ['30,M,"see\n'] + ["40,F,ok\n"] * n_joined + ['50,M,6"\n']
+    with pytest.raises(ValueError, match="row 62 has a quotation mark"):
+        read_table(saved("age,sex,note\n" + "".join(rows)))
+
+
 def test_a_stray_quote_that_joins_three_narrow_rows_is_refused():
     with pytest.raises(ValueError, match="row 2 has a quotation mark"):
         read_table(saved('age,sex,y\n30,"F,no\n40,M,no\n50,F",yes\n60,M,yes\n'))
@@ -397,6 +415,14 @@ def test_codes_of_places_are_categories():
     assert [str(one.message).split("'")[1] for one in caught] == doubtful
     assert (found.categorical, found.numeric) == ([*places, "tract"], [*amounts, "age_msa"])
     assert found.frame["zcta5"].tolist() == list(map(str, codes))
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"), [("residence_state_fips", [6, 12, 48]), ("patient_zcta", [0, 10001, 60614])]
+)
+def test_short_place_codes_and_those_with_a_zero_get_a_warning_too(name, codes):
+    with pytest.warns(UserWarning, match=f"{name!r} is read as a quantity"):
+        assert inputs_of(saved(pd.DataFrame({name: codes * 20}))).numeric == [name]
 
 
 def test_a_category_with_and_without_a_full_stop_gets_a_warning():

@@ -50,9 +50,10 @@ def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataF
     width = max(len(rows[start]) * layout.has_header, _commonest_length(rows[n_above:])[1])
     check_width(width)
     top, body = (sum(map(len, lines[: n_skipped + lines_above[i]])) for i in (0, n_above))
-    check_quotes(text[top:body], separator, width, first_row=n_skipped + 1)
+    check_quotes(text[top:body], separator, width, [], first_row=n_skipped + 1)
     text = _without_blank_end(text, separator)
-    cells = _read_rows(text, body, separator, width, first_row=n_skipped + n_above + 1)
+    sample = [row for row in rows[n_above:] if len(row) == width]
+    cells = _read_rows(text, body, separator, width, sample, first_row=n_skipped + n_above + 1)
     rows = rows[start:]
     if layout.has_header and len(rows[0]) < width:
         cells, rows[0] = _under_a_short_header(
@@ -87,7 +88,7 @@ def _without_blank_end(text: str, separator: str) -> str:
 
 
 def _read_rows(
-    text: str, start: int, separator: str, width: int, *, first_row: int
+    text: str, start: int, separator: str, width: int, sample: list[list[str]], *, first_row: int
 ) -> pd.DataFrame:
     """The rows from `start` on, in columns labelled by position. Odd ones must be blank."""
     text = text if text.endswith("\n") and start < len(text) else text + "\n"
@@ -96,7 +97,7 @@ def _read_rows(
     try:
         table = _parse(content, separator, width, odd, _BLOCK_BYTES)
     except pa.ArrowInvalid as error:
-        check_quotes(text[start:], separator, width, first_row=first_row)
+        check_quotes(text[start:], separator, width, sample, first_row=first_row)
         if not odd or _is_blank(odd[-1], separator):
             raise
         raise ValueError(
@@ -107,7 +108,7 @@ def _read_rows(
     n_rows = len(table) + len(odd)
     ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
     if '"' in text and (count_lines(text) - count_lines(text[:start]) != n_rows or ends_open):
-        check_quotes(text[start:], separator, width, first_row=first_row)
+        check_quotes(text[start:], separator, width, sample, first_row=first_row)
     numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in odd])
     columns = map(TEXT.__from_arrow__, table.columns)
     return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)

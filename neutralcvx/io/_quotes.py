@@ -4,11 +4,12 @@ import re
 from collections import Counter
 
 from neutralcvx._validation import warn
-from neutralcvx.io._cells import is_number, quote
+from neutralcvx.io._cells import NO_NUMBER, is_number, quote
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _FEW_LINES = 3
 _FEW_FIELDS = 3
+_LONGEST_NOTE = 20  # lines
 
 
 def count_lines(text: str) -> int:
@@ -16,8 +17,10 @@ def count_lines(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> None:
-    """Refuse a quoted cell that never closes, or whose lines are rows of the table."""
+def check_quotes(
+    text: str, separator: str, width: int, sample: list[list[str]], *, first_row: int
+) -> None:
+    """Refuse a quoted cell that never closes, or whose lines are rows like those of a `sample`."""
     mark = re.escape(separator)
     # Only a mark at the start of a field opens a quotation, so 5'11" is plain text.
     quotation = rf'"(?<![^{mark}\r\n]")([^"]*(?:""[^"]*)*)("?)([^{mark}\r\n]*)'
@@ -44,7 +47,9 @@ def check_quotes(text: str, separator: str, width: int, *, first_row: int) -> No
         may_be_rows = len(rows) > max(1, len(lines) / 2)
         are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
-        if after.strip() or (may_be_rows and (len(rows) > _FEW_LINES or are_alike)):
+        are_rows = may_be_rows and (len(rows) > _FEW_LINES or are_alike)
+        may_be_note = len(rows) <= _LONGEST_NOTE and not _any_fits(rows[1:], sample)
+        if after.strip() or (are_rows and not may_be_note):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if may_be_rows or are_alike:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
@@ -57,6 +62,19 @@ def _are_alike(rows: list[list[str]]) -> bool:
         any(shape) and n_rows > (1 if len(shape) > _FEW_FIELDS else 2)
         for shape, n_rows in shapes.items()
     )
+
+
+def _any_fits(rows: list[list[str]], sample: list[list[str]]) -> bool:
+    """Whether some line has numbers and text only in the fields where a sample of rows has them."""
+
+    def kinds(row: list[str]) -> set[tuple[int, bool]]:
+        # The cell with the mark may be anything, such as 6" among notes.
+        cells = ((i, cell.strip().lower()) for i, cell in enumerate(row) if '"' not in cell)
+        return {(i, is_number(cell)) for i, cell in cells if cell not in NO_NUMBER}
+
+    seen = set().union(*map(kinds, sample))
+    contrary = {(i, not kind) for i, kind in seen} - seen
+    return any(kinds(row).isdisjoint(contrary) for row in rows)
 
 
 def _fields(line: str, separator: str) -> list[str]:

@@ -161,7 +161,8 @@ def _warn_unless_quantity(name: str, numbers: Array) -> None:
         )
     words = _words(name)
     ends_in_place = any(_PLACE.fullmatch(" ".join(words[i:])) for i in range(len(words)))
-    if ends_in_place and numbers.max() >= _SHORTEST_PLACE and numbers.min() > 0:
+    is_long = numbers.max() >= _SHORTEST_PLACE and numbers.min() >= 0
+    if "fips" in words or (ends_in_place and is_long):
         warn(
             f"Column {name!r} is read as a quantity. If it is one, pass it to --numeric; if it "
             "holds the codes of places, to --categorical."
