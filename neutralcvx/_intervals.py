@@ -124,7 +124,7 @@ def _power_sum(influence: dict[tuple[int, int], Array], power: int, sums: Array)
     )
 
 
-@np.errstate(divide="ignore", invalid="ignore")  # a class or a group may have no weight
+@np.errstate(all="ignore")  # a class or a group may have no weight, or next to none
 def score_limits(
     moments: Array, outcomes: Array, extremes: Array, z: float, continuity: float = 0.0
 ) -> tuple[Interval, Interval]:

@@ -346,3 +346,11 @@ def test_a_negated_or_doubtful_column_is_no_match(columns):
     proba = pd.DataFrame([[0.8, 0.2]] * 3 + [[0.2, 0.8]], columns=columns)
     with pytest.raises(ValueError, match="'white', but the columns"):
         audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=["white", None, None, None])
+
+
+@pytest.mark.parametrize("size", [1e-120, 1e-200])
+def test_a_class_of_next_to_no_probability_keeps_its_ratio_without_an_overflow(size):
+    groups = np.repeat([0, 1], 50)
+    proba = size * (1 + 2 * groups)
+    found = audit(np.c_[1 - proba, proba], sensitive_features=groups, kind="probabilities")
+    assert found.summary["estimate"].iloc[0] == pytest.approx(3 / 2 - 1)

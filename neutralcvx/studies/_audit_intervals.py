@@ -21,7 +21,7 @@ def padded_limits(sample: Sample, z: float) -> Array:
     corner of (f, g). Those rows pull a very large ratio towards 1, so the limits span both results.
     """
     moments = sample.moments()[:, :3, :3]
-    with np.errstate(divide="ignore", invalid="ignore"):  # a class may never be predicted
+    with np.errstate(all="ignore"):  # a class may never be predicted, or next to never
         found = estimate(moments), estimate(moments + z**2 / 2 * _imaginary_moments(sample))
     ends = np.array([value + side * z * error for value, error, _ in found for side in (-1, 1)])
     return np.array([ends.min(axis=0), ends.max(axis=0)])
