@@ -118,7 +118,7 @@ def test_a_baseline_may_be_a_score_a_risk_or_a_decision(words, rule):
     assert in_use["selection_rate"] == pytest.approx((LATER["score"] >= 0.6).mean())
     auc = roc_auc_score(LATER["hired"], LATER["score"])
     assert in_use["auc"] == (None if words == "refused" else pytest.approx(auc))
-    assert f"add --selection-rate {(EARLY['score'] >= 0.6).mean():.2g}" in found["summary"][-1]
+    assert f"use --selection-rate {(EARLY['score'] >= 0.6).mean():.2g}" in found["summary"][-1]
 
 
 def test_the_baseline_is_no_input_and_is_measured_on_the_folds_rows():
@@ -267,6 +267,61 @@ def test_a_path_offers_no_model_that_is_more_disparate_than_the_one_in_use():
     assert "No alternative is less disparate. The nearest, impact ≥ 0.9," in summary
 
 
+def test_a_refit_with_no_bound_is_named_where_it_is_the_best_alternative():
+    people = EARLY.assign(half=np.where(EARLY["years"] + 90 * NOISE > 15, "a", "b"))
+    people.assign(biased=people["score"] + 0.3 * (people["half"] == "a")).to_csv(
+        "early.csv", index=False
+    )
+    words = "--sensitive half --positive yes --baseline biased --selection-rate 0.6"
+    found = study(f"{words} --min-impact-ratio 0.5", "path")
+    (summary,), (_, refit, _) = found["summary"], found["alternatives"]
+    assert "meets it, a refit with no bound, selects" in summary
+    assert f"its accuracy is {refit['accuracy']:.1%}" in summary
+
+
+def test_a_model_in_use_is_not_praised_for_selecting_more_people():
+    words = f"--sensitive sex --positive yes {BESIDE} --min-impact-ratio 0.9"
+    assert "model in use" not in " ".join(study(words, "path")["summary"][1:])
+    rate = (EARLY["score"] >= 0.1).mean()
+    summary = study(f"{words} --baseline-threshold 0.1", "path")["summary"]
+    assert summary[-1].endswith(f"at the same budget, use --selection-rate {rate:.2g}.")
+
+    LATER.assign(score=100 * LATER["score"]).to_csv("later.csv", index=False)
+    summary = study(words, "path")["summary"]
+    assert "by selecting nearly everybody. The most accurate alternative" in summary[0]
+    assert "Check that 'score' and the inputs have the same scale" in summary[-1]
+
+
+def test_inputs_in_other_units_in_the_holdout_are_named():
+    LATER.assign(income=-100 * LATER["income"]).to_csv("later.csv", index=False)
+    found = study(f"--sensitive sex --positive yes {BESIDE} --eta 5")
+    assert "the inputs have the same scale" in found["summary"][-1]
+    assert not found["warnings"]
+
+
+def test_small_groups_of_a_holdout_are_not_sent_to_a_pooling_that_would_not_reach_them():
+    LATER[:250].to_csv("later.csv", index=False)
+    summary = study("--sensitive job --inputs income --eta 5 --holdout later.csv")["summary"]
+    assert summary[-1].endswith("of 'later.csv'. More held-out rows with labels would help.")
+
+
+@pytest.mark.parametrize("selected", [(36, 45), (72, 90), (40, 50)])
+def test_exactly_four_fifths_meets_it(selected):
+    decisions = np.concatenate([np.arange(100) < n for n in selected]) * 1
+    pd.DataFrame({"g": np.repeat(["a", "b"], 100), "d": decisions}).to_csv("a.csv", index=False)
+    summary = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d")["summary"][0]
+    assert "impact ratio is 0.80 [" in summary
+    assert "which meets four fifths, though not beyond chance" in summary
+
+
+def test_an_audit_says_which_decision_it_has_guessed_to_select():
+    EARLY.assign(loan=np.where(EARLY["refused"], "denied", "approved")).to_csv("a.csv", index=False)
+    words = "audit", "a.csv", "--sensitive=sex", "--prediction=loan"
+    assert "'denied'. If that is the adverse one, name 'approved'" in run_json(*words)["summary"][1]
+    assert len(run_json(*words, "--positive=approved")["summary"]) == 1
+    assert len(run_json(*words[:3], "--prediction=score", "--top-share=0.3")["summary"]) == 1
+
+
 def test_the_summary_names_a_guessed_positive_class_and_a_budget_that_decisions_miss():
     words = "--sensitive sex --selection-rate 0.2 --constrain probabilities --eta 5"
     _, guess, budget = study(words)["summary"]
@@ -323,7 +378,8 @@ def test_weighted_swaps_are_shares_and_older_models_in_the_folder_are_named():
     words = *words.split(), "--weight=weight", "--save-models=m"
     share = run_json(*words, "--min-impact-ratio=0.8")["alternatives"][-1]["swapped_in"]
     assert f" {share:.1%} " in run(*words, "--min-impact-ratio=0.8").stdout.split("by group")[1]
-    assert "holds 'impact-0.8.json', from an" in run(*words, "--min-impact-ratio=0.9").stderr
+    again = run(*words, "--min-impact-ratio=0.9", "--out=m/impact-table.csv")
+    assert "holds 'impact-0.8.json', from an" in again.stderr
 
 
 def test_an_audit_says_when_its_figures_would_mislead():

@@ -166,6 +166,7 @@ def path(
     study = shared.study(messages, choose=False, etas=grid, min_impact_ratios=ratios or [])
     from neutralcvx._validation import warn
     from neutralcvx.io import as_csv, quote, write_atomically
+    from neutralcvx.tables import Bound
 
     if out is not None:
         write_atomically(out, as_csv(study.table()))
@@ -174,7 +175,7 @@ def path(
         for one in study.candidates:
             study.model(one).save(file := save_models / one.bound.file_name)
             messages.note(f"Saved {file}")
-        found = {file.name for kind in ("eta", "impact") for file in save_models.glob(f"{kind}-*")}
+        found = {file.name for file in save_models.iterdir() if Bound.names(file.name)}
         if stale := sorted(found - {one.bound.file_name for one in study.candidates}):
             warn(f"The folder also holds {quote(stale)}, from an earlier run.")
     shared.present(messages, "Alternative models", study)

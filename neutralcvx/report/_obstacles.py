@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import ceil
 
 import numpy as np
+import pandas as pd
 
 from neutralcvx.io import key, quote
 from neutralcvx.studies import Audit
@@ -23,30 +24,45 @@ NOTICEABLE = 0.01
 
 _SMALL_GROUP = 100
 _OTHER_BUDGET = 0.02  # of a selection rate
+_DRIFT = 0.1  # likewise
+
+
+def meets_four_fifths(ratio: float) -> bool:
+    """Whether a ratio does so to six places, since 0.36 / 0.45 is under 0.8 in floating point."""
+    return bool(round(ratio, 6) >= FOUR_FIFTHS)
 
 
 def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
     """A paragraph for each thing to put right about the model that a summary describes."""
     data, viewpoints = study.data, study.data.roles.viewpoints
     if study.is_selecting and data.roles.positive is None:
-        yield (
-            f"People are taken to be selected for the outcome {data.positive!r}. If that is the "
-            f"adverse one, name {data.classes[0]!r} with --positive."
-        )
+        yield _guess(data.classes)
     yield from _missed_demands(study, model)
+    yield from _other_budget(study, model)
     yield from _small_groups(viewpoints, data.values, model.training.audits, "the bound")
     if study.held_out is not None and not study.n_folds_used:
         later, audits = study.held_out, model.best_measurement.audits
         yield from _other_groups(data, later)
         harmed = f"the figures of {later.table.name!r}"
-        yield from _small_groups(later.roles.viewpoints, later.values, audits, harmed)
+        # Pooling goes by the training rows, and would change the bound too.
+        remedy = "More held-out rows with labels would help."
+        yield from _small_groups(later.roles.viewpoints, later.values, audits, harmed, remedy)
     yield from _unlabelled(viewpoints, study.settings.proxy_estimator)
 
 
 def audit_obstacles(found: TableAudit) -> Iterator[str]:
     """The same for an audit."""
+    if found.guessed_classes:
+        yield _guess(found.guessed_classes)
     yield from _small_groups(found.viewpoints, found.values, found.audits, "these figures")
     yield from _unlabelled(found.viewpoints, found.settings.get("proxy_estimator"))
+
+
+def _guess(classes: list[str]) -> str:
+    return (
+        f"People are taken to be selected for the outcome {classes[1]!r}. If that is the adverse "
+        f"one, name {classes[0]!r} with --positive."
+    )
 
 
 def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
@@ -66,12 +82,12 @@ def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
 
 
 def _missed_demands(study: TableStudy, model: Candidate) -> Iterator[str]:
-    """Where the decisions miss what was asked, or are compared at another budget."""
+    """Where the decisions miss what was asked."""
     own, (eta, impact) = model.best_measurement, model.bound
-    is_missed = own.eta_hat > (eta or 0) + NOTICEABLE
+    is_missed = eta is not None and own.eta_hat > eta + NOTICEABLE
     is_missed |= own.impact_ratio.estimate < (impact or 0) - NOTICEABLE / 2
     if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
-        is_missed &= not own.impact_ratio.low >= FOUR_FIFTHS
+        is_missed &= not meets_four_fifths(own.impact_ratio.low)
     budget = study.settings.selection_rate
     if budget is not None and study.settings.constrain != "decisions":
         is_missed |= abs(model.training.selection_rate - budget) > _OTHER_BUDGET
@@ -84,10 +100,26 @@ def _missed_demands(study: TableStudy, model: Candidate) -> Iterator[str]:
             f"These figures miss the bound that was asked for ({model.name}), which holds only "
             f"for the training rows' {study.constrained}."
         ) + remedy * (bool(study.data.classes) and has_groups)
-    in_use = study.in_use if study.settings.selection_rate is None else None
-    if in_use and abs(own.selection_rate - in_use.best_measurement.selection_rate) > _OTHER_BUDGET:
-        rate = in_use.training.selection_rate
-        yield f"To compare them at the same budget, add --selection-rate {rate:.2g}."
+
+
+def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
+    """Where the model in use selects another share, so that the impact ratios do not compare."""
+    if (in_use := study.in_use) is None:
+        return
+    rate, later = in_use.training.selection_rate, in_use.best_measurement.selection_rate
+    budget = study.settings.selection_rate or model.training.selection_rate
+    gap = later - model.best_measurement.selection_rate
+    if abs(rate - budget) > _OTHER_BUDGET:
+        yield (
+            "The model in use selects another share, and to select more tends to raise the impact "
+            f"ratio. To compare them at the same budget, use --selection-rate {rate:.2g}."
+        )
+    if abs(gap - (rate - model.training.selection_rate)) > _DRIFT:
+        yield (
+            f"Of the training rows, the model in use selects {rate:.1%} and the alternative "
+            f"{model.training.selection_rate:.1%}, but the held-out rows are treated otherwise. "
+            f"Check that {in_use.baseline.column!r} and the inputs have the same scale in both."
+        )
 
 
 def _small_groups(
@@ -95,6 +127,7 @@ def _small_groups(
     values: Mapping[str, Values],
     audits: Mapping[str, Audit],
     harmed: str,
+    remedy: str | None = None,
 ) -> Iterator[str]:
     for one in (one for one in viewpoints if one.kind != "continuous"):
         effective = audits[one.name].groups.set_index("group")["effective_size"]
@@ -105,14 +138,17 @@ def _small_groups(
             continue
         worth = " and ".join(dict.fromkeys(f"{size:,.0f}" for size in small.iloc[[0, -1]]))
         worth = worth.replace(" and ", " to ") if len(small) > 2 else worth
-        remedy = "More labels would help." if one.labels else "More rows would help."
-        below = _SMALL_GROUP * ceil((sizes[small.index].max() + 1) / _SMALL_GROUP)
-        if len(groups_to_pool(sizes, below)) < len(sizes):
-            remedy = f"To pool small groups, add --pool-below {below}."
         yield (
             f"In {one.title}, the evidence on {quote(small.index)} amounts to only {worth} people, "
-            f"so chance can decide {harmed}. {remedy}"
+            f"so chance can decide {harmed}. {remedy or _enlarge(one, sizes, small.index)}"
         )
+
+
+def _enlarge(viewpoint: Declared, sizes: pd.Series, small: pd.Index) -> str:
+    below = _SMALL_GROUP * ceil((sizes[small].max() + 1) / _SMALL_GROUP)
+    if len(groups_to_pool(sizes, below)) < len(sizes):
+        return f"To pool small groups, add --pool-below {below}."
+    return "More labels would help." if viewpoint.labels else "More rows would help."
 
 
 def _unlabelled(viewpoints: list[Declared], proxy_estimator: str | None) -> Iterator[str]:

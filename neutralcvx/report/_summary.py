@@ -6,12 +6,19 @@ import numpy as np
 
 from neutralcvx._intervals import Interval
 from neutralcvx.io import count
-from neutralcvx.report._obstacles import FOUR_FIFTHS, NOTICEABLE, audit_obstacles, study_obstacles
+from neutralcvx.report._obstacles import (
+    FOUR_FIFTHS,
+    NOTICEABLE,
+    audit_obstacles,
+    meets_four_fifths,
+    study_obstacles,
+)
 from neutralcvx.report._sections import digits_for, number, with_interval
 from neutralcvx.studies import Audit
 from neutralcvx.tables import Candidate, Measurement, TableAudit, TableStudy, summary_row
 
 _ALIKE = 0.25  # of the unconstrained model's η̂, or of what its impact ratio lacks
+_NEARLY_ALL = 0.99
 _FLAT = 0.999  # of the target's deviation
 
 
@@ -53,7 +60,7 @@ def landmark(study: TableStudy) -> Candidate:
 
     Unless one was chosen, that is the least unequal; or, of those that are less disparate than the
     reference, the most accurate that meets four fifths, if possible by its whole interval.
-    Constant predictions are the last resort.
+    Constant predictions are the last resort. Beside a model in use, a refit with no bound counts.
     """
 
     def merit(one: Candidate) -> tuple[float, float]:
@@ -63,11 +70,11 @@ def landmark(study: TableStudy) -> Candidate:
         if not study.is_selecting:
             return 0.0, -np.nan_to_num(measured.eta_hat)
         ratio, low, _ = measured.impact_ratio
-        is_better = _gain(one, study) > NOTICEABLE
-        level = is_better * (int(ratio >= FOUR_FIFTHS) + (low >= FOUR_FIFTHS))
+        is_better = _gain(study, one) > NOTICEABLE
+        level = is_better * (meets_four_fifths(ratio) + meets_four_fifths(low))
         return level, measured.score if level else np.nan_to_num(ratio)
 
-    return study.chosen or max(study.path, key=merit)
+    return study.chosen or max(study.candidates if study.in_use else study.path, key=merit)
 
 
 def rows_measured(study: TableStudy) -> str:
@@ -92,7 +99,7 @@ def _constancy(study: TableStudy, model: Candidate) -> str:
         return "gives everybody the same decision, which is neutral and of no use."
     if in_training or in_best:
         rows = "rows" if in_best else "training rows"
-        return f"gives the same decision to all {rows} that are compared, so its η̂ says nothing."
+        return f"gives the same decision to all {rows} that are compared, which shows nothing."
     return ""
 
 
@@ -105,10 +112,19 @@ def _reference(study: TableStudy) -> Measurement:
     return (study.in_use or study.unconstrained).best_measurement
 
 
-def _gain(model: Candidate, study: TableStudy) -> float:
-    """How far a model's impact ratio lies above the reference's."""
-    other = float(np.nan_to_num(_reference(study).impact_ratio.estimate))
-    return model.best_measurement.impact_ratio.estimate - other
+def _selects_everybody(measured: Measurement) -> bool:
+    is_equal = meets_four_fifths(measured.impact_ratio.estimate)
+    return is_equal and bool(measured.selection_rate > _NEARLY_ALL)
+
+
+def _ratio_to_beat(study: TableStudy) -> float:
+    """The reference's impact ratio, or 0 if it selects nobody or nearly everybody."""
+    other = _reference(study)
+    return 0.0 if _selects_everybody(other) else float(np.nan_to_num(other.impact_ratio.estimate))
+
+
+def _gain(study: TableStudy, model: Candidate) -> float:
+    return model.best_measurement.impact_ratio.estimate - _ratio_to_beat(study)
 
 
 def _against(study: TableStudy) -> str:
@@ -141,6 +157,7 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
         if study.data.positive and not np.isnan((impact := own.impact_ratio).estimate):
             other = free.impact_ratio.estimate
             gain = (impact.estimate - other) / max((1 - other) * _ALIKE, NOTICEABLE)
+            # Either η̂ has improved and the impact ratio is worse, or only the impact ratio has.
             is_contrary = gain < 0 if change < -1 else gain > 1
             yield (
                 f"{'But the' if is_contrary else 'The'} impact ratio for "
@@ -158,10 +175,11 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
     """The model beside the one in use, or else the unconstrained one."""
     own, other = model.best_measurement, _reference(study)
     reference = "the model in use" if study.in_use else "the model with no bound"
+    verdict = _verdict(other.impact_ratio)
+    verdict += " by selecting nearly everybody" * _selects_everybody(other)
     yield (
         f"On {rows_measured(study)}, {reference} selects {other.selection_rate:.1%} as "
-        f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is "
-        f"{_verdict(other.impact_ratio)}."
+        f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is {verdict}."
     )
     if constancy := _constancy(study, model):
         yield f"{'This model' if study.chosen else 'Every alternative'} {constancy}"
@@ -175,26 +193,27 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
 
 def _introduction(study: TableStudy, model: Candidate) -> str:
     """Why the summary is about this model, as the start of a sentence."""
-    gain = _gain(model, study)
+    gain = _gain(study, model)
     is_better = gain > NOTICEABLE
     if study.chosen:
         how = "hardly" if gain > 0 else "no"
         return "This model" if is_better else f"This model is {how} less disparate. It"
     ratio, low, _ = model.best_measurement.impact_ratio
+    name = "a refit with no bound" if model is study.unconstrained else model.name
     if not is_better:
         margin = f" by more than {NOTICEABLE}" if gain > 0 else ""
-        return f"No alternative is less disparate{margin}. The nearest, {model.name},"
-    if ratio < FOUR_FIFTHS:
-        return f"No alternative meets four fifths. The nearest, {model.name},"
-    does = "clearly meets it" if low >= FOUR_FIFTHS else "meets it"
-    if _reference(study).impact_ratio.estimate >= FOUR_FIFTHS:
+        return f"No alternative is less disparate{margin}. The nearest, {name},"
+    if not meets_four_fifths(ratio):
+        return f"No alternative meets four fifths. The nearest, {name},"
+    does = "clearly meets it" if meets_four_fifths(low) else "meets it"
+    if meets_four_fifths(_ratio_to_beat(study)):
         does = f"is less disparate and {does}"
-    return f"The most accurate alternative that {does}, {model.name},"
+    return f"The most accurate alternative that {does}, {name},"
 
 
 def _ratio(impact: Interval) -> str:
     """An impact ratio with its interval, never rounded up to four fifths."""
-    is_close = FOUR_FIFTHS - 0.005 <= impact.estimate < FOUR_FIFTHS
+    is_close = impact.estimate >= FOUR_FIFTHS - 0.005 and not meets_four_fifths(impact.estimate)
     digits = min(1 - int(np.log10(FOUR_FIFTHS - impact.estimate)), 6) if is_close else 2
     return with_interval(impact, f".{digits}f")
 
@@ -203,8 +222,10 @@ def _verdict(impact: Interval) -> str:
     """An impact ratio, and where it lies beside four fifths."""
     if np.isnan(impact.estimate):
         return "undefined, since nobody is selected"
-    side = "meets" if impact.estimate >= FOUR_FIFTHS else "is under"
-    doubt = ", though not beyond chance" * bool(impact.low < FOUR_FIFTHS <= impact.high)
+    side = "meets" if meets_four_fifths(impact.estimate) else "is under"
+    doubt = ", though not beyond chance" * (
+        meets_four_fifths(impact.high) > meets_four_fifths(impact.low)
+    )
     return f"{_ratio(impact)}, which {side} four fifths{doubt}"
 
 

@@ -32,13 +32,17 @@ from neutralcvx.viewpoints import match_groups
 
 @dataclass(frozen=True)
 class TableAudit:
-    """The audits of one column of predictions, by viewpoint, and the settings behind them."""
+    """The audits of one column of predictions, by viewpoint, and the settings behind them.
+
+    `guessed_classes` has the two decisions, if only their order says that the second selects.
+    """
 
     table: UserTable
     settings: dict[str, Any]
     viewpoints: list[Declared]
     values: dict[str, Values]
     audits: dict[str, Audit]
+    guessed_classes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. `eta_hat` is the largest over the viewpoints."""
@@ -143,7 +147,10 @@ def audit_table(
     settings = {"prediction": ",".join(columns), "positive": predicted["pos_label"]} | options
     settings |= {"selects": cut and str(cut), "target": target, "control_features": control}
     settings |= {"reference_group": reference_group, "weight": weight, "viewpoint_noise": noises}
-    return TableAudit(table, {k: v for k, v in settings.items() if v}, viewpoints, values, audits)
+    settings = {name: value for name, value in settings.items() if value}
+    is_guessed = kind == "decisions" and not is_cut and not positive and "positive" in settings
+    guessed = list(predicted["y_pred"].categories) if is_guessed else []
+    return TableAudit(table, settings, viewpoints, values, audits, guessed)
 
 
 def _check_cut(

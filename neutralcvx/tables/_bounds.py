@@ -1,5 +1,6 @@
 """The bounds in which a study's models differ, and a fit at each."""
 
+import re
 import warnings
 from collections.abc import Callable, Collection
 from itertools import groupby
@@ -36,6 +37,11 @@ class Bound(NamedTuple):
     def file_name(self) -> str:
         """Such as "impact-0.8.json"."""
         return "-".join(self.name.replace("η", "eta").translate(_SIGNS).split()) + ".json"
+
+    @staticmethod
+    def names(file: str) -> bool:
+        """Whether that is the `file_name` of some bound."""
+        return re.fullmatch(r"(?:eta|impact)-\d.*\.json", file) is not None
 
     @property
     def strictness(self) -> tuple[float, float]:
