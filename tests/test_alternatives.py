@@ -285,11 +285,22 @@ def test_a_model_in_use_is_not_praised_for_selecting_more_people():
     rate = (EARLY["score"] >= 0.1).mean()
     summary = study(f"{words} --baseline-threshold 0.1", "path")["summary"]
     assert summary[-1].endswith(f"at the same budget, use --selection-rate {rate:.2g}.")
+    summary = study(f"{words} --baseline-threshold 0", "path")["summary"]
+    assert summary[-1].endswith("tends to raise the impact ratio.")
 
     LATER.assign(score=100 * LATER["score"]).to_csv("later.csv", index=False)
     summary = study(words, "path")["summary"]
-    assert "by selecting nearly everybody. The most accurate alternative" in summary[0]
+    assert "by selecting nearly everybody. No alternative is less" in summary[0]
     assert "Check that 'score' and the inputs have the same scale" in summary[-1]
+
+
+def test_chance_in_a_small_holdout_is_not_blamed_on_the_scale():
+    best = (LATER["score"] - LATER["years"] / 50).nlargest(8).index
+    pd.concat([LATER.loc[best], LATER[:22]]).to_csv("later.csv", index=False)
+    found = study(f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5")
+    in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
+    assert abs(in_use - own) > 0.1
+    assert "scale" not in " ".join(found["summary"])
 
 
 def test_inputs_in_other_units_in_the_holdout_are_named():
@@ -378,8 +389,9 @@ def test_weighted_swaps_are_shares_and_older_models_in_the_folder_are_named():
     words = *words.split(), "--weight=weight", "--save-models=m"
     share = run_json(*words, "--min-impact-ratio=0.8")["alternatives"][-1]["swapped_in"]
     assert f" {share:.1%} " in run(*words, "--min-impact-ratio=0.8").stdout.split("by group")[1]
+    run(*words, "--etas=inf")
     again = run(*words, "--min-impact-ratio=0.9", "--out=m/impact-table.csv")
-    assert "holds 'impact-0.8.json', from an" in again.stderr
+    assert "holds 'eta-inf.json', 'impact-0.8.json', from an" in again.stderr
 
 
 def test_an_audit_says_when_its_figures_would_mislead():

@@ -101,6 +101,7 @@ def with_notes(notes, separator=",", end="\n", position=3):
         {2: '"see file'},
         {60: '"see file'},
         {1: '"note'},
+        {1: '"note', 12: '6"'},
         {31: '"see file', 55: '"see page'},
         {31: '"see file', 32: "5'11\""},
         {31: '"', 40: '"'},
@@ -159,7 +160,7 @@ def test_a_note_whose_lines_are_unlike_the_tables_rows_is_one_cell(line, n_lines
     assert_is_people(table)
 
 
-@pytest.mark.parametrize(("early", "n_joined"), [("NA", 5), ("unknown", 30)])
+@pytest.mark.parametrize(("early", "n_joined"), [("NA", 5), ("unknown", 5), ("unknown", 30)])
 def test_stray_quotes_are_refused_though_the_first_rows_are_unlike_the_rest(early, n_joined):
     rows = [f"{early},F,ok\n"] * 60 + ['30,M,"see\n'] + ["40,F,ok\n"] * n_joined + ['50,M,6"\n']
     with pytest.raises(ValueError, match="row 62 has a quotation mark"):

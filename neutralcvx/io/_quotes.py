@@ -48,7 +48,9 @@ def check_quotes(
         are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
         are_rows = may_be_rows and (len(rows) > _FEW_LINES or are_alike)
-        may_be_note = len(rows) <= _LONGEST_NOTE and not _any_fits(rows[1:], sample)
+        # Below the header, the line with the mark starts as a row, and is the nearest example.
+        true_rows = sample and sample + rows[:1]
+        may_be_note = len(rows) <= _LONGEST_NOTE and not _any_fits(rows[1:], true_rows)
         if after.strip() or (are_rows and not may_be_note):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if may_be_rows or are_alike:

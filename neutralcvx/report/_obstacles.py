@@ -24,7 +24,6 @@ NOTICEABLE = 0.01
 
 _SMALL_GROUP = 100
 _OTHER_BUDGET = 0.02  # of a selection rate
-_DRIFT = 0.1  # likewise
 
 
 def meets_four_fifths(ratio: float) -> bool:
@@ -107,18 +106,20 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
     if (in_use := study.in_use) is None:
         return
     rate, later = in_use.training.selection_rate, in_use.best_measurement.selection_rate
-    budget = study.settings.selection_rate or model.training.selection_rate
-    gap = later - model.best_measurement.selection_rate
-    if abs(rate - budget) > _OTHER_BUDGET:
+    own, own_later = model.training.selection_rate, model.best_measurement.selection_rate
+    if abs(rate - (study.settings.selection_rate or own)) > _OTHER_BUDGET:
+        remedy = f" To compare them at the same budget, use --selection-rate {rate:.2g}."
         yield (
             "The model in use selects another share, and to select more tends to raise the impact "
-            f"ratio. To compare them at the same budget, use --selection-rate {rate:.2g}."
-        )
-    if abs(gap - (rate - model.training.selection_rate)) > _DRIFT:
+            "ratio."
+        ) + remedy * (0 < float(f"{rate:.2g}") < 1)
+    chance = 2 / len(study.best_rows) ** 0.5  # at least two standard errors of such a difference
+    if abs((later - rate) - (own_later - own)) > max(_OTHER_BUDGET, chance):
         yield (
-            f"Of the training rows, the model in use selects {rate:.1%} and the alternative "
-            f"{model.training.selection_rate:.1%}, but the held-out rows are treated otherwise. "
-            f"Check that {in_use.baseline.column!r} and the inputs have the same scale in both."
+            f"From the training rows to the held-out ones, the share selected goes from {rate:.1%} "
+            f"to {later:.1%} for the model in use, but from {own:.1%} to {own_later:.1%} for the "
+            f"alternative. Check that {in_use.baseline.column!r} and the inputs have the same "
+            "scale in both."
         )
 
 

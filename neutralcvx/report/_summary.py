@@ -112,19 +112,10 @@ def _reference(study: TableStudy) -> Measurement:
     return (study.in_use or study.unconstrained).best_measurement
 
 
-def _selects_everybody(measured: Measurement) -> bool:
-    is_equal = meets_four_fifths(measured.impact_ratio.estimate)
-    return is_equal and bool(measured.selection_rate > _NEARLY_ALL)
-
-
-def _ratio_to_beat(study: TableStudy) -> float:
-    """The reference's impact ratio, or 0 if it selects nobody or nearly everybody."""
-    other = _reference(study)
-    return 0.0 if _selects_everybody(other) else float(np.nan_to_num(other.impact_ratio.estimate))
-
-
 def _gain(study: TableStudy, model: Candidate) -> float:
-    return model.best_measurement.impact_ratio.estimate - _ratio_to_beat(study)
+    """How far a model's impact ratio lies above the reference's."""
+    other = float(np.nan_to_num(_reference(study).impact_ratio.estimate))
+    return model.best_measurement.impact_ratio.estimate - other
 
 
 def _against(study: TableStudy) -> str:
@@ -176,7 +167,8 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
     own, other = model.best_measurement, _reference(study)
     reference = "the model in use" if study.in_use else "the model with no bound"
     verdict = _verdict(other.impact_ratio)
-    verdict += " by selecting nearly everybody" * _selects_everybody(other)
+    if other.selection_rate > _NEARLY_ALL and meets_four_fifths(other.impact_ratio.low):
+        verdict += " by selecting nearly everybody"
     yield (
         f"On {rows_measured(study)}, {reference} selects {other.selection_rate:.1%} as "
         f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is {verdict}."
@@ -206,7 +198,7 @@ def _introduction(study: TableStudy, model: Candidate) -> str:
     if not meets_four_fifths(ratio):
         return f"No alternative meets four fifths. The nearest, {name},"
     does = "clearly meets it" if meets_four_fifths(low) else "meets it"
-    if meets_four_fifths(_ratio_to_beat(study)):
+    if meets_four_fifths(_reference(study).impact_ratio.estimate):
         does = f"is less disparate and {does}"
     return f"The most accurate alternative that {does}, {name},"
 

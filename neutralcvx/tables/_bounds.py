@@ -41,7 +41,7 @@ class Bound(NamedTuple):
     @staticmethod
     def names(file: str) -> bool:
         """Whether that is the `file_name` of some bound."""
-        return re.fullmatch(r"(?:eta|impact)-\d.*\.json", file) is not None
+        return re.fullmatch(r"(?:eta|impact)-(?:\d|inf).*\.json", file) is not None
 
     @property
     def strictness(self) -> tuple[float, float]:
