@@ -175,7 +175,7 @@ def path(
         for one in study.candidates:
             study.model(one).save(file := save_models / one.bound.file_name)
             messages.note(f"Saved {file}")
-        found = {file.name for file in save_models.iterdir() if Bound.names(file.name)}
+        found = {file.name for file in save_models.iterdir() if Bound.is_file_name(file.name)}
         if stale := sorted(found - {one.bound.file_name for one in study.candidates}):
             warn(f"The folder also holds {quote(stale)}, from an earlier run.")
     shared.present(messages, "Alternative models", study)

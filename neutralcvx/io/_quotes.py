@@ -24,6 +24,7 @@ def check_quotes(
     mark = re.escape(separator)
     # Only a mark at the start of a field opens a quotation, so 5'11" is plain text.
     quotation = rf'"(?<![^{mark}\r\n]")([^"]*(?:""[^"]*)*)("?)([^{mark}\r\n]*)'
+    sample_kinds = set().union(*map(_kinds, sample))
     row, counted = first_row, 0
     for found in re.finditer(quotation, text):
         inside, closing, after = found.groups()
@@ -48,10 +49,7 @@ def check_quotes(
         are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
         are_rows = may_be_rows and (len(rows) > _FEW_LINES or are_alike)
-        # Below the header, the line with the mark starts as a row, and is the nearest example.
-        true_rows = sample and sample + rows[:1]
-        may_be_note = len(rows) <= _LONGEST_NOTE and not _any_fits(rows[1:], true_rows)
-        if after.strip() or (are_rows and not may_be_note):
+        if after.strip() or (are_rows and not (sample and _may_be_note(rows, sample_kinds))):
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if may_be_rows or are_alike:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
@@ -66,17 +64,19 @@ def _are_alike(rows: list[list[str]]) -> bool:
     )
 
 
-def _any_fits(rows: list[list[str]], sample: list[list[str]]) -> bool:
-    """Whether some line has numbers and text only in the fields where a sample of rows has them."""
-
-    def kinds(row: list[str]) -> set[tuple[int, bool]]:
-        # The cell with the mark may be anything, such as 6" among notes.
-        cells = ((i, cell.strip().lower()) for i, cell in enumerate(row) if '"' not in cell)
-        return {(i, is_number(cell)) for i, cell in cells if cell not in NO_NUMBER}
-
-    seen = set().union(*map(kinds, sample))
+def _may_be_note(rows: list[list[str]], sample_kinds: set[tuple[int, bool]]) -> bool:
+    """Whether lines are few, and each has text where the table has only numbers, or the reverse."""
+    # The line with the mark starts as a row, and is the nearest example of one.
+    seen = sample_kinds | _kinds(rows[0])
     contrary = {(i, not kind) for i, kind in seen} - seen
-    return any(kinds(row).isdisjoint(contrary) for row in rows)
+    return len(rows) <= _LONGEST_NOTE and all(_kinds(row) & contrary for row in rows[1:])
+
+
+def _kinds(row: list[str]) -> set[tuple[int, bool]]:
+    """The position of each field that has a value, and whether that is a number."""
+    # The cell with the mark may be anything, such as 6" among notes.
+    cells = ((i, cell.strip().lower()) for i, cell in enumerate(row) if '"' not in cell)
+    return {(i, is_number(cell)) for i, cell in cells if cell not in NO_NUMBER}
 
 
 def _fields(line: str, separator: str) -> list[str]:

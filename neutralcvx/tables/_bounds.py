@@ -39,7 +39,7 @@ class Bound(NamedTuple):
         return "-".join(self.name.replace("η", "eta").translate(_SIGNS).split()) + ".json"
 
     @staticmethod
-    def names(file: str) -> bool:
+    def is_file_name(file: str) -> bool:
         """Whether that is the `file_name` of some bound."""
         return re.fullmatch(r"(?:eta|impact)-(?:\d|inf).*\.json", file) is not None
 
