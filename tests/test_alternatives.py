@@ -303,6 +303,31 @@ def test_chance_in_a_small_holdout_is_not_blamed_on_the_scale():
     assert "scale" not in " ".join(found["summary"])
 
 
+def test_chance_in_a_few_heavy_rows_is_not_blamed_on_the_scale():
+    best = (LATER["score"] - LATER["years"] / 50).nlargest(8).index
+    heavy = pd.concat([LATER.loc[best], LATER[:22]]).assign(weight=1)
+    pd.concat([heavy, LATER.assign(weight=1e-4)]).to_csv("later.csv", index=False)
+    words = f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5"
+    found = study(f"{words} --weight weight")
+    in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
+    assert abs(in_use - own) > 0.1
+    assert "scale" not in " ".join(found["summary"])
+
+
+def test_chance_in_few_training_rows_is_not_blamed_on_the_scale():
+    scored(150, 2).to_csv("early.csv", index=False)
+    scored(20_000, 1).to_csv("later.csv", index=False)
+    found = study(f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5")
+    in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
+    assert abs(in_use - own) > 0.04
+    assert "scale" not in " ".join(found["summary"])
+
+
+def test_a_model_in_use_that_selects_everybody_is_named_without_true_labels():
+    words = "--sensitive-proba p_male --positive yes --baseline score --baseline-threshold 0"
+    assert "four fifths by selecting nearly everybody" in study(f"{words} --eta 5")["summary"][0]
+
+
 def test_inputs_in_other_units_in_the_holdout_are_named():
     LATER.assign(income=-100 * LATER["income"]).to_csv("later.csv", index=False)
     found = study(f"--sensitive sex --positive yes {BESIDE} --eta 5")

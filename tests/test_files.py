@@ -160,6 +160,18 @@ def test_a_note_whose_lines_are_unlike_the_tables_rows_is_one_cell(line, n_lines
     assert_is_people(table)
 
 
+@pytest.mark.parametrize("position", range(4))
+@pytest.mark.parametrize("n_commas", range(4))
+def test_commas_in_the_first_line_of_such_a_note_change_nothing(n_commas, position):
+    note = "Payments" + ", by month" * n_commas + "\nJan,2021,200,paid" * 5
+    people = PEOPLE[["income", "sex", "hired"]].copy()
+    people.insert(position, "note", ["ok"] * 59 + [note])
+    with pytest.warns(UserWarning, match="joins 6 lines"):
+        table = read_table(saved(people))
+    assert table.cells["note"][61] == note
+    assert_is_people(table)
+
+
 @pytest.mark.parametrize(("early", "n_joined"), [("NA", 5), ("unknown", 5), ("unknown", 30)])
 def test_stray_quotes_are_refused_though_the_first_rows_are_unlike_the_rest(early, n_joined):
     rows = [f"{early},F,ok\n"] * 60 + ['30,M,"see\n'] + ["40,F,ok\n"] * n_joined + ['50,M,6"\n']

@@ -49,7 +49,10 @@ def check_quotes(
         are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
         are_rows = may_be_rows and (len(rows) > _FEW_LINES or are_alike)
-        if after.strip() or (are_rows and not (sample and _may_be_note(rows, sample_kinds))):
+        if are_rows and sample:
+            # Under either reading, the fields around the quotation are the table's own.
+            are_rows = not _may_be_note(rows, sample_kinds | _kinds(_fields(record, separator)))
+        if after.strip() or are_rows:
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if may_be_rows or are_alike:
             warn(f"In the file, {joined} If they are rows of their own, delete the mark.")
@@ -64,10 +67,8 @@ def _are_alike(rows: list[list[str]]) -> bool:
     )
 
 
-def _may_be_note(rows: list[list[str]], sample_kinds: set[tuple[int, bool]]) -> bool:
+def _may_be_note(rows: list[list[str]], seen: set[tuple[int, bool]]) -> bool:
     """Whether lines are few, and each has text where the table has only numbers, or the reverse."""
-    # The line with the mark starts as a row, and is the nearest example of one.
-    seen = sample_kinds | _kinds(rows[0])
     contrary = {(i, not kind) for i, kind in seen} - seen
     return len(rows) <= _LONGEST_NOTE and all(_kinds(row) & contrary for row in rows[1:])
 
@@ -80,6 +81,6 @@ def _kinds(row: list[str]) -> set[tuple[int, bool]]:
 
 
 def _fields(line: str, separator: str) -> list[str]:
-    """The fields of one line, with a quotation mark that has no partner taken as plain text."""
+    """The fields of one row, with a quotation mark that has no partner taken as plain text."""
     mark = re.escape(separator)
     return re.findall(rf'{mark}("(?:[^"]|"")*"(?={mark}|$)|[^{mark}]*)', separator + line)

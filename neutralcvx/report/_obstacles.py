@@ -113,7 +113,8 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
             "The model in use selects another share, and to select more tends to raise the impact "
             "ratio."
         ) + remedy * (0 < float(f"{rate:.2g}") < 1)
-    chance = 2 / len(study.best_rows) ** 0.5  # at least two standard errors of such a difference
+    # A row adds -1, 0 or 1 to a difference of shares, so this is at least two standard errors.
+    chance = 2 * (1 / _effective_size(study.data) + 1 / _effective_size(study.best_rows)) ** 0.5
     if abs((later - rate) - (own_later - own)) > max(_OTHER_BUDGET, chance):
         yield (
             f"From the training rows to the held-out ones, the share selected goes from {rate:.1%} "
@@ -121,6 +122,12 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
             f"alternative. Check that {in_use.baseline.column!r} and the inputs have the same "
             "scale in both."
         )
+
+
+def _effective_size(rows: TableData) -> float:
+    """Kish's (Σ w)² / Σ w²."""
+    weight = rows.weight
+    return len(rows) if weight is None else float(weight.sum() ** 2 / (weight @ weight))
 
 
 def _small_groups(

@@ -167,7 +167,8 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
     own, other = model.best_measurement, _reference(study)
     reference = "the model in use" if study.in_use else "the model with no bound"
     verdict = _verdict(other.impact_ratio)
-    if other.selection_rate > _NEARLY_ALL and meets_four_fifths(other.impact_ratio.low):
+    least = np.fmin.reduce(other.impact_ratio)  # without true labels there is no interval
+    if other.selection_rate > _NEARLY_ALL and meets_four_fifths(least):
         verdict += " by selecting nearly everybody"
     yield (
         f"On {rows_measured(study)}, {reference} selects {other.selection_rate:.1%} as "
