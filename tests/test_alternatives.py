@@ -328,6 +328,12 @@ def test_a_model_in_use_that_selects_everybody_is_named_without_true_labels():
     assert "four fifths by selecting nearly everybody" in study(f"{words} --eta 5")["summary"][0]
 
 
+def test_a_score_on_another_scale_is_named_under_a_small_budget():
+    LATER.assign(score=LATER["score"] / 100).to_csv("later.csv", index=False)
+    found = study(f"--sensitive sex --positive yes {BESIDE} --selection-rate 0.05 --eta 5")
+    assert "goes from 5.0% to 0.0% for the model in use" in found["summary"][-1]
+
+
 def test_inputs_in_other_units_in_the_holdout_are_named():
     LATER.assign(income=-100 * LATER["income"]).to_csv("later.csv", index=False)
     found = study(f"--sensitive sex --positive yes {BESIDE} --eta 5")

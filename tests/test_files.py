@@ -162,8 +162,9 @@ def test_a_note_whose_lines_are_unlike_the_tables_rows_is_one_cell(line, n_lines
 
 @pytest.mark.parametrize("position", range(4))
 @pytest.mark.parametrize("n_commas", range(4))
-def test_commas_in_the_first_line_of_such_a_note_change_nothing(n_commas, position):
-    note = "Payments" + ", by month" * n_commas + "\nJan,2021,200,paid" * 5
+@pytest.mark.parametrize("end", ["Jun,2021,200,paid", "thanks", "yours, Jo", ""])
+def test_such_a_note_may_start_and_end_in_any_way_in_any_column(end, n_commas, position):
+    note = "Payments" + ", by month" * n_commas + "\nJan,2021,200,paid" * 4 + f"\n{end}"
     people = PEOPLE[["income", "sex", "hired"]].copy()
     people.insert(position, "note", ["ok"] * 59 + [note])
     with pytest.warns(UserWarning, match="joins 6 lines"):

@@ -49,9 +49,11 @@ def check_quotes(
         are_alike = _are_alike(rows)
         joined = f"{place} that joins {len(lines):,} lines into one row."
         are_rows = may_be_rows and (len(rows) > _FEW_LINES or are_alike)
-        if are_rows and sample:
-            # Under either reading, the fields around the quotation are the table's own.
-            are_rows = not _may_be_note(rows, sample_kinds | _kinds(_fields(record, separator)))
+        if are_rows and sample and len(rows) <= _LONGEST_NOTE:
+            # Under either reading, the fields around the quotation are the table's own. So they
+            # are an example of a row, and the first and last lines say little about the cell.
+            inner = [line for line in lines[1:-1] if len(line) == width] or rows[1:]
+            are_rows = _any_fits(inner, sample_kinds | _kinds(_fields(record, separator)))
         if after.strip() or are_rows:
             raise ValueError(f"{joined} {remedy} If it is one cell, save the table as xlsx.")
         if may_be_rows or are_alike:
@@ -67,10 +69,10 @@ def _are_alike(rows: list[list[str]]) -> bool:
     )
 
 
-def _may_be_note(rows: list[list[str]], seen: set[tuple[int, bool]]) -> bool:
-    """Whether lines are few, and each has text where the table has only numbers, or the reverse."""
+def _any_fits(rows: list[list[str]], seen: set[tuple[int, bool]]) -> bool:
+    """Whether some line has numbers and text only in the fields where the table has them."""
     contrary = {(i, not kind) for i, kind in seen} - seen
-    return len(rows) <= _LONGEST_NOTE and all(_kinds(row) & contrary for row in rows[1:])
+    return any(_kinds(row).isdisjoint(contrary) for row in rows)
 
 
 def _kinds(row: list[str]) -> set[tuple[int, bool]]:

@@ -113,9 +113,8 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
             "The model in use selects another share, and to select more tends to raise the impact "
             "ratio."
         ) + remedy * (0 < float(f"{rate:.2g}") < 1)
-    # A row adds -1, 0 or 1 to a difference of shares, so this is at least two standard errors.
-    chance = 2 * (1 / _effective_size(study.data) + 1 / _effective_size(study.best_rows)) ** 0.5
-    if abs((later - rate) - (own_later - own)) > max(_OTHER_BUDGET, chance):
+    variance = _variance(study.data, rate, own) + _variance(study.best_rows, later, own_later)
+    if abs((later - rate) - (own_later - own)) > max(_OTHER_BUDGET, 2 * variance**0.5):
         yield (
             f"From the training rows to the held-out ones, the share selected goes from {rate:.1%} "
             f"to {later:.1%} for the model in use, but from {own:.1%} to {own_later:.1%} for the "
@@ -124,10 +123,14 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
         )
 
 
-def _effective_size(rows: TableData) -> float:
-    """Kish's (Σ w)² / Σ w²."""
-    weight = rows.weight
-    return len(rows) if weight is None else float(weight.sum() ** 2 / (weight @ weight))
+def _variance(rows: TableData, share: float, other: float) -> float:
+    """A bound on the variance of the difference between the shares that two models select.
+
+    That is the most that they can disagree on, over Kish's effective size (Σ w)² / Σ w².
+    """
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    disagreement = min(share + other, abs(2 - share - other))  # rounding can take a share over 1
+    return float(disagreement * (weight @ weight) / weight.sum() ** 2)
 
 
 def _small_groups(
