@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
-from experiments._run import SEED
+from experiments._run import PAPER, SEED
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
 from neutralcvx.datasets import make_encoder
 from neutralcvx.studies._paper_problems import LOADERS, viewpoint_classifier
@@ -42,5 +42,5 @@ def arrays(data, viewpoint, n_rows=None):
 def build(data, viewpoint, n_rows=None, **options):
     """The problem, with the estimator's `options`."""
     X, y, given, own = arrays(data, viewpoint, n_rows)
-    estimator = NeutralLinearRegression if data == "housing" else NeutralLogisticRegression
-    return estimator(**own, **options).make_problem(X, y, **given)
+    model = NeutralLinearRegression() if data == "housing" else NeutralLogisticRegression(**PAPER)
+    return model.set_params(**own, **options).make_problem(X, y, **given)

@@ -22,6 +22,8 @@ from neutralcvx.datasets import fetch_dutch_census
 from paper_figures import Folders, messages
 
 SEED = 0
+# The options that make a classifier solve the paper's problem.
+PAPER: dict[str, Any] = {"constrain": "probabilities", "proxy_estimator": "weighted"}
 SLOW_RUNS = {"shor": "the runs of Shor's algorithm", "exact": "the runs of SCP on the exact loss"}
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "cvxpy", "ecos", "clarabel")
 

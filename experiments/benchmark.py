@@ -1,5 +1,7 @@
 """Time and memory of whole fits beside their rivals: `python -m experiments.benchmark`.
 
+The fits solve the paper's problem; the study `outputs` times the default beside it.
+
 Run nothing else meanwhile. Each workload gets a new process, in which the rivals take turns, so
 that a slow spell of the machine hits them all. It needs Linux or macOS, for the process's memory.
 """
@@ -22,7 +24,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from experiments import Run, _workloads
+from experiments import PAPER, Run, _workloads
 from experiments._neutral_cases import arrays
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
 from neutralcvx._validation import check_choice
@@ -63,7 +65,7 @@ def unconstrained_rivals(X, y):
 
 def real_rivals(name, X, y, G, newton):
     """What is timed only on Adult and the Dutch Census."""
-    model = NeutralLogisticRegression(eta=ETA)
+    model = NeutralLogisticRegression(eta=ETA, **PAPER)
     solvers = {"Shor": "shor", "SLSQP": "slsqp", "SLSQP, preconditioned": SLSQP(precondition=True)}
     solvers |= {"IPOPT": "ipopt"} if find_spec("casadi") else {}
     rivals = {
@@ -102,7 +104,7 @@ def measure(name, repeats):
         model = NeutralLinearRegression(eta=1.0, viewpoint=LinearRegression())
         rivals = {"SCP": partial(model.fit, X, y, sensitive_features=viewpoint)}
     else:
-        model = NeutralLogisticRegression(eta=ETA)
+        model = NeutralLogisticRegression(eta=ETA, **PAPER)
         rivals = {"SCP": partial(model.fit, X, y, sensitive_proba=viewpoint)}
 
     with threadpool_limits(1):

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
-from experiments import SEED, Run
+from experiments import PAPER, SEED, Run
 from experiments.decisions import fairlearn_version, scores
 from neutralcvx import NeutralBoostingClassifier, NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.datasets import fetch_dutch_census, load_adult, make_encoder
@@ -145,9 +145,9 @@ METHODS = {
     ("decisions", "post-processed LightGBM"): (post_processor, {}),
     ("decisions", "ExponentiatedGradient"): (exponentiated_gradient, {}),
     ("decisions", "plain LightGBM"): (plain, {}),
-    ("probabilities", "boosted"): (boosted, {}),
-    ("probabilities", "boosted, not cross-fitted"): (boosted, {"cross_fit": False}),
-    ("probabilities", "linear"): (linear, {}),
+    ("probabilities", "boosted"): (boosted, PAPER),
+    ("probabilities", "boosted, not cross-fitted"): (boosted, PAPER | {"cross_fit": False}),
+    ("probabilities", "linear"): (linear, PAPER),
     ("opportunity", "boosted"): (boosted, DECISIONS | OPPORTUNITY),
     ("opportunity", "FairGBM, by tolerance"): (fairgbm, {"swept": "constraint_fnr_threshold"}),
     ("opportunity", "FairGBM, by step size"): (fairgbm, {"swept": "multiplier_learning_rate"}),

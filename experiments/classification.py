@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments import SEED, Run
+from experiments import PAPER, SEED, Run
 from neutralcvx import NeutralLogisticRegression
 from neutralcvx.baselines import (
     LipschitzClassifier,
@@ -26,7 +26,11 @@ POOLED_LEVELS = {"min_frequency": 51}
 QUICK_ROWS = 1500
 
 OURS = Method(
-    NeutralLogisticRegression(C=1.0), viewpoint="model", as_input=True, parameter="eta", values=ETAS
+    NeutralLogisticRegression(C=1.0, **PAPER),
+    viewpoint="model",
+    as_input=True,
+    parameter="eta",
+    values=ETAS,
 )
 METHODS = {
     "VN": OURS,
@@ -85,7 +89,9 @@ def cross_validate(data: str, case: int, method: str, quick: bool) -> pd.DataFra
 
 def by_shor(data: str, case: int, etas: list[float], quick: bool) -> pd.DataFrame:
     """Our method at a few η, each from the unconstrained fit, as the paper solves it."""
-    method = replace(OURS, estimator=NeutralLogisticRegression(C=1.0, solver="shor"), values=etas)
+    method = replace(
+        OURS, estimator=NeutralLogisticRegression(C=1.0, solver="shor", **PAPER), values=etas
+    )
     return compare_classifiers(folds_of(data, quick), {"VN (Shor)": method}, case=case)
 
 

@@ -3,7 +3,7 @@
 import warnings
 from timeit import repeat
 
-from experiments import Run
+from experiments import PAPER, Run
 from experiments._neutral_cases import arrays, build
 from neutralcvx import NeutralLogisticRegression, SideEffectWarning
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
@@ -44,7 +44,8 @@ def certified_gap(data, viewpoint, eta, n_rows):
 
 def certificate_time(data, viewpoint, eta, n_rows):
     """The seconds of a whole fit and of its certificate, each the less of two runs."""
-    (X, y, given, _), model = arrays(data, viewpoint, n_rows), NeutralLogisticRegression(eta=eta)
+    X, y, given, _ = arrays(data, viewpoint, n_rows)
+    model = NeutralLogisticRegression(eta=eta, **PAPER)
     problem = build(data, viewpoint, n_rows, eta=eta)
     calls = {
         "fit_seconds": lambda: model.fit(X, y, **given),

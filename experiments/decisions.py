@@ -24,6 +24,7 @@ from neutralcvx.studies._folds import Rows
 ETAS = [0.002, 0.02, 0.05, 0.1, 0.17]
 DIFFERENCE_BOUNDS = [0.005, 0.015, 0.03, 0.06]
 N_DRAWS = 20
+WEIGHTED: dict[str, Any] = {"proxy_estimator": "weighted"}  # the model of sex sees every input
 
 # Each method is fitted, and returns a function that gives each row's chance of being selected.
 Selector = Callable[[Rows], np.ndarray]
@@ -56,7 +57,7 @@ def unconstrained(train: Rows, groups: str, value: float) -> Selector:
 
 def linear_model(train: Rows, groups: str, eta: float) -> Selector:
     """One linear model, which predicts from X alone."""
-    model = NeutralLogisticRegression(eta=eta, constrain="decisions")
+    model = NeutralLogisticRegression(eta=eta, constrain="decisions", **WEIGHTED)
     model.fit(train.X, train.y, **viewpoint(train, groups))
     return lambda rows: model.predict(rows.X)
 
@@ -72,7 +73,7 @@ def post_processor(train: Rows, groups: str, eta: float) -> Selector:
 
 def post_processor_on_groups(train: Rows, groups: str, eta: float) -> Selector:
     """The rule on the viewpoint as it is given, which it needs again to predict."""
-    model = NeutralPostProcessor(base_model(), eta=eta)
+    model = NeutralPostProcessor(base_model(), eta=eta, **WEIGHTED)
     model.fit(train.X, train.y, **viewpoint(train, groups))
     return lambda rows: model.predict(rows.X, **viewpoint(rows, groups))
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from experiments import SEED, Run
+from experiments import PAPER, SEED, Run
 from experiments._time_limit import run_solver_apart, run_solvers
 from neutralcvx import NeutralLogisticRegression
 from neutralcvx.problems._classifier_point import ClassifierPoint
@@ -72,7 +72,7 @@ def problem_of(data: str) -> Any:
     if not data.endswith("_sample"):
         return case.problem
     rows = np.random.default_rng(SEED).choice(len(case.y), SAMPLE_ROWS, replace=False)
-    return NeutralLogisticRegression(viewpoint=viewpoint_classifier()).make_problem(
+    return NeutralLogisticRegression(viewpoint=viewpoint_classifier(), **PAPER).make_problem(
         case.X[rows], case.y[rows], sensitive_features=case.sensitive_features[rows]
     )
 

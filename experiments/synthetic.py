@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils import Bunch
 
-from experiments import SEED, Run
+from experiments import PAPER, SEED, Run
 from neutralcvx import NeutralLogisticRegression
 from neutralcvx._typing import Array
 from neutralcvx.metrics import eta_hat
@@ -58,7 +58,7 @@ def unseen_rows() -> Bunch:
 
 def fit_and_score(train: Bunch, eta: float = ETA, **viewpoint: Array) -> dict[str, Any]:
     """Expected accuracy, and dependence on the true viewpoint, on unseen rows."""
-    model = NeutralLogisticRegression(eta=eta).fit(train.X, train.y, **viewpoint)
+    model = NeutralLogisticRegression(eta=eta, **PAPER).fit(train.X, train.y, **viewpoint)
     unseen = unseen_rows()
     proba, truth = model.predict_proba(unseen.X), {"sensitive_proba": unseen.group_proba}
     decisions = proba.argmax(axis=1)

@@ -66,6 +66,22 @@ class DenseCurvature:
         return self._inverse.T
 
 
+class StretchedCurvature:
+    """A positive semidefinite H, given as diag(stretch) H diag(stretch), which is better scaled."""
+
+    def __init__(self, balanced: Array, stretch: Array) -> None:
+        self._balanced = DenseCurvature(balanced, lambda: balanced, lambda: balanced[:0])
+        self._stretch = stretch[:, None]
+
+    def dot(self, columns: Array) -> Array:
+        """H @ columns."""
+        return self._balanced.dot(columns / self._stretch) / self._stretch
+
+    def solve(self, columns: Array) -> Array:
+        """H⁻¹ @ columns."""
+        return self._balanced.solve(columns * self._stretch) * self._stretch
+
+
 def _cholesky(matrix: Array, ridge: float) -> Array:
     """Factor a positive semidefinite matrix; raise LinAlgError if it is indefinite."""
     size = np.abs(matrix.diagonal()).max()
@@ -160,12 +176,12 @@ class MatrixFreeCurvature:
         convex_product: Callable[[Array], Array],
         diagonal: Array,
     ) -> None:
-        self._product, self._convex_product = product, convex_product
-        self._diagonal = np.maximum(diagonal, 1e-12)
+        self.product, self.convex_product = product, convex_product
+        self.diagonal = np.maximum(diagonal, 1e-12)
 
     def dot(self, columns: Array) -> Array:
         """H @ columns."""
-        return self._product(columns) + 1e-12 * columns
+        return self.product(columns) + 1e-12 * columns
 
     def solve(self, columns: Array) -> Array:
         """H⁻¹ @ columns, to a few per cent of each column."""
@@ -179,7 +195,7 @@ class MatrixFreeCurvature:
     def _conjugate_gradients(self, columns: Array) -> Array:
         # SciPy's version takes one column at a time and does not notice negative curvature.
         residual = np.ascontiguousarray(columns.T)
-        solution, direction = np.zeros_like(residual), residual / self._diagonal
+        solution, direction = np.zeros_like(residual), residual / self.diagonal
         energy = np.vecdot(residual, direction)
         goal = self._TOLERANCE**2 * energy
         for _ in range(self._MAX_ITER):
@@ -190,14 +206,14 @@ class MatrixFreeCurvature:
             image = self.dot(heading.T).T
             bend = np.vecdot(heading, image)
             if (bend <= 0).any():
-                if self._product is self._convex_product:
+                if self.product is self.convex_product:
                     break
-                self._product = self._convex_product
+                self.product = self.convex_product
                 return self._conjugate_gradients(columns)
             length = (energy[live] / bend)[:, None]
             solution[live] += length * heading
             residual[live] -= length * image
-            scaled = residual[live] / self._diagonal
+            scaled = residual[live] / self.diagonal
             previous, energy[live] = energy[live], np.vecdot(residual[live], scaled)
             direction[live] = scaled + (energy[live] / previous)[:, None] * heading
         return solution.T

@@ -1,15 +1,11 @@
-"""What a release promises: its interface, and estimators that it pickled.
+"""Estimators that a release pickled.
 
-`python tests/released.py`, with the release on the path, records both in tests/fixtures.
+`python tests/released.py`, with the release on the path, records them in tests/fixtures.
 """
 
 import inspect
-import json
 import pickle
-from dataclasses import fields, is_dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -18,86 +14,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from typer.main import get_command
 
 import neutralcvx
 from neutralcvx import baselines, datasets, solvers
-from neutralcvx.cli import app
 
-INTERFACE = Path(__file__).parent / "fixtures" / "released-interface.json"
 PICKLES = Path(__file__).parent / "fixtures" / "released-estimators.pickle"
-MODULES = (
-    *("baselines", "convexification", "datasets", "estimators", "io", "metrics", "plots"),
-    *("problems", "solvers", "studies", "viewpoints"),
-)
 
 _rng = np.random.default_rng(0)
 X = _rng.normal(size=(120, 3))
 SCORE, AGE = (X[:, :1] + X[:, 1:] + _rng.normal(size=(120, 2))).T
 Y, SEX = np.where(SCORE > 0, "yes", "no"), np.where(AGE > 0, "f", "m")
-
-
-def interface():
-    """Every promised name, with the parameters of those that can be called."""
-    found = {}
-    for module in [neutralcvx, *(import_module(f"neutralcvx.{name}") for name in MODULES)]:
-        for name in module.__all__:
-            path, value = f"{module.__name__}.{name}", getattr(module, name)
-            has_builtin_signature = value is solvers.Status or name.endswith("Warning")
-            found[path] = None if has_builtin_signature else parameters(value)
-            if inspect.isclass(value):
-                found |= members(path, value)
-    for path, value in returned_objects().items():
-        found |= members(path, type(value))
-        found |= {f"{path}.{name}": None for name in vars(value) if not name.startswith("_")}
-    commands = get_command(app).commands
-    for function in (command.callback for command in app.registered_commands):
-        declared = inspect.signature(function).parameters
-        for position, one in enumerate(commands[function.__name__].params):
-            kind, default = get_args(declared[one.name].annotation)[0], declared[one.name].default
-            is_flag = one.opts[0].startswith("-")
-            for flag in one.opts if is_flag else [f"argument {position + 1}"]:
-                entry = f"{kind} = {default}".replace("._local", "")  # Python 3.13's pathlib
-                found[f"neutralcvx {function.__name__} {flag}"] = entry
-    return found
-
-
-def parameters(function):
-    """Such as "eta: keyword-only = 0.05"."""
-    return [
-        f"{one.name}: {one.kind.description}"
-        + ("" if one.default is one.empty else f" = {one.default!r}")
-        for one in inspect.signature(function).parameters.values()
-    ]
-
-
-def members(path, kind):
-    """The public members that a class has from this package."""
-    own = [base for base in kind.__mro__ if base.__module__.startswith("neutralcvx")]
-    names = {name for base in own for name in vars(base)}
-    names |= {one.name for one in fields(kind)} if is_dataclass(kind) else set()
-    values = {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
-    return {
-        f"{path}.{name}": parameters(value)
-        if inspect.isroutine(value) and callable(value)
-        else None
-        for name, value in sorted(values.items())
-    }
-
-
-def returned_objects():
-    """Objects that users are handed, and whose attributes are not all in their classes."""
-    classifier, found = neutralcvx.NeutralLogisticRegression, {}
-    for name, model, y in (
-        ("classifier", classifier(certify=True), Y),
-        ("decisions", classifier(constrain="decisions", eta=0.2), Y),
-        ("regressor", neutralcvx.NeutralLinearRegression(), SCORE),
-    ):
-        problem = model.make_problem(X, y, sensitive_features=SEX)
-        found[f"{name}.fit()"] = model.fit(X, y, sensitive_features=SEX)
-        found[f"{name}.make_problem()"] = problem
-        found[f"{name}.make_problem().at()"] = problem.at(problem.constant())
-    return found
 
 
 def estimators():
@@ -151,8 +77,6 @@ def outputs(model, X, given):
 
 
 if __name__ == "__main__":
-    lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in interface().items()]
-    INTERFACE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     stored = {}
     for name, (model, inputs, target, given) in estimators().items():
         model.fit(inputs, target, **given)

@@ -20,7 +20,7 @@ def scored(n_rows, seed):
 
 
 EARLY, LATER = scored(1500, 0), scored(1000, 1)
-BESIDE = "--baseline score --selection-rate 0.3 --holdout later.csv"
+BESIDE = "--positive yes --baseline score --selection-rate 0.3 --holdout later.csv"
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,8 @@ def _in_a_folder_with_two_files(tmp_path, monkeypatch):
 def study(words, command="fit"):
     if "--inputs" not in words:
         words += f" --inputs {','.join(INPUTS)}"
-    return run_json(command, "early.csv", "--target=hired", "--folds=0", *words.split())
+    given = command, "early.csv", "--target=hired", "--positive=yes", "--folds=0"
+    return run_json(*given, *words.split())
 
 
 def counted(people, is_selected, was_selected):
@@ -121,9 +122,15 @@ def test_a_baseline_may_be_a_score_a_risk_or_a_decision(words, rule):
     assert f"use --selection-rate {(EARLY['score'] >= 0.6).mean():.2g}" in found["summary"][-1]
 
 
+def test_a_baseline_whose_direction_the_target_does_not_show_is_refused():
+    EARLY.assign(coin=EARLY.index % 2).to_csv("early.csv", index=False)
+    words = fit_words("early.csv", "--sensitive=sex", "--positive=yes", "--baseline=coin")
+    assert "'coin'" in refused(*words)
+
+
 def test_the_baseline_is_no_input_and_is_measured_on_the_folds_rows():
     words = "--target=hired", "--sensitive=sex", "--baseline=refused", "--ignore=salary,grade"
-    found = run_json("fit", "early.csv", *words, "--folds=2")
+    found = run_json("fit", "early.csv", *words, "--positive=yes", "--folds=2")
     assert found["left_out"]["refused"] == "baseline"
     accuracy = ((EARLY["refused"] == 0) == (EARLY["hired"] == "yes")).mean()
     assert found["baseline"]["held_out"]["accuracy"] == pytest.approx(accuracy)
@@ -178,7 +185,7 @@ def test_faults_of_a_holdout_are_named():
 
 
 def test_a_holdout_with_other_groups_cannot_pass_for_equal():
-    words = "--sensitive job --inputs income,years --positive yes --eta inf " + BESIDE
+    words = "--sensitive job --inputs income,years --eta inf " + BESIDE
     first, *_ = jobs = sorted(set(EARLY["job"]))
     LATER[LATER["job"] == first].to_csv("later.csv", index=False)
     message = refused("fit", "early.csv", "--target=hired", *words.split())
@@ -210,17 +217,17 @@ def test_confidence_is_the_librarys_guarantee_and_is_saved_with_the_model():
     assert "path" not in found
 
 
-def test_output_opens_with_decisions_that_stay_unequal_and_with_small_groups():
+def test_output_opens_with_what_was_achieved_and_with_small_groups():
     people = EARLY.assign(sex=["A"] * 18 + ["B"] * 32 + ["C"] * 110 + [*EARLY["sex"][160:]])
     people.to_csv("early.csv", index=False)
     words = "fit", "early.csv", "--target=hired", "--sensitive=sex", "--inputs=income", "--folds=0"
+    words += "--positive=yes", "--eta=5"
     found = run_json(*words, "--report=r.html")
-    achieved, cause, small = found["summary"]
+    achieved, small = found["summary"]
     assert (
         f"η̂ is {found['eta_hat']:.3f} where it was {found['unconstrained']['eta_hat']:.3f}"
         in achieved
     )
-    assert "--constrain decisions" in cause
     assert "'A', 'B' amounts to only 18 and 32 people" in small
     assert " ".join(run(*words).stdout.split()).startswith(f"Summary {achieved}")
     page = Path("r.html").read_text("utf-8")
@@ -237,11 +244,6 @@ def test_output_opens_with_decisions_that_stay_unequal_and_with_small_groups():
     [
         ("--eta 5", "about as unequal as with no bound"),
         ("--eta 0.02 --constrain decisions", "less unequal than with no bound"),
-        (
-            "--eta 0 --constrain decisions --inputs income --sensitive job",
-            "gives everybody the same decision",
-        ),
-        ("--min-impact-ratio 1 --confidence 0.95", "This model gives everybody the same decision"),
         ("--selection-rate 0.3 --eta inf", "This model is no less disparate. It selects 30.0%"),
         ("--min-impact-ratio 0.5", "which is under four fifths; its accuracy"),
         ("--min-impact-ratio 0.8", "which meets four fifths, though not beyond chance; its"),
@@ -273,14 +275,14 @@ def test_a_refit_with_no_bound_is_named_where_it_is_the_best_alternative():
         "early.csv", index=False
     )
     words = "--sensitive half --positive yes --baseline biased --selection-rate 0.6"
-    found = study(f"{words} --min-impact-ratio 0.5", "path")
+    found = study(f"{words} --min-impact-ratio 0.5 --constrain decisions", "path")
     (summary,), (_, refit, _) = found["summary"], found["alternatives"]
     assert "meets it, a refit with no bound, selects" in summary
     assert f"its accuracy is {refit['accuracy']:.1%}" in summary
 
 
 def test_a_model_in_use_is_not_praised_for_selecting_more_people():
-    words = f"--sensitive sex --positive yes {BESIDE} --min-impact-ratio 0.9"
+    words = f"--sensitive sex {BESIDE} --min-impact-ratio 0.9"
     assert "model in use" not in " ".join(study(words, "path")["summary"][1:])
     rate = (EARLY["score"] >= 0.1).mean()
     summary = study(f"{words} --baseline-threshold 0.1", "path")["summary"]
@@ -297,7 +299,7 @@ def test_a_model_in_use_is_not_praised_for_selecting_more_people():
 def test_chance_in_a_small_holdout_is_not_blamed_on_the_scale():
     best = (LATER["score"] - LATER["years"] / 50).nlargest(8).index
     pd.concat([LATER.loc[best], LATER[:22]]).to_csv("later.csv", index=False)
-    found = study(f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5")
+    found = study(f"--sensitive sex {BESIDE} --inputs years,job --eta 5")
     in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
     assert abs(in_use - own) > 0.1
     assert "scale" not in " ".join(found["summary"])
@@ -307,7 +309,7 @@ def test_chance_in_a_few_heavy_rows_is_not_blamed_on_the_scale():
     best = (LATER["score"] - LATER["years"] / 50).nlargest(8).index
     heavy = pd.concat([LATER.loc[best], LATER[:22]]).assign(weight=1)
     pd.concat([heavy, LATER.assign(weight=1e-4)]).to_csv("later.csv", index=False)
-    words = f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5"
+    words = f"--sensitive sex {BESIDE} --inputs years,job --eta 5"
     found = study(f"{words} --weight weight")
     in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
     assert abs(in_use - own) > 0.1
@@ -317,7 +319,7 @@ def test_chance_in_a_few_heavy_rows_is_not_blamed_on_the_scale():
 def test_chance_in_few_training_rows_is_not_blamed_on_the_scale():
     scored(150, 2).to_csv("early.csv", index=False)
     scored(20_000, 1).to_csv("later.csv", index=False)
-    found = study(f"--sensitive sex --positive yes {BESIDE} --inputs years,job --eta 5")
+    found = study(f"--sensitive sex {BESIDE} --inputs years,job --eta 5")
     in_use, *_, own = (row["selection_rate"] for row in found["alternatives"])
     assert abs(in_use - own) > 0.04
     assert "scale" not in " ".join(found["summary"])
@@ -330,13 +332,13 @@ def test_a_model_in_use_that_selects_everybody_is_named_without_true_labels():
 
 def test_a_score_on_another_scale_is_named_under_a_small_budget():
     LATER.assign(score=LATER["score"] / 100).to_csv("later.csv", index=False)
-    found = study(f"--sensitive sex --positive yes {BESIDE} --selection-rate 0.05 --eta 5")
+    found = study(f"--sensitive sex {BESIDE} --selection-rate 0.05 --eta 5")
     assert "goes from 5.0% to 0.0% for the model in use" in found["summary"][-1]
 
 
 def test_inputs_in_other_units_in_the_holdout_are_named():
     LATER.assign(income=-100 * LATER["income"]).to_csv("later.csv", index=False)
-    found = study(f"--sensitive sex --positive yes {BESIDE} --eta 5")
+    found = study(f"--sensitive sex {BESIDE} --eta 5")
     assert "the inputs have the same scale" in found["summary"][-1]
     assert not found["warnings"]
 
@@ -351,33 +353,22 @@ def test_small_groups_of_a_holdout_are_not_sent_to_a_pooling_that_would_not_reac
 def test_exactly_four_fifths_meets_it(selected):
     decisions = np.concatenate([np.arange(100) < n for n in selected]) * 1
     pd.DataFrame({"g": np.repeat(["a", "b"], 100), "d": decisions}).to_csv("a.csv", index=False)
-    summary = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d")["summary"][0]
+    summary = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d", "--positive=1")[
+        "summary"
+    ][0]
     assert "impact ratio is 0.80 [" in summary
     assert "which meets four fifths, though not beyond chance" in summary
 
 
-def test_an_audit_says_which_decision_it_has_guessed_to_select():
-    EARLY.assign(loan=np.where(EARLY["refused"], "denied", "approved")).to_csv("a.csv", index=False)
-    words = "audit", "a.csv", "--sensitive=sex", "--prediction=loan"
-    assert "'denied'. If that is the adverse one, name 'approved'" in run_json(*words)["summary"][1]
-    assert len(run_json(*words, "--positive=approved")["summary"]) == 1
-    assert len(run_json(*words[:3], "--prediction=score", "--top-share=0.3")["summary"]) == 1
-
-
-def test_the_summary_names_a_guessed_positive_class_and_a_budget_that_decisions_miss():
+def test_the_summary_names_a_budget_that_decisions_miss():
     words = "--sensitive sex --selection-rate 0.2 --constrain probabilities --eta 5"
-    _, guess, budget = study(words)["summary"]
-    assert "the outcome 'yes'. If that is the adverse one, name 'no' with --positive" in guess
-    assert study(f"{words} --positive yes")["summary"][1:] == [budget]
-    assert "add --constrain decisions" in budget
+    assert "--constrain" in study(words)["summary"][1]
 
 
 def test_a_path_of_regressions_does_not_open_with_the_constant():
     words = "--target=years", "--sensitive=sex", "--inputs=income,score", "--etas=0,0.5"
     summary = run_json("path", "early.csv", *words, "--folds=0")["summary"][0]
     assert "that is not constant, at η = 0.5," in summary
-    summary = run_json("fit", "early.csv", *words[:-1], "--eta=0", "--folds=0")["summary"][0]
-    assert "this model predicts no better than a constant" in summary
 
 
 def test_a_model_that_selects_nobody_in_the_holdout_alone_is_not_called_useless():
@@ -399,11 +390,6 @@ def test_a_regression_that_misses_its_bound_on_unseen_rows_says_so():
     words = "--target=years", "--sensitive=sex", "--inputs=income,score", "--holdout=later.csv"
     summary = run_json("fit", "early.csv", *words, "--eta=0.2")["summary"]
     assert summary[1].startswith("These figures miss the bound that was asked for (η = 0.2)")
-
-
-def test_several_classes_have_no_impact_ratio_until_one_means_selected():
-    EARLY.assign(hired=["maybe"] * 9 + [*EARLY["hired"][9:]]).to_csv("early.csv", index=False)
-    assert "impact ratio" not in study("--sensitive sex --eta 5")["summary"][0]
 
 
 def test_an_impact_ratio_that_rises_while_eta_hat_stays_is_set_against_it():
@@ -428,17 +414,20 @@ def test_weighted_swaps_are_shares_and_older_models_in_the_folder_are_named():
 def test_an_audit_says_when_its_figures_would_mislead():
     words = "audit", "early.csv", "--sensitive=sex", "--prediction=risk"
     assert "Everybody gets the same decision" in run_json(*words, "--threshold=2")["summary"][0]
-    words += "--top-share=0.3", "--target=hired"
+    words += "--top-share=0.3", "--target=hired", "--positive=yes"
     assert "Check --positive and --lowest" in run_json(*words)["warnings"][0]
     assert not run_json(*words, "--lowest")["warnings"]
 
     rows = {"g": [*"ab"] * 2, "d": [1, 1, 0, 0], "n": [398, 500, 602, 500]}
     pd.DataFrame(rows).to_csv("a.csv", index=False)
-    found = run_json("audit", "a.csv", "--sensitive=g", "--prediction=d", "--weight=n")
+    found = run_json(
+        "audit", "a.csv", "--sensitive=g", "--prediction=d", "--weight=n", "--positive=1"
+    )
     assert "impact ratio is 0.796 [" in found["summary"][0]
     assert "44.9% of 4 weighted rows" in found["summary"][0]
 
     words = "--sensitive=sex", "--prediction=hired", "--target=hired", "--conditional-on=positive"
+    words += ("--positive=yes",)
     assert "Everybody who is compared" in run_json("audit", "early.csv", *words)["summary"][0]
 
 
@@ -480,7 +469,7 @@ PROXY = expit(NOISE + IS_MALE - 0.5)  # calibrated, and weak
 )
 def test_an_input_that_nearly_determines_the_viewpoint_is_named(column, viewpoint, is_named):
     EARLY.assign(other=column, p=PROXY).to_csv("early.csv", index=False)
-    found = study(f"{viewpoint} --inputs other --eta 9")
+    found = study(f"{viewpoint} --inputs other,score --eta 9")
     assert "other" in found["numeric"] + found["categorical"]
     named = [warning for warning in found["warnings"] if warning.startswith("The input ")]
     assert [warning.split()[2] for warning in named] == ["'other'"] * is_named
@@ -507,7 +496,7 @@ def test_a_warning_of_the_estimator_names_the_tables_own_column():
 def test_audit_of_a_cut_off_or_a_top_share(words, is_selected):
     given = "audit", "early.csv", "--sensitive=sex", "--reference-group=male", "--prediction"
     rates = is_selected.groupby(EARLY["sex"]).mean()
-    for more in ("", "--target hired", "--target hired --positive no"):
+    for more in ("", "--target hired --positive yes", "--target hired --positive no"):
         audit = run_json(*given, *words.split(), *more.split())["audits"]["sex"]
         assert audit["selection_rate"] == pytest.approx(is_selected.mean())
         assert audit["impact"][0]["impact_ratio"] == pytest.approx(rates["Female"] / rates["Male"])

@@ -58,7 +58,8 @@ def test_tables_follow_the_definition(kind):
     assert report.groups["effective_size"].to_numpy() == pytest.approx(
         mass.sum(axis=0) ** 2 / (mass**2).sum(axis=0)
     )
-    assert estimates(report)["impact_ratio"] == pytest.approx(min(rates[4:8]) / max(rates[4:8]))
+    impact = report.finding("impact_ratio").both["weighted"]
+    assert impact == pytest.approx(min(rates[4:8]) / max(rates[4:8]))
     assert says(report, "can understate")
     assert says(report, "audit those too") == (kind == "probabilities")
 
@@ -286,7 +287,7 @@ def reports():
     yield audit(np.zeros(3000), kind="probabilities", sensitive_features=data.groups)
 
 
-def test_reports_are_strict_json_and_give_no_verdict():
+def test_reports_are_strict_json_and_call_nothing_fair():
     for report in reports():
         plain = json.loads(json.dumps(report.to_dict(), allow_nan=False))
         assert plain["summary"][0]["estimate"] == pytest.approx(estimates(report)["eta_hat"])

@@ -29,7 +29,7 @@ from neutralcvx.metrics import eta_hat, ratio_table
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit, make_folds
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data
 
 DATA = make_data()
@@ -38,7 +38,7 @@ SOLVERS = ["scp", "shor", "slsqp"]
 
 
 def fit(X=X, y=y, weight=None, G=G, **options):
-    return NeutralLogisticRegression(**options).fit(X, y, weight, sensitive_proba=G)
+    return paper.classifier(**options).fit(X, y, weight, sensitive_proba=G)
 
 
 def regress(X=X, y=DATA.score, weight=None, age=DATA.age, **options):
@@ -352,13 +352,14 @@ def test_polars_categories_are_sorted_like_any_labels():
         assert list(ratio_table(None, [1, 0, 1, 1], sensitive_features=column)) == ["f", "m"]
 
 
-def test_a_solver_that_returns_nan_is_refused():
+@pytest.mark.parametrize("constrain", ["probabilities", "both"])
+def test_a_solver_that_returns_nan_is_refused(constrain):
     class Careless:
         def solve(self, problem, start):
             return replace(SCP().solve(problem), theta=np.full(problem.n_params, np.nan))
 
     with pytest.raises(ValueError, match="not neutral"):
-        fit(solver=Careless())
+        fit(solver=Careless(), constrain=constrain)
 
 
 def test_polars_frames_are_read_by_their_column_names():

@@ -18,9 +18,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neutralcvx import NeutralBoostingClassifier, NeutralLogisticRegression, Viewpoints, eta_path
+from neutralcvx import Viewpoints, eta_path
 from neutralcvx.datasets import load_adult, make_encoder
-from tests import definitions
+from tests import definitions, paper
 from tests.test_estimators import FROZEN
 
 
@@ -42,11 +42,11 @@ NEW = people(20_000, seed=1)
 
 
 def boosted(**options):
-    return NeutralBoostingClassifier(**{"n_estimators": 30} | options)
+    return paper.boosting(**{"n_estimators": 30} | options)
 
 
 def plain(**options):
-    return lightgbm.LGBMClassifier(**{"n_estimators": 30, "verbose": -1} | options)
+    return lightgbm.LGBMClassifier(**{"n_estimators": 30, "verbose": -1, "n_jobs": 1} | options)
 
 
 def achieved(outcome, memberships, weight=None):
@@ -69,7 +69,7 @@ def table():
 
 
 @pytest.mark.filterwarnings("ignore:.*every model is neutral", "ignore:LightGBM made no split")
-@parametrize_with_checks([NeutralBoostingClassifier(viewpoint=FROZEN, n_estimators=20)])
+@parametrize_with_checks([paper.boosting(viewpoint=FROZEN, n_estimators=20)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -104,9 +104,9 @@ def test_the_bound_holds_and_the_booster_is_the_model(n_classes, n_groups, const
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_with_the_bound_inactive_it_is_plain_lightgbm(n_classes):
     X, y, groups, _ = people(n_classes=n_classes)
-    settings = {"num_leaves": 7, "min_child_samples": 5, "colsample_bytree": 0.6, "random_state": 3}
-    model = boosted(eta=5, params=settings).fit(X, y, sensitive_features=groups)
-    expected = plain(**settings).fit(X, y)
+    settings = {"num_leaves": 7, "min_child_samples": 5, "colsample_bytree": 0.6}
+    model = boosted(eta=5, params=settings, random_state=3).fit(X, y, sensitive_features=groups)
+    expected = plain(**settings, random_state=3).fit(X, y)
     assert model.predict_proba(NEW[0]) == pytest.approx(expected.predict_proba(NEW[0]), abs=1e-6)
     assert model.booster_.num_trees() == expected.booster_.num_trees()
     assert model.result_.objective == pytest.approx(log_loss(y, expected.predict_proba(X)))
@@ -187,18 +187,18 @@ def test_cross_fitting_holds_down_the_overfit_of_a_small_group():
 def test_a_bound_that_holds_only_on_the_training_rows_is_said_to():
     X, y, groups, _ = people(1500, 3, 3)
     with pytest.warns(UserWarning, match="on rows that the trees have not seen a ratio lies"):
-        model = boosted(eta=0.08, constrain="decisions").fit(
+        model = boosted(eta=0.05, constrain="decisions").fit(
             X, y, np.arange(1500) % 4 / 2, sensitive_features=groups
         )
-    assert model.eta_ <= 0.08 + 1e-6 < 0.11 < model.cross_fitted_eta_
+    assert model.eta_ <= 0.05 + 1e-6 < 0.08 < model.cross_fitted_eta_
 
 
 @pytest.mark.parametrize("eta", [0.1, 0.05])
 def test_adult_beats_the_linear_model_and_keeps_its_bound_on_the_test_file(eta):
     train, test = load_adult(subset="train"), load_adult()
     given, encoder = {"sensitive_features": train.sensitive_features}, make_encoder()
-    model = NeutralBoostingClassifier(eta=eta).fit(train.data, train.target, **given)
-    linear = NeutralLogisticRegression(eta=eta)
+    model = boosted(eta=eta, n_estimators=100).fit(train.data, train.target, **given)
+    linear = paper.classifier(eta=eta)
     linear.fit(encoder.fit_transform(train.data), train.target, **given)
     sex = definitions.one_hot(test.sensitive_features.to_numpy())
     assert achieved(model.predict_proba(test.data), sex) == pytest.approx(eta, abs=0.015)
@@ -229,13 +229,16 @@ def test_columns_that_would_be_misread_are_named():
         model.predict(np.zeros((3, 6)))
     with pytest.raises(ValueError, match="must be a DataFrame"):
         boosted(init_model=model.booster_).fit(np.zeros((len(y), 6)), y, **given)
+    with pytest.raises(ValueError, match=r"Column 'f' holds [01], but the model knows '0', '1'"):
+        model.predict(frame.astype({"f": int})[:1])
     with pytest.warns(UserWarning, match="No value of column 'f' is a category"):
-        model.predict(frame.astype({"f": int}))
-    with pytest.warns(UserWarning, match="Column 'id' is read as 2,000 categories"):
-        boosted().fit(frame.assign(id=frame.index.astype(str)), y, **given)
-    for options in {"monotone_constraints": {"f": 1}}, {"params": {"mc": "0,0,0,0,0,-1"}}:
-        with pytest.raises(ValueError, match="Column 'f' has no order"):
-            boosted(**options).fit(frame, y, **given)
+        model.predict(frame.assign(f=frame["f"] + ".0"))
+    named = frame.assign(id=frame.index.astype(str))
+    with pytest.raises(ValueError, match="Column 'id' has 2,000 different texts"):
+        boosted().fit(named, y, **given)
+    assert boosted(categorical_feature=["id"]).fit(named, y, **given).score(named, y) > 0.65
+    with pytest.raises(ValueError, match="Column 'f' has no order"):
+        boosted(monotone_constraints={"f": 1}).fit(frame, y, **given)
     boxed = frame.assign(d=frame["d"].astype(object).where(frame["d"].notna(), pd.NA))
     assert np.array_equal(boosted().fit(boxed, y, **given).predict(boxed), model.predict(frame))
 
@@ -246,15 +249,18 @@ def test_trees_that_cannot_split_still_meet_a_rate_and_say_so():
     assert model.predict_proba(X)[:, 1] == pytest.approx(0.2, abs=1e-6)
 
 
-def test_a_users_booster_keeps_its_interactions_and_a_reversed_one_is_noticed():
+def test_a_users_booster_keeps_its_interactions_and_a_reversed_one_is_refused():
     theirs = plain(interaction_constraints=[[0, 1], [2, 3, 4]]).fit(X, y).booster_
     model = boosted(init_model=theirs).fit(X, y, sensitive_proba=G)
     first, second = (np.c_[X[:, :2], X[::step, 2:]] for step in (1, -1))
     scores = [model.decision_function(rows) for rows in (first, second, first[::-1], second[::-1])]
     assert model.booster_.num_trees() > theirs.num_trees()
     assert scores[0] + scores[2] == pytest.approx(scores[1] + scores[3])
-    with pytest.warns(UserWarning, match="worse than chance"):
+    with pytest.raises(ValueError, match="worse than chance"):
         boosted(init_model=theirs, eta=5).fit(X, 1 - y, sensitive_proba=G)
+    for seed in range(5):  # labels that it cannot predict are no sign of another order
+        noise = np.random.default_rng(seed).permutation(y[:100])
+        boosted(init_model=theirs, eta=5).fit(X[:100], noise, sensitive_proba=G[:100])
 
 
 def test_sparse_rows_declared_categories_and_rows_without_weight():
@@ -336,11 +342,6 @@ def test_a_path_and_a_search_give_what_single_fits_do():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"params": {"objective": "regression"}}, "objective must be 'binary sigmoid:1'"),
-        ({"params": {"linear_tree": True}}, "linear_tree"),
-        ({"params": {"num_leaves": 1}}, "LightGBM says.*num_leaves"),
-        ({"params": "fast"}, "params must be a dict"),
-        ({"params": {"class_weight": "balanced"}}, "Use scale_pos_weight"),
         ({"cross_fit": "no"}, "cross_fit must be True or False"),
         ({"n_estimators": 0}, "n_estimators"),
         ({"monotone_constraints": [1, 0]}, "each of the 5 columns"),
@@ -348,6 +349,9 @@ def test_a_path_and_a_search_give_what_single_fits_do():
         ({"categorical_feature": [5]}, "column 5, which X does not have"),
         ({"init_model": plain()}, "init_model is not fitted"),
         ({"init_model": LogisticRegression()}, "must be a lightgbm.Booster"),
+        ({"init_model": plain(objective="cross_entropy").fit(X, y)}, "must be 'binary sigmoid:1'"),
+        ({"init_model": plain(linear_tree=True).fit(X, y)}, "linear_tree"),
+        ({"init_model": plain().fit(X, y), "categorical_feature": [1]}, "Column 1 is a number to"),
         ({"init_model": plain().fit(X, y + 1)}, r"classes \[1, 2\]"),
         ({"init_model": plain().fit(X[:, :3], y)}, "init_model has the columns"),
         ({"init_model": plain().fit(X, y), "monotone_constraints": {0: 1}}, "was not fitted with"),
@@ -364,7 +368,7 @@ import sys
 sys.modules["lightgbm"] = None
 import neutralcvx, neutralcvx.cli, neutralcvx.report, neutralcvx.studies, neutralcvx.tables
 given = dict(X=[[0], [1], [2], [3]], y=[0, 1, 0, 1], sensitive_features=[0, 0, 1, 1])
-neutralcvx.NeutralLogisticRegression().fit(**given)
+neutralcvx.NeutralLogisticRegression(constrain='probabilities').fit(**given)
 neutralcvx.NeutralBoostingClassifier().fit(**given)
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

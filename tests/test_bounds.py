@@ -17,10 +17,6 @@ from sklearn.model_selection import cross_validate
 from sklearn.tree import DecisionTreeClassifier
 
 from neutralcvx import (
-    NeutralBoostingClassifier,
-    NeutralLinearRegression,
-    NeutralLogisticRegression,
-    NeutralPostProcessor,
     Viewpoints,
     eta_path,
     metrics,
@@ -28,7 +24,7 @@ from neutralcvx import (
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data, make_proxied
 
 DEMANDS = {
@@ -70,7 +66,7 @@ def assert_met(f, data, options, leeway=1e-6):
 @pytest.mark.parametrize("name", DEMANDS)
 def test_the_objective_is_scipys_on_constraints_written_out(name, n_classes):
     data, options, given = case(name, n_classes=n_classes)
-    model = NeutralLogisticRegression(certify=True, **options)
+    model = paper.classifier(certify=True, **options)
     model.fit(data.X, data.y, data.weight, **given)
     n_scores = 1 if n_classes == 2 else n_classes
 
@@ -111,7 +107,7 @@ def test_the_objective_is_scipys_on_constraints_written_out(name, n_classes):
 def test_every_solver_takes_them(name, solver):
     data, options, given = case(name)
     own, other = (
-        NeutralLogisticRegression(solver=s, **options).fit(data.X, data.y, data.weight, **given)
+        paper.classifier(solver=s, **options).fit(data.X, data.y, data.weight, **given)
         for s in ("scp", solver)
     )
     assert_met(other.predict_proba(data.X), data, options)
@@ -127,7 +123,7 @@ def test_every_solver_takes_them(name, solver):
 def test_a_step_over_all_parameters_reaches_the_same_optimum_under_a_budget(other, seed):
     data = make_data(100, seed=seed)
     default, found = (
-        NeutralLogisticRegression(eta=10, selection_rate=0.25, **options)
+        paper.classifier(eta=10, selection_rate=0.25, **options)
         .fit(data.X, data.y, sensitive_proba=data.G)
         .result_
         for options in ({}, other)
@@ -142,9 +138,9 @@ def test_a_step_over_all_parameters_reaches_the_same_optimum_under_a_budget(othe
 @pytest.mark.parametrize("name", DEMANDS)
 def test_decisions_meet_them(name, n_classes, is_rule):
     data, options, given = case(name, 3000, n_classes)
-    model = NeutralLogisticRegression(constrain="decisions", **options)
+    model = paper.classifier(constrain="decisions", **options)
     if is_rule:
-        model = NeutralPostProcessor(
+        model = paper.post_processor(
             FrozenEstimator(LogisticRegression().fit(data.X, data.y)), **options
         )
     model = pickle.loads(pickle.dumps(model.fit(data.X, data.y, data.weight, **given)))
@@ -157,9 +153,9 @@ def test_decisions_meet_them(name, n_classes, is_rule):
 @pytest.mark.parametrize("name", ["odds", "opportunity", "all"])
 def test_dask_gives_the_same_fit(name):
     data, options, given = case(name)
-    expected = NeutralLogisticRegression(**options).fit(data.X, data.y, data.weight, **given)
+    expected = paper.classifier(**options).fit(data.X, data.y, data.weight, **given)
     X, *rest = (da.from_array(t, chunks=(170, *t.shape[1:])) for t in (data.X, data.y, data.weight))
-    model = NeutralLogisticRegression(**options).fit(X, *rest, **given)
+    model = paper.classifier(**options).fit(X, *rest, **given)
     assert model.coef_ == pytest.approx(expected.coef_, abs=1e-4)
     assert model.measure_eta(data.X, data.weight, y=data.y, **given) == pytest.approx(model.eta_)
 
@@ -167,7 +163,7 @@ def test_dask_gives_the_same_fit(name):
 def test_a_path_starts_from_no_ceiling():
     data, options, given = case("all")
     etas = [np.inf, 0.1, 0.02]
-    for model in eta_path(NeutralLogisticRegression(**options), data.X, data.y, etas=etas, **given):
+    for model in eta_path(paper.classifier(**options), data.X, data.y, etas=etas, **given):
         alone = sklearn.clone(model).fit(data.X, data.y, **given)
         assert model.result_.objective == pytest.approx(alone.result_.objective, abs=1e-6)
         assert model.measure_eta(data.X, y=data.y, **given) == pytest.approx(model.eta_)
@@ -175,7 +171,7 @@ def test_a_path_starts_from_no_ceiling():
 
 @pytest.mark.parametrize("eta", [1e9, 1e100])
 @pytest.mark.parametrize("name", ["impact", "rate"])
-@pytest.mark.parametrize("model", [NeutralLogisticRegression(), NeutralBoostingClassifier()])
+@pytest.mark.parametrize("model", [paper.classifier(), paper.boosting()])
 def test_a_huge_eta_leaves_only_the_other_bounds(model, name, eta):
     data, options, given = case(name)
     free, huge = (
@@ -188,7 +184,7 @@ def test_a_huge_eta_leaves_only_the_other_bounds(model, name, eta):
 
 def test_no_bound_at_all_is_scikit_learn():
     data = make_data()
-    model = NeutralLogisticRegression(eta=np.inf).fit(data.X, data.y, sensitive_proba=data.G)
+    model = paper.classifier(eta=np.inf).fit(data.X, data.y, sensitive_proba=data.G)
     assert model.coef_ == pytest.approx(
         LogisticRegression(tol=1e-9).fit(data.X, data.y).coef_, abs=1e-4
     )
@@ -197,7 +193,7 @@ def test_no_bound_at_all_is_scikit_learn():
 
 def test_binding_names_the_stratum_and_the_other_group():
     data, _, given = case("control")
-    model = NeutralLogisticRegression(eta=np.inf, min_impact_ratio=0.8, selection_rate=0.4)
+    model = paper.classifier(eta=np.inf, min_impact_ratio=0.8, selection_rate=0.4)
     given["control_features"] = np.array(["day", "night"])[data.control]
     found = model.fit(data.X, data.y, **given).binding_
     assert set(found["stratum"]) <= {"day", "night"}
@@ -211,7 +207,7 @@ def test_a_learnt_viewpoint_sees_the_stratum():
     data, options = make_proxied(4000), {"eta": 0.1, "conditional_on": "target"}
     y, control = 1 * (data.score + 2 * data.groups > 0), 1 * (data.X[:, 2] + data.groups > 0)
     learner = LogisticRegression(solver="newton-cholesky", tol=1e-10)
-    model = NeutralLogisticRegression(viewpoint=learner, **options)
+    model = paper.classifier(viewpoint=learner, **options)
     model.fit(data.X, y, sensitive_features=data.known, control_features=control)
     inputs = np.c_[data.X, np.eye(2)[control], np.eye(2)[y]]
     g = learner.fit(inputs[::4], data.groups[::4]).predict_proba(inputs)
@@ -224,7 +220,7 @@ def test_a_learnt_viewpoint_sees_the_stratum():
 def test_the_rule_equalises_the_odds_of_hidden_groups_without_the_true_class(has_proxy):
     data, fresh = make_proxied(30_000), make_proxied(200_000, seed=1)
     options = {"eta": 0.1, "conditional_on": "target"}
-    rule = NeutralPostProcessor(
+    rule = paper.post_processor(
         LogisticRegression(), viewpoint=None if has_proxy else LogisticRegression(), **options
     )
     rule.fit(
@@ -263,7 +259,7 @@ def test_confidence_covers_them(options, words):
     n_draws = 3 if "constrain" in options else 20
     for seed in range(n_draws):
         data = make_proxied(12_000, seed=seed)
-        model = NeutralLogisticRegression(confidence=0.95, **options)
+        model = paper.classifier(confidence=0.95, **options)
         model.fit(data.X, data.y, **data.head(12_000))
         f = (
             np.eye(2)[model.predict(fresh.X)]
@@ -279,9 +275,9 @@ def test_confidence_covers_them(options, words):
 def test_a_budget_is_met_to_the_row():
     data = make_data(1000)
     base = FrozenEstimator(LogisticRegression().fit(data.X, data.y))
-    linear = NeutralLogisticRegression(constrain="decisions", selection_rate=0.123, eta=0.1)
+    linear = paper.classifier(constrain="decisions", selection_rate=0.123, eta=0.1)
     rule, given = (
-        NeutralPostProcessor(base, selection_rate=0.123, eta=0.1),
+        paper.post_processor(base, selection_rate=0.123, eta=0.1),
         {"sensitive_proba": data.G},
     )
     assert linear.fit(data.X, data.y, **given).predict(data.X).sum() == 123
@@ -291,7 +287,7 @@ def test_a_budget_is_met_to_the_row():
 def test_a_budget_that_splits_a_tie_is_missed_by_less_than_the_tie_and_says_so():
     data = make_data(1000)
     tree = DecisionTreeClassifier(max_depth=2).fit(data.X, data.y)
-    rule = NeutralPostProcessor(FrozenEstimator(tree), selection_rate=0.33, eta=np.inf)
+    rule = paper.post_processor(FrozenEstimator(tree), selection_rate=0.33, eta=np.inf)
     with pytest.warns(UserWarning, match="Tied rows get one decision"):
         rule.fit(data.X, data.y, sensitive_features=data.groups)
     ties = pd.Series(tree.apply(data.X)).groupby(data.groups).value_counts()
@@ -303,9 +299,9 @@ def test_demands_that_conflict_are_named(is_rule):
     # Groups of 9 and 11 have equal rates only if nobody or everybody is selected.
     data, options = make_data(20), {"eta": 5.0, "min_impact_ratio": 1.0, "selection_rate": 0.15}
     groups = np.repeat([0, 1], [9, 11])
-    model = NeutralLogisticRegression(constrain="decisions", **options)
+    model = paper.classifier(constrain="decisions", **options)
     if is_rule:
-        model = NeutralPostProcessor(
+        model = paper.post_processor(
             FrozenEstimator(LogisticRegression().fit(data.X, data.y)), **options
         )
     with pytest.raises(
@@ -320,7 +316,7 @@ def test_decisions_keep_the_sign_of_a_coefficient_in_large_units(n_classes):
     data = make_data(3000, n_classes=n_classes)
     X, last = data.X * [1e6, 1, 1, 1], n_classes - 2 + (n_classes > 2)
     groups = X[:, 0] / 1e6 + 2 * X[:, 3] + np.random.default_rng(0).normal(size=3000) > 0
-    free = NeutralLogisticRegression(constrain="decisions", eta=0.1)
+    free = paper.classifier(constrain="decisions", eta=0.1)
     free.fit(X, data.y, sensitive_features=groups)
     column = np.flatnonzero(free.coef_[last, [0, 3]] < 0)[0] * 3
     signed = sklearn.clone(free).set_params(coef_constraints=lambda coef: [coef[last, column] >= 0])
@@ -337,7 +333,7 @@ def test_decisions_keep_the_sign_of_a_coefficient_in_large_units(n_classes):
 
 def test_coefficients_that_rule_out_neutral_decisions_are_named():
     data = make_data()
-    model = NeutralLogisticRegression(
+    model = paper.classifier(
         constrain="decisions",
         selection_rate=0.5,
         coef_constraints=lambda coef: [coef[0, 0] >= 5, cp.abs(coef[0, 1:]) <= 0.01],
@@ -362,7 +358,9 @@ def test_the_metrics_the_scorer_and_the_audit_measure_them(name, kind):
     given["sample_weight"] = data.weight
     report = audit(y_pred, y_true=data.y, kind=kind, proxy_estimator="weighted", **given, **strata)
     for metric, value in expected.items():
-        scorer = metrics.neutrality_scorer(kind=kind, metric=metric, **strata)
+        scorer = metrics.neutrality_scorer(
+            kind=kind, metric=metric, proxy_estimator="weighted", **strata
+        )
         estimate, low, high = report.summary.set_index("measure").loc[metric][:3]
         assert getattr(metrics, metric)(
             data.y, y_pred, kind=kind, **given, **strata
@@ -391,11 +389,11 @@ def test_control_features_are_routed():
     data, options, given = case("control", 3000)
     with sklearn.config_context(enable_metadata_routing=True):
         scores = cross_validate(
-            NeutralPostProcessor(LogisticRegression(), **options),
+            paper.post_processor(LogisticRegression(), **options),
             data.X,
             data.y,
             params=given,
-            scoring=metrics.neutrality_scorer(),
+            scoring=metrics.neutrality_scorer(proxy_estimator="weighted"),
             cv=2,
             error_score="raise",
         )["test_score"]
@@ -427,21 +425,19 @@ def test_bad_input(options, given, message):
         {"sensitive_features": DATA.age} if "viewpoint" in options else {"sensitive_proba": DATA.G}
     )
     with pytest.raises(ValueError, match=message):
-        NeutralLogisticRegression(**options).fit(DATA.X, DATA.y, **given, **viewpoint)
+        paper.classifier(**options).fit(DATA.X, DATA.y, **given, **viewpoint)
 
 
 def test_a_regression_refuses_strata():
     with pytest.raises(ValueError, match="applies only to classes"):
-        NeutralLinearRegression().fit(
-            DATA.X, DATA.score, sensitive_proba=DATA.G, control_features=DATA.y
-        )
+        paper.regressor().fit(DATA.X, DATA.score, sensitive_proba=DATA.G, control_features=DATA.y)
 
 
 def test_a_search_that_ends_with_nearly_nobody_is_repeated():
     adult = load_adult()
     X, y = make_encoder().fit_transform(adult.data[:4000]), adult.target[:4000]
     scores = [
-        NeutralLogisticRegression(constrain="decisions", eta=eta, conditional_on="target")
+        paper.classifier(constrain="decisions", eta=eta, conditional_on="target")
         .fit(X, y, sensitive_features=adult.sensitive_features[:4000])
         .score(X, y)
         for eta in (0.1, 0.05)
@@ -449,9 +445,7 @@ def test_a_search_that_ends_with_nearly_nobody_is_repeated():
     assert scores[0] > scores[1] - 0.005
 
 
-@pytest.mark.parametrize(
-    "model", [NeutralLogisticRegression(), NeutralPostProcessor(LogisticRegression())]
-)
+@pytest.mark.parametrize("model", [paper.classifier(), paper.post_processor(LogisticRegression())])
 def test_strata_that_give_the_group_away_are_named(model):
     data, lone = make_data(), "100% of the rows are in strata with only one group"
     given = {"sensitive_features": data.groups, "control_features": data.groups}
@@ -472,7 +466,7 @@ def test_a_stratum_of_one_row_leaves_the_audit_its_intervals():
 def test_a_group_that_is_new_to_its_stratum_is_named():
     data = make_data()
     job = np.where((data.groups == 0) & (np.arange(400) < 40), "rare", "common")
-    rule = NeutralPostProcessor(LogisticRegression())
+    rule = paper.post_processor(LogisticRegression())
     rule.fit(data.X, data.y, sensitive_features=data.groups, control_features=job)
     with pytest.warns(UserWarning, match="2 rows are of a group that fit did not see"):
         rule.predict(data.X[:3], sensitive_features=[0, 1, 1], control_features=["rare"] * 3)
@@ -481,8 +475,8 @@ def test_a_group_that_is_new_to_its_stratum_is_named():
 @pytest.mark.parametrize("is_linear", [True, False])
 def test_one_heavy_row_does_not_loosen_the_budget(is_linear):
     data, weight = make_data(n_rows=2000), np.append(200, np.ones(1999))
-    model = NeutralPostProcessor(FrozenEstimator(LogisticRegression().fit(data.X, data.y)))
-    model = NeutralLogisticRegression(constrain="decisions") if is_linear else model
+    model = paper.post_processor(FrozenEstimator(LogisticRegression().fit(data.X, data.y)))
+    model = paper.classifier(constrain="decisions") if is_linear else model
     given = {"sensitive_features": data.groups}
     model.set_params(eta=np.inf, selection_rate=0.2).fit(data.X, data.y, weight, **given)
     selected = model.predict(data.X, **{} if is_linear else given)
@@ -491,7 +485,7 @@ def test_one_heavy_row_does_not_loosen_the_budget(is_linear):
 
 def test_a_budget_is_never_met_by_selecting_nobody():
     data = make_data()
-    rule = NeutralPostProcessor(DecisionTreeClassifier(random_state=0), selection_rate=0.05)
+    rule = paper.post_processor(DecisionTreeClassifier(random_state=0), selection_rate=0.05)
     with pytest.raises(ValueError, match=r"selection_rate=0\.05.*of the rows are tied"):
         rule.fit(data.X, data.y, sensitive_features=data.groups)
 
@@ -499,7 +493,7 @@ def test_a_budget_is_never_met_by_selecting_nobody():
 @pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
 def test_coef_constraints_that_contradict_themselves_take_the_blame(constrain):
     data = make_data()
-    model = NeutralLogisticRegression(
+    model = paper.classifier(
         constrain=constrain, coef_constraints=lambda coef: [coef >= 1, coef <= 0]
     )
     with pytest.raises(ValueError, match="coef_constraints cannot be met"):

@@ -1,5 +1,6 @@
 """The commands against the library, and against each other."""
 
+import ast
 import hashlib
 import io
 import json
@@ -18,10 +19,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from typer.main import get_command
 
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Proxy, Viewpoints, cli
-from neutralcvx.cli import app
+from neutralcvx.cli import _wording, app
 from neutralcvx.datasets import make_encoder
 from neutralcvx.solvers import Shor
 from neutralcvx.tables import _fit
+from tests import paper
 from tests.cli import INPUTS, applicants, fit_words, predictions, refused, run, run_json
 from tests.reference import HOUSING_RMSE, OPTIMA, data_file
 
@@ -31,6 +33,7 @@ BY_SEX = {"sensitive_features": PEOPLE["sex"]}
 BY_PROXY = {"sensitive_proba": PEOPLE[["p_female", "p_male"]]}
 KNOWN = PEOPLE["sex"].where(PEOPLE.index % 3 == 0)
 RAREST_JOBS = PEOPLE["job"].value_counts().index[-2:]
+SMOOTH = {"constrain": "probabilities"}
 EXACT_G = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 
 
@@ -105,26 +108,29 @@ CASES = {
     ),
     "impact ratio and budget": (
         "hired",
-        "--sensitive sex --min-impact-ratio 0.9 --selection-rate 0.4 --constrain probabilities",
-        {"eta": np.inf, "min_impact_ratio": 0.9, "selection_rate": 0.4},
+        "--sensitive sex --min-impact-ratio 0.9 --selection-rate 0.4 --positive yes",
+        {"eta": np.inf, "min_impact_ratio": 0.9, "selection_rate": 0.4, "pos_label": "yes"},
         BY_SEX,
     ),
     "impact ratio of one of three classes": (
         "grade",
-        "--sensitive sex --min-impact-ratio 0.9 --pos-label a --constrain probabilities",
+        "--sensitive sex --min-impact-ratio 0.9 --pos-label a",
         {"eta": np.inf, "min_impact_ratio": 0.9, "pos_label": "a"},
         BY_SEX,
     ),
+    # In strata of few rows, where a search for decisions ends depends on the order of the labels.
     "equal opportunity": (
         "hired",
-        "--sensitive sex --conditional-on positive --positive no --eta 0.01",
-        {"conditional_on": "positive", "pos_label": "no", "eta": 0.01},
+        "--sensitive sex --conditional-on positive --positive no --eta 0.01 "
+        "--constrain probabilities",
+        {"conditional_on": "positive", "pos_label": "no", "eta": 0.01} | SMOOTH,
         BY_SEX,
     ),
     "strata": (
         "hired",
-        "--sensitive sex --control-features postcode --conditional-on target",
-        {"conditional_on": "target"},
+        "--sensitive sex --control-features postcode --conditional-on target "
+        "--constrain probabilities",
+        {"conditional_on": "target"} | SMOOTH,
         BY_SEX | {"control_features": PEOPLE["postcode"]},
     ),
     "pooled": (
@@ -134,7 +140,12 @@ CASES = {
         {"sensitive_features": PEOPLE["job"].replace(dict.fromkeys(RAREST_JOBS, "rare"))},
     ),
     "preconditioned": ("hired", "--sensitive sex --solver slsqp --precondition", {}, BY_SEX),
-    "threshold": ("hired", "--sensitive sex --threshold 0.6", {"threshold": 0.6}, BY_SEX),
+    "threshold": (
+        "hired",
+        "--sensitive sex --positive yes --threshold 0.6",
+        {"threshold": 0.6},
+        BY_SEX,
+    ),
     "regression": ("salary", "--sensitive sex --eta 0.1", {"eta": 0.1}, BY_SEX),
     "continuous": (
         "salary",
@@ -168,14 +179,15 @@ def test_fit_predict_and_audit_agree_with_the_library(case):
         proba = scored[[f"probability_{label}" for label in model.classes_]]
         np.testing.assert_allclose(proba, model.predict_proba(X), atol=1e-4)
         assert scored["prediction"].tolist() == model.predict(X).tolist()
-    assert found["achieved_eta"] == pytest.approx(model.eta_, abs=1e-5)
+    etas = {"predictions": model.eta_} if target == "salary" else model.etas_.max().to_dict()
+    assert found["achieved_etas"] == pytest.approx(etas, abs=1e-5)
     assert found["achieved_eta"] < found["unconstrained"]["achieved_eta"]
     assert audit_again(result)["eta_hat"] == pytest.approx(found["eta_hat"], abs=1e-12)
 
 
 def test_decisions_meet_the_bound_when_counted_from_the_output():
     words = "--sensitive sex --constrain decisions --threshold 0.6 --eta 0.03 --out m.json"
-    found = run_json(*fit_words("people.csv", *words.split()))
+    found = run_json(*fit_words("people.csv", *words.split(), "--positive=yes"))
     scored = predictions("m.json", "people.csv")
     rates = pd.crosstab(scored["sex"], scored["prediction"], normalize="index")
     counted = (rates / scored["prediction"].value_counts(normalize=True)).max(axis=None) - 1
@@ -183,6 +195,41 @@ def test_decisions_meet_the_bound_when_counted_from_the_output():
     assert found["achieved_eta"] == pytest.approx(counted) == found["eta_hat"]
     assert counted <= 0.03 + 1e-6
     assert rates.shape == (2, 2)
+
+
+@pytest.mark.parametrize("model", ["linear", "boosting --num-leaves 4"])
+@pytest.mark.parametrize("budget", ["", "--selection-rate 0.4"])
+def test_by_default_decisions_and_probabilities_meet_the_bound(model, budget):
+    applicants(1500).to_csv("people.csv", index=False)
+    words = f"--sensitive sex --positive yes --eta 0.1 --out m.json --model {model} {budget}"
+    found = run_json(*fit_words("people.csv", *words.split()))
+    scored = predictions("m.json", "people.csv")
+    outputs = {
+        "probabilities": scored[["probability_no", "probability_yes"]],
+        "decisions": pd.get_dummies(scored["prediction"]),
+    }
+    counted = {
+        name: (table.groupby(scored["sex"]).mean() / table.mean()).max(axis=None) - 1
+        for name, table in outputs.items()
+    }
+    assert found["settings"]["constrain"] == "both"
+    assert max(counted.values()) <= 0.1 + 1e-6 < found["unconstrained"]["eta_hat"]
+    assert found["achieved_etas"] == pytest.approx(counted, abs=1e-6)
+    assert all(f"{eta:.3f}" in found["summary"][0] for eta in counted.values())
+    if budget:
+        assert outputs["decisions"]["yes"].mean() == pytest.approx(0.4, abs=1 / 1500)
+
+
+def test_by_default_decisions_meet_the_bound_within_each_stratum():
+    words = "--sensitive sex --control-features postcode --conditional-on target --out m.json"
+    found = run_json(*fit_words("people.csv", *words.split()))
+    decided = pd.get_dummies(predictions("m.json", "people.csv")["prediction"])
+    counted = max(
+        (part.groupby(PEOPLE["sex"]).mean() / part.mean()).max(axis=None) - 1
+        for _, part in decided.groupby([PEOPLE["postcode"], PEOPLE["hired"]])
+    )
+    assert found["achieved_etas"]["decisions"] == pytest.approx(counted)
+    assert counted <= 0.05 + 1e-6 < found["unconstrained"]["eta_hat"]
 
 
 def test_weights_are_repeated_rows():
@@ -253,7 +300,7 @@ def test_a_class_of_one_row_is_named_and_never_held_out():
 
 
 def test_path_is_a_fit_at_each_eta():
-    words = fit_words("people.csv", "--sensitive=sex")[1:]
+    words = fit_words("people.csv", "--sensitive=sex", "--constrain=probabilities")[1:]
     found = run_json("path", *words, "--etas", "0,0.1", "--out", "path.csv")
     assert [one["eta"] for one in found["path"]] == [0.1, 0]
     for one in found["path"]:
@@ -267,6 +314,27 @@ def test_path_is_a_fit_at_each_eta():
     assert found["unconstrained"]["achieved_eta"] > grid[0] > grid[-1] == 0
 
 
+def test_the_default_grid_stops_short_of_zero_and_each_row_is_the_default_fit():
+    words = fit_words("people.csv", "--sensitive=sex")[1:]
+    found = run_json("path", *words)
+    first, *_, last = found["path"]
+    assert found["unconstrained"]["achieved_eta"] > first["eta"] > last["eta"] > 0
+    assert all(one["eta_hat"] <= one["eta"] + 1e-6 for one in found["path"])
+    alone = run_json("fit", *words, "--eta", last["eta"])
+    assert last["achieved_etas"] == pytest.approx(alone["achieved_etas"], abs=1e-6)
+
+
+def test_the_widest_trade_off_fits_a_terminal_with_no_word_broken():
+    words = "--sensitive=sex", "--viewpoint-model=linear", "--positive=yes", "--etas=0.1"
+    printed = run("path", *fit_words("people.csv", *words)[1:], "--folds=2").stdout
+    (heading,) = (line for line in printed.splitlines() if line.startswith("η asked"))
+    assert heading.split()[2:] == [
+        *("achieved", "probabilities"),
+        *("decisions", "accuracy") * 2,
+        "ratio",
+    ]
+
+
 def test_certificate_is_the_librarys():
     found = run_json(*fit_words("people.csv", "--sensitive=sex", "--certify"))["certificate"]
     model = NeutralLogisticRegression(certify=True).fit(X, PEOPLE["hired"], **BY_SEX)
@@ -275,7 +343,8 @@ def test_certificate_is_the_librarys():
 
 def test_audit_of_counts_and_of_probabilities_beside_some_labels():
     Path("counts.csv").write_text("d,g,n\nyes,a,90\nno,a,810\nyes,b,5\nno,b,95\n")
-    found = run_json("audit", "counts.csv", "--prediction=d", "--sensitive=g", "--weight=n")
+    words = "--prediction=d", "--sensitive=g", "--weight=n", "--positive=yes"
+    found = run_json("audit", "counts.csv", *words)
     assert found["eta_hat"] == pytest.approx(1 / 19)
     assert found["audits"]["g"]["summary"][2]["estimate"] == pytest.approx(0.5)
 
@@ -301,7 +370,7 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
     words = fit_words("odd.csv", "--sensitive=sex")[1:]
     if command == "audit":
         words = ("odd.csv", "--prediction=hired", "--sensitive=sex")
-    printed = run(command, *words, "--report=r.html").stdout
+    printed = run(command, *words, "--positive=yes", "--report=r.html").stdout
     page = Path("r.html").read_text(encoding="utf-8")
 
     assert hashlib.sha256(Path("odd.csv").read_bytes()).hexdigest() in page
@@ -340,7 +409,7 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
         ("--sensitive sex --num-leaves 4", "applies only to --model boosting"),
         ("--sensitive sex --precondition", "only to --solver slsqp"),
         ("--sensitive sex --pool-below 200", "with only one group"),
-        ("--sensitive sex --baseline salary", "--baseline-threshold, or the share"),
+        ("--sensitive sex --positive yes --baseline salary", "--baseline-threshold, or the share"),
         ("--sensitive sex --baseline grade", "scores or two decisions"),
         ("--sensitive sex --baseline-threshold 3", "name them with --baseline"),
         ("--sensitive sex --holdout people.csv --folds 3", "takes the place of folds"),
@@ -379,9 +448,12 @@ def test_compare_keeps_a_failed_run(monkeypatch):
     assert pd.read_csv("out/housing-solvers.csv")["rmse"][0] == pytest.approx(HOUSING_RMSE[3], 1e-5)
 
 
-def test_compare_takes_a_file():
-    words = ("people.csv", "--target=grade", "--sensitive=sex", "--inputs", ",".join(INPUTS))
-    model = NeutralLogisticRegression().fit(X, PEOPLE["grade"], **BY_SEX)
+@pytest.mark.parametrize(
+    ("flag", "viewpoint"), [("--sensitive=sex", BY_SEX), ("--sensitive-proba=p_male", BY_PROXY)]
+)
+def test_compare_solves_the_papers_problem_on_a_file(flag, viewpoint):
+    words = ("people.csv", "--target=grade", flag, "--inputs", ",".join(INPUTS))
+    model = paper.classifier().fit(X, PEOPLE["grade"], **viewpoint)
     scp = run_json("compare", *words)[0]
     assert scp["objective"] == pytest.approx(model.result_.objective, abs=1e-7)
     assert scp["accuracy"] == pytest.approx(model.score(X, PEOPLE["grade"]))
@@ -417,6 +489,14 @@ def test_users_text_is_never_rewritten_as_a_flag(word):
     assert f"'my {word} job'" in refused(*words, "--sensitive=grade", "--baseline=job")
     assert f"--out {word}.csv would" in refused(*words, "--sensitive=grade", f"--out={word}.csv")
     assert f"against observed {word}," in run_json(*words, "--sensitive", word)["caveats"][0]
+
+
+def test_every_phrase_that_is_reworded_is_still_one_of_the_librarys():
+    files = Path(cli.__file__).parents[1].glob("*/*.py")
+    trees = (ast.parse(file.read_text("utf-8")) for file in files if file.parent.name != "cli")
+    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = "\n".join(str(node.value) for node in nodes)
+    assert [phrase for phrase in _wording._WORDS if phrase not in texts] == []
 
 
 def test_a_folder_that_cannot_be_written_is_found_first_under_its_own_name(monkeypatch):
@@ -482,7 +562,7 @@ def test_help_imports_nothing_heavy():
         ),
         pytest.param(
             "bank-additional-full.csv.gz",
-            "--target y --sensitive marital",
+            "--target y --sensitive marital --constrain probabilities",
             {"filled": {}},
             marks=pytest.mark.slow,
         ),

@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import normalized_mutual_info_score
 
-from neutralcvx import NeutralLogisticRegression
 from neutralcvx.solvers import SCP, Shor
 from neutralcvx.studies import Method, compare_classifiers, make_folds
+from tests import paper
 from tests.synthetic import make_data
 
 DATA = make_data(n_rows=600)
@@ -82,7 +82,7 @@ def test_scores_equal_a_loop_written_by_hand():
 
 
 def ours(solver, etas):
-    model = NeutralLogisticRegression(solver=solver)
+    model = paper.classifier(solver=solver)
     method = Method(model, viewpoint="model", parameter="eta", values=etas)
     return compare_classifiers(FOLDS[:1], {"VN": method}, case=2).query("fold != 'pooled'")
 

@@ -6,14 +6,14 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx import NeutralLinearRegression
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.convexification import _dual, certify, relax
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart
 from neutralcvx.viewpoints import ContinuousViewpoint
-from tests import definitions
+from tests import definitions, paper
 from tests.reference import case
 from tests.synthetic import awkward_problem, make_data
 
@@ -170,7 +170,7 @@ class TestUserTerms:
         expected = converged_logistic(0.05).set_params(
             l1_ratio=1, solver="saga", tol=1e-10, max_iter=10_000, random_state=0
         )
-        model = NeutralLogisticRegression(
+        model = paper.classifier(
             eta=10, C=np.inf, coef_penalty=lambda coef: cp.sum(cp.abs(coef)) / (0.05 * 400)
         )
         model.fit(data.X, data.y, sensitive_proba=data.G)
@@ -187,7 +187,7 @@ class TestUserTerms:
 
     def test_bounds_and_neutrality_together(self):
         inputs = X * [1, 100, 0.01, 1]
-        model = NeutralLogisticRegression(
+        model = paper.classifier(
             eta=0.3, coef_constraints=lambda coef: [coef[0, 3] <= 0.8, coef[0, 1] >= 0.004]
         )
         model.fit(inputs, y, sensitive_proba=G)
@@ -202,7 +202,7 @@ class TestUserTerms:
         "constraints", [lambda coef: [coef[0] == [3, 0, 0, 0]], lambda coef: [coef >= 1, coef <= 0]]
     )
     def test_the_status_says_when_no_neutral_point_is_found(self, constraints):
-        model = NeutralLogisticRegression(eta=0.0, coef_constraints=constraints)
+        model = paper.classifier(eta=0.0, coef_constraints=constraints)
         assert SCP().solve(model.make_problem(X, y, sensitive_proba=G)).status == "no_neutral_point"
         with pytest.raises(ValueError, match="no_neutral_point"):
             model.fit(X, y, sensitive_proba=G)
@@ -218,7 +218,7 @@ class TestUserTerms:
     )
     def test_refusals(self, options, message):
         with pytest.raises(ValueError, match=message):
-            NeutralLogisticRegression(**options).fit(X, y, sensitive_proba=G)
+            paper.classifier(**options).fit(X, y, sensitive_proba=G)
 
 
 class TestSurrogates:
@@ -232,7 +232,7 @@ class TestSurrogates:
         achieved = definitions.ratios(model.predict_proba(data.X), data.G).max() - 1
         assert model.eta_ == pytest.approx(achieved)
         assert achieved == pytest.approx(0.25, abs=2e-5)
-        best = NeutralLogisticRegression(eta=0.25).fit(data.X, data.y, sensitive_proba=data.G)
+        best = paper.classifier(eta=0.25).fit(data.X, data.y, sensitive_proba=data.G)
         assert (
             definitions.logistic_objective(model, data.X, data.y) >= best.result_.objective - 1e-6
         )

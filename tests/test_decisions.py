@@ -8,17 +8,17 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from neutralcvx import NeutralLogisticRegression, Viewpoints, eta_path
+from neutralcvx import Viewpoints, eta_path
 from neutralcvx.problems import LogisticProblem, check_derivatives
 from neutralcvx.solvers import SCP
 from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint
-from tests import definitions
+from tests import definitions, paper
 from tests.reference import case
 from tests.synthetic import make_data
 
 
 def on_decisions(**options):
-    return NeutralLogisticRegression(constrain="decisions", **options)
+    return paper.classifier(constrain="decisions", **options)
 
 
 def decision_ratios(model, X, g, weight=None):
@@ -34,7 +34,7 @@ def test_decisions_end_at_the_bound(name, eta, viewpoint):
     model = on_decisions(eta=eta).fit(X, y, sensitive_proba=G)
     achieved = decision_ratios(model, X, G).max() - 1
     assert eta - 0.005 <= achieved <= eta + 1e-6
-    assert model.eta_ == model.result_.eta == pytest.approx(achieved, abs=1e-9)
+    assert [model.eta_, model.result_.eta] == pytest.approx([achieved] * 2, abs=1e-9)
     assert model.measure_eta(X, sensitive_proba=G) == pytest.approx(achieved, abs=1e-9)
     assert model.binding_["ratio"].max() == pytest.approx(1 + achieved)
     assert model.result_.converged
@@ -140,14 +140,17 @@ def test_rows_too_tied_give_a_constant_model_and_say_so():
 
 
 def test_a_class_that_is_given_up_is_named():
-    X, y, G = case("drug", "modelled")
-    with pytest.warns(UserWarning, match="no row gets the classes") as caught:
-        model = on_decisions(eta=0.01).fit(X, y, sensitive_proba=G)
-    assert decision_ratios(model, X, G).max() <= 1.01 + 1e-6
-    free = NeutralLogisticRegression(eta=10).fit(X, y, sensitive_proba=G)
-    lost = sorted(set(free.predict(X)) - set(model.predict(X)))
-    assert lost
-    assert f"no row gets the classes {lost} any more" in str(caught[0].message)
+    # Class 2 occurs in identical rows of one group alone, so no bounded decision can give it out.
+    data, rows = make_data(n_rows=1000), np.arange(1000)
+    is_marked = (data.groups == 1) & (rows % 10 == 0)
+    X = np.c_[np.where(is_marked[:, None], 0, data.X), is_marked]
+    y = np.where(is_marked & (rows % 30 != 0), 2, data.y)
+    with pytest.warns(UserWarning, match="To meet the bounds|Nearly nobody") as caught:
+        model = on_decisions(eta=0.1).fit(X, y, sensitive_features=data.groups)
+    assert set(LogisticRegression().fit(X, y).predict(X)) == {0, 1, 2}
+    assert set(model.predict(X)) == {0, 1}
+    assert decision_ratios(model, X, definitions.one_hot(data.groups)).max() <= 1.1 + 1e-6
+    assert "no row gets the classes [2] any more" in str(caught[0].message)
 
 
 def test_a_solver_that_stops_early_is_reported():
@@ -168,7 +171,7 @@ def test_other_solvers_and_pickling(solver):
 
 def test_certificate_is_kept_only_when_asked_for():
     data = make_data()
-    model = NeutralLogisticRegression(eta=0.1, min_ratio=0.95, certify=True)
+    model = paper.classifier(eta=0.1, min_ratio=0.95, certify=True)
     model.fit(data.X, data.y, sensitive_proba=data.G)
     objective = definitions.logistic_objective(model, data.X, data.y)
     assert 0 < model.certificate_.lower_bound <= objective + 1e-6
@@ -193,16 +196,15 @@ def test_certificate_is_kept_only_when_asked_for():
 def test_bad_options(options, message):
     data = make_data(n_classes=3)
     with pytest.raises(ValueError, match=message):
-        NeutralLogisticRegression(**options).fit(data.X, data.y, sensitive_proba=data.G)
+        paper.classifier(**options).fit(data.X, data.y, sensitive_proba=data.G)
 
 
-def test_dask_rows_take_a_threshold_but_not_decisions():
+def test_dask_rows_take_a_threshold():
     data = make_data()
-    X = pytest.importorskip("dask.array").from_array(data.X, chunks=(100, 4))
-    model = NeutralLogisticRegression(threshold=0.4).fit(data.X, data.y, sensitive_proba=data.G)
+    X = pytest.importorskip("dask.array").from_array(data.X, chunks=(200, 4))
+    model = on_decisions(eta=0.2, threshold=0.4).fit(X, data.y, sensitive_proba=data.G)
     assert np.array_equal(model.predict(X).compute(), model.predict_proba(data.X)[:, 1] > 0.4)
-    with pytest.raises(ValueError, match="not Dask arrays"):
-        on_decisions().fit(X, data.y, sensitive_proba=data.G)
+    assert 1.19 <= decision_ratios(model, data.X, data.G).max() <= 1.2 + 1e-6
 
 
 def test_a_solver_refuses_the_step_functions():
@@ -244,7 +246,7 @@ def test_floor_on_probabilities_against_brute_force(n_groups):
     expected = optimize.minimize(
         loss, np.zeros(5), constraints={"type": "ineq", "fun": slack}, tol=1e-12
     )
-    model = NeutralLogisticRegression(eta=0.3, min_ratio=0.95)
+    model = paper.classifier(eta=0.3, min_ratio=0.95)
     model.fit(data.X, data.y, sensitive_proba=data.G)
     assert model.result_.objective == pytest.approx(expected.fun, abs=1e-7)
     ratios = definitions.ratios(model.predict_proba(data.X), data.G)

@@ -25,7 +25,7 @@ from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Viewp
 from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.metrics import neutrality_scorer
 from neutralcvx.solvers import SCP
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data
 
 DATA = make_data()
@@ -48,9 +48,14 @@ class AnyWidth(ClassifierMixin, BaseEstimator):
 FROZEN = FrozenEstimator(AnyWidth().fit())
 
 
-@pytest.mark.filterwarnings("ignore:.*every model is neutral")
+# At a lower η, neutral decisions are less accurate on the checks' blobs than those demand.
+@pytest.mark.filterwarnings("ignore:.*every model is neutral", "ignore:Every row gets the same")
 @parametrize_with_checks(
-    [NeutralLogisticRegression(viewpoint=FROZEN), NeutralLinearRegression(viewpoint=FROZEN)]
+    [
+        NeutralLogisticRegression(viewpoint=FROZEN, eta=0.13),
+        paper.classifier(viewpoint=FROZEN),
+        NeutralLinearRegression(viewpoint=FROZEN),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -88,7 +93,7 @@ def test_inactive_constraint_gives_ridge_regression(alpha):
 
 def test_the_four_ways_to_give_the_viewpoint_agree():
     def coef(viewpoint=None, weight=None, **given):
-        return NeutralLogisticRegression(viewpoint=viewpoint).fit(X, y, weight, **given).coef_
+        return paper.classifier(viewpoint=viewpoint).fit(X, y, weight, **given).coef_
 
     assert coef(sensitive_features=DATA.groups) == pytest.approx(
         coef(sensitive_proba=definitions.one_hot(DATA.groups))
@@ -106,9 +111,7 @@ def test_the_four_ways_to_give_the_viewpoint_agree():
 
 def test_a_learnt_viewpoint_model_predicts_the_users_labels():
     sex = np.array(["Female", "Male"])[DATA.groups]
-    model = NeutralLogisticRegression(viewpoint=LogisticRegression()).fit(
-        X, y, sensitive_features=sex
-    )
+    model = paper.classifier(viewpoint=LogisticRegression()).fit(X, y, sensitive_features=sex)
     assert list(model.viewpoint_.classes_) == ["Female", "Male"]
     assert set(model.binding_["value"]) <= {"Female", "Male"}
 
@@ -116,9 +119,7 @@ def test_a_learnt_viewpoint_model_predicts_the_users_labels():
 def test_several_viewpoints_are_each_bounded():
     table = pd.DataFrame({"sex": DATA.groups, "region": X[:, 3] > 0, "age": DATA.age})
     viewpoint = Viewpoints([("group", None, ["sex", "region"]), ("age", Ridge(), "age")])
-    model = NeutralLogisticRegression(eta=0.2, viewpoint=viewpoint).set_params(
-        viewpoint__age__alpha=7.0
-    )
+    model = paper.classifier(eta=0.2, viewpoint=viewpoint).set_params(viewpoint__age__alpha=7.0)
     model = clone(model).fit(X, y, sensitive_features=table)
 
     guess, f = Ridge(alpha=7.0).fit(X, DATA.age).predict(X), model.predict_proba(X)
@@ -159,9 +160,7 @@ def test_a_flexible_viewpoint_models_noise_is_out_of_fold():
 @pytest.mark.parametrize("solver", ["scp", "slsqp"])
 @pytest.mark.parametrize("is_regression", [False, True])
 def test_eta_path_equals_separate_fits(is_regression, solver):
-    kind, target = (
-        (NeutralLinearRegression, DATA.score) if is_regression else (NeutralLogisticRegression, y)
-    )
+    kind, target = (paper.regressor, DATA.score) if is_regression else (paper.classifier, y)
     etas = [0.1, 5.0, 0.02, 0.15, 0.1, 3.0, 0.05, 0.2]
     models = eta_path(kind(solver=solver), X, target, etas=etas, sensitive_proba=G)
     assert [model.eta for model in models] == etas
@@ -172,28 +171,29 @@ def test_eta_path_equals_separate_fits(is_regression, solver):
 
 
 def test_warm_starts_save_iterations():
-    models = eta_path(
-        NeutralLogisticRegression(), X, y, etas=np.arange(20) / 100, sensitive_proba=G
-    )
+    models = eta_path(paper.classifier(), X, y, etas=np.arange(20) / 100, sensitive_proba=G)
     assert np.mean([model.n_iter_[0] for model in models]) < 2.5
 
 
 def test_grid_search_equals_a_loop_over_folds():
     data = make_data(n_groups=6)
     frame, G = pd.DataFrame(data.X, columns=list("abcd")), pd.DataFrame(data.G)
-    pipeline = make_pipeline(StandardScaler(), NeutralLogisticRegression(solver=SCP()))
+    pipeline = make_pipeline(StandardScaler(), paper.classifier(solver=SCP()))
     grid = {
         "neutrallogisticregression__eta": [0.02, 0.1],
         "neutrallogisticregression__solver__tol": [1e-10],
     }
-    scoring = {kind: neutrality_scorer(kind=kind) for kind in ("decisions", "probabilities")}
+    scoring = {
+        kind: neutrality_scorer(kind=kind, proxy_estimator="weighted")
+        for kind in ("decisions", "probabilities")
+    }
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(pipeline, grid, scoring=scoring, refit="decisions", cv=KFold(3))
         scores = search.fit(frame, data.y, sensitive_proba=G).cv_results_
     for position, eta in enumerate([0.02, 0.1]):
         for fold, (train, test) in enumerate(KFold(3).split(data.X)):
             scale = StandardScaler().fit(data.X[train]).transform
-            model = NeutralLogisticRegression(eta=eta)
+            model = paper.classifier(eta=eta)
             model.fit(scale(data.X[train]), data.y[train], sensitive_proba=data.G[train])
             proba = model.predict_proba(scale(data.X[test]))
             for kind, f in {

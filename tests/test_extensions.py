@@ -9,7 +9,6 @@ from scipy import linalg, optimize, sparse
 from scipy.special import expit, softmax
 from scipy.stats import norm
 
-from neutralcvx import NeutralLogisticRegression
 from neutralcvx.constraints import Bound
 from neutralcvx.convexification import certify, relax
 from neutralcvx.decisions import solve_decisions
@@ -17,7 +16,7 @@ from neutralcvx.models import Likelihood, Scores
 from neutralcvx.problems import DecisionProblem, LogisticProblem, check_derivatives
 from neutralcvx.solvers import SCP, SLSQP, Shor, Step
 from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data
 from tests.test_convexification import solved
 from tests.test_docs import ROOT, examples
@@ -241,7 +240,7 @@ def test_a_box_step_stays_in_its_box_and_takes_the_users_terms():
     result = SCP(step=Watched()).solve(logistic(**options), None, lambda _, at: path.append(at))
     assert np.abs(np.diff(path, axis=0)).max() == pytest.approx(0.05, abs=1e-6)
     assert len(radii) >= result.n_iter > 5
-    model = NeutralLogisticRegression(**options).fit(X, y, WEIGHT, sensitive_proba=G)
+    model = paper.classifier(**options).fit(X, y, WEIGHT, sensitive_proba=G)
     assert model.coef_.max() == pytest.approx(0.3)
     assert result.converged
     assert result.objective == pytest.approx(model.result_.objective)

@@ -38,7 +38,7 @@ from tests.cli import applicants, predictions, refused, run, run_json
 PEOPLE = applicants(60)[["sex", "income", "hired"]].astype({"income": int})
 CLEAN = PEOPLE.to_csv(index=False, lineterminator="\n")
 BUNDLED = Path(neutralcvx.__file__).parent / "datasets" / "data"
-FIT = "--target=hired", "--sensitive=sex", "--folds=0"
+FIT = "--target=hired", "--sensitive=sex", "--folds=0", "--eta=inf"
 
 
 @pytest.fixture(autouse=True)
@@ -331,8 +331,9 @@ def test_output_means_what_pandas_would_write(n_rows):
         }
     )
     for table in (frame, frame[["odd"]]):
+        # pandas 3.1's C parser can drop a cell's leading space in a long file.
         ours, theirs = (
-            pd.read_csv(io.StringIO(text), converters={"real": float})
+            pd.read_csv(io.StringIO(text), converters={"real": float}, engine="python")
             for text in (as_csv(table), table.to_csv(index=False))
         )
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
@@ -365,7 +366,7 @@ CENSUS_CODES = [-999999999, -888888888, -666666666, -222222222]
 
 @pytest.mark.parametrize("codes", [[9999999], [10**7], [-999], [-999, -888], CENSUS_CODES])
 def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remedy(codes):
-    people = PEOPLE.copy()
+    people = PEOPLE.assign(years=applicants(60)["years"])
     people.loc[: 2 * len(codes) - 1, "income"] = codes * 2
     (warning,) = (
         one for one in run_json("fit", saved(people), *FIT)["warnings"] if "far from" in one
@@ -400,6 +401,7 @@ def test_skewed_and_capped_numbers_get_no_warning():
             "--baseline=income",
             "--selection-rate=0.5",
             "--eta=inf",
+            "--positive=yes",
         ),
     ],
 )
@@ -469,6 +471,7 @@ def test_a_file_with_no_header(form):
     assert "add --no-header" in refused("fit", form, *FIT)
     run("fit", saved(CLEAN, "clean.csv"), *FIT, "--out=clean.json")
     words = "--target=3", "--sensitive=1", "--folds=0", "--no-header", "--out=m.json"
+    words += ("--eta=inf",)
     assert f"predict m.json {form} --no-header |" in run("fit", form, *words).stderr
     scored = predictions("m.json", form, "--no-header")
     assert scored["2"].tolist() == PEOPLE["income"].tolist()
@@ -599,8 +602,9 @@ def test_parts_keep_a_named_index_of_consecutive_numbers():
     assert read_table("parts").numbers("id").tolist() == list(range(60))
 
 
-def test_a_csv_file_under_the_name_of_an_archive_gets_a_warning():
-    assert "despite '.zip'" in run("predict", "m.json", saved(CLEAN), "--out=b.zip").stderr
+def test_no_csv_file_is_written_under_the_name_of_an_archive():
+    assert "'.zip'" in refused("predict", "m.json", saved(CLEAN), "--out=b.zip")
+    assert not Path("b.zip").exists()
 
 
 def test_partitions_are_columns_as_typed():

@@ -9,13 +9,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.utils import Bunch
 
-from neutralcvx import NeutralLogisticRegression
 from neutralcvx.convexification import certify
 from neutralcvx.convexification._parabolas import Boxes, Curve
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP
 from neutralcvx.viewpoints import ContinuousViewpoint
-from tests import definitions, verifier
+from tests import definitions, paper, verifier
 from tests.reference import case
 from tests.synthetic import make_data
 
@@ -281,5 +280,5 @@ def test_a_continuous_viewpoint_is_tightened_too():
 @pytest.mark.parametrize("viewpoint", ["modelled", "observed"])
 def test_the_papers_tightest_fits_are_global(name, viewpoint):
     X, y, G = case(name, viewpoint)
-    model = NeutralLogisticRegression(eta=0.0, certify=True).fit(X, y, sensitive_proba=G)
+    model = paper.classifier(eta=0.0, certify=True).fit(X, y, sensitive_proba=G)
     assert model.certificate_.is_global

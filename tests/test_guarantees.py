@@ -10,13 +10,11 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
-    NeutralLinearRegression,
-    NeutralLogisticRegression,
     NeutralPostProcessor,
     eta_path,
 )
 from neutralcvx._intervals import Sample, estimate, score_limits
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_proxied
 
 DATA, FRESH = make_proxied(8000), make_proxied(200_000, seed=1000)
@@ -24,7 +22,7 @@ X, y, BOTH = DATA.X, DATA.y, DATA.head(8000)
 
 
 def sure(**options):
-    return NeutralLogisticRegression(**{"eta": 0.2, "confidence": 0.95} | options)
+    return paper.classifier(**{"eta": 0.2, "confidence": 0.95} | options)
 
 
 def true_ratios(model):
@@ -76,7 +74,7 @@ def test_a_plain_fit_breaks_its_bound_on_unseen_rows_and_a_guaranteed_one_does_n
     [
         sure(eta=0.3, min_ratio=0.85),
         sure(constrain="decisions"),
-        NeutralPostProcessor(LogisticRegression(), eta=0.2, confidence=0.95),
+        paper.post_processor(LogisticRegression(), eta=0.2, confidence=0.95),
     ],
     ids=["floor", "decisions", "post-processor"],
 )
@@ -143,7 +141,7 @@ def test_where_the_data_can_prove_nothing_the_model_is_constant_and_says_so():
 
 
 def test_a_class_that_is_never_predicted_is_named():
-    rule = NeutralPostProcessor(LogisticRegression(), eta=1.0, confidence=0.95)
+    rule = paper.post_processor(LogisticRegression(), eta=1.0, confidence=0.95)
     with pytest.warns(UserWarning, match="The class 2 is hardly ever predicted"):
         rule.fit(X, np.where(np.arange(8000) % 40, y, 2), sensitive_features=DATA.groups)
 
@@ -171,9 +169,9 @@ def test_the_seed_decides_the_fit_and_a_path_agrees():
         (sure(), X[:50], DATA.head(50), "100 rows or more"),
         (sure(), dask.array.from_array(X), {"sensitive_proba": DATA.G}, "Dask"),
         (sure(viewpoint=LinearRegression()), X, {"sensitive_features": DATA.score}, "continuous"),
-        (NeutralLinearRegression(confidence=0.95), X, BOTH, "continuous"),
+        (paper.regressor(confidence=0.95), X, BOTH, "continuous"),
         (
-            NeutralPostProcessor(LogisticRegression(), confidence=0.95),
+            paper.post_processor(LogisticRegression(), confidence=0.95),
             X,
             BOTH | {"groups": np.arange(8000) // 2},
             "independent rows",

@@ -10,21 +10,22 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.convexification import certify
 from neutralcvx.decisions import _search
-from neutralcvx.solvers import SCP, SLSQP
-from tests import definitions
+from neutralcvx.problems import LogisticProblem
+from neutralcvx.solvers import SCP, SLSQP, Solver, Stop
+from tests import definitions, paper
 from tests.synthetic import make_data
 
 # They have groups of one row, and their neutral models are nearly constant.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 MODELS = {
-    "four_classes": NeutralLogisticRegression(eta=0),
+    "four_classes": paper.classifier(eta=0),
     "wide_regression": NeutralLinearRegression(
         eta=0.2, viewpoint=Ridge(), target_noise=0.14057834063318583
     ),
     "tight_regression": NeutralLinearRegression(eta=1e-4, alpha=1e-3),
-    "steep_bound": NeutralLogisticRegression(eta=0, viewpoint=Ridge(), C=1e6),
-    "singular": NeutralLogisticRegression(eta=0, C=np.inf),
+    "steep_bound": paper.classifier(eta=0, viewpoint=Ridge(), C=1e6),
+    "singular": paper.classifier(eta=0, C=np.inf),
 }
 
 
@@ -51,6 +52,63 @@ def test_further_starts_make_scp_as_good_as_slsqp(name):
     assert "runs" not in SCP().solve(problem, problem.start()).details
 
 
+def clustered(seed):
+    """Rows in a few clusters, each with its own mixture of groups."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_features, n_classes = (
+        rng.choice([50, 120, 300]),
+        rng.integers(1, 4),
+        rng.choice([2, 2, 3]),
+    )
+    n_groups, n_clusters = rng.integers(2, 6), rng.integers(3, 9)
+    cluster = rng.integers(n_clusters, size=n_rows)
+
+    def by_cluster(width):
+        return rng.normal(size=(n_clusters, width))[cluster]
+
+    X = 2 * by_cluster(n_features) + rng.choice([0.1, 0.4]) * rng.normal(size=(n_rows, n_features))
+    scores = X @ rng.normal(size=(n_features, n_classes)) + by_cluster(n_classes)
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    groups = (2 * by_cluster(n_groups) + rng.gumbel(size=(n_rows, n_groups))).argmax(axis=1)
+    y[:n_classes], groups[:2] = range(n_classes), range(2)
+    eta, C = rng.choice([0.01, 0.05, 0.1, 0.3]), rng.choice([1, 100])
+    return LogisticProblem(X, y, sensitive_features=groups, eta=eta, C=C)
+
+
+@pytest.mark.parametrize("seed", [23, 27, 80, 83, 146, 239])
+def test_neutral_models_beyond_the_first_bound_are_found(seed):
+    problem, generator = clustered(seed), np.random.default_rng(1)
+    starts = [problem.unconstrained_fit(), *(problem.random_start(generator) for _ in range(4))]
+    best = min(SLSQP().solve(problem, start).objective for start in starts)
+    result = SCP().solve(problem)
+    assert result.converged
+    assert result.objective <= best + 1e-6
+    assert result.objective < result.details["runs"][0].objective - 0.005
+
+
+class Wanderer(Solver):
+    """Passes through a given point, and claims that another is the optimum."""
+
+    def __init__(self, passed, end):
+        self.passed = passed
+        self.end = end
+
+    def minimize(self, problem, start, record):
+        record(problem.at(self.passed))
+        return Stop(self.end, "converged")
+
+
+def test_a_better_iterate_is_returned_with_a_status_that_is_true_of_it():
+    problem = clustered(83)
+    worse, best = SCP().solve(problem, problem.start()), SCP().solve(problem)
+    inside = SCP().solve(problem.with_eta(problem.eta / 2), best.theta)
+    assert best.objective < inside.objective < worse.objective
+    for passed, status in (best, "converged"), (inside, "stalled"):
+        result = Wanderer(passed.theta, worse.theta).solve(problem)
+        assert (result.status, result.objective) == (status, passed.objective)
+        assert np.array_equal(result.original_theta, worse.theta)
+
+
 def test_a_callback_ends_the_further_starts_too():
     problem, starts = MODELS["four_classes"].make_problem(**arguments("four_classes")), []
 
@@ -64,7 +122,7 @@ def test_a_callback_ends_the_further_starts_too():
 
 def test_large_multipliers_alone_bring_no_further_starts():
     data = make_data(500, 6, n_classes=4, n_groups=4)
-    result = NeutralLogisticRegression().fit(data.X, data.y, sensitive_proba=data.G).result_
+    result = paper.classifier().fit(data.X, data.y, sensitive_proba=data.G).result_
     assert sum(result.multipliers.values()) > 1
     assert "runs" not in result.details
 
@@ -100,7 +158,9 @@ def test_twelve_rows_do_not_get_a_long_search(monkeypatch):
 def test_a_vanishing_probability_overflows_nothing():
     given = arguments("faint_group")
     base = FrozenEstimator(LogisticRegression(max_iter=50).fit(given["X"], given["y"]))
-    rule = NeutralPostProcessor(base).fit(**given)  # a RuntimeWarning would fail the test
+    rule = NeutralPostProcessor(base, proxy_estimator="weighted").fit(
+        **given
+    )  # a RuntimeWarning would fail the test
     decided = rule.predict(given["X"], sensitive_proba=given["sensitive_proba"])
     table = definitions.one_hot(decided), given["sensitive_proba"], given["sample_weight"]
     assert np.nanmax(definitions.ratios(*table)) <= 1.05 + 1e-6

@@ -13,19 +13,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from experiments import Run
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
+from neutralcvx import eta_path
 from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.models import _hessians, _regression
 from neutralcvx.problems import LogisticProblem, _gaussian_point
 from neutralcvx.solvers import SCP, SLSQP, Shor
 from neutralcvx.studies import audit
 from paper_figures import Folders
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data
 
 
 def fit(X, data, **options):
-    return NeutralLogisticRegression(**options).fit(X, data.y, sensitive_proba=data.G)
+    return paper.classifier(**options).fit(X, data.y, sensitive_proba=data.G)
 
 
 def peak_bytes(function):
@@ -54,16 +54,16 @@ def test_matrix_free_step_reaches_the_dense_optimum(
 ):
     data = make_data(n_features=12, n_classes=n_classes, n_groups=n_groups)
     X, arguments = container(np.maximum(data.X, 0)), {"sensitive_features": data.groups}
-    expected = NeutralLogisticRegression(eta=eta).fit(X, data.y, **arguments)
+    expected = paper.classifier(eta=eta).fit(X, data.y, **arguments)
     monkeypatch.setattr(_hessians, "MAX_DENSE_PARAMS", 0)
-    model = NeutralLogisticRegression(eta=eta).fit(X, data.y, **arguments)
+    model = paper.classifier(eta=eta).fit(X, data.y, **arguments)
     assert model.result_.objective == pytest.approx(expected.result_.objective, abs=1e-7)
 
 
 def test_matrix_free_regression_reaches_the_dense_optimum(monkeypatch):
     data = make_data(n_features=12)
     X = sparse.csr_array(np.maximum(data.X, 0))
-    model = NeutralLinearRegression(eta=0.5, viewpoint=LinearRegression())
+    model = paper.regressor(eta=0.5, viewpoint=LinearRegression())
     expected = model.fit(X, data.score, sensitive_features=data.age).result_.objective
     for module in (_regression, _gaussian_point):
         monkeypatch.setattr(module, "MAX_DENSE_PARAMS", 0)
@@ -90,9 +90,7 @@ def test_wide_input_is_neutral_and_certified(wide):
 def test_wide_input_without_constraint_equals_scikit_learn(wide):
     expected = LogisticRegression(solver="newton-cg", tol=1e-10).fit(wide.X, wide.y)
     assert np.abs(fit(wide.X, wide, eta=10).coef_ - expected.coef_).max() < 1e-4
-    model = NeutralLinearRegression(eta=100, alpha=5).fit(
-        wide.X, wide.score, sensitive_proba=wide.G
-    )
+    model = paper.regressor(eta=100, alpha=5).fit(wide.X, wide.score, sensitive_proba=wide.G)
     assert (
         np.abs(model.coef_ - Ridge(alpha=5, tol=1e-12).fit(wide.X, wide.score).coef_).max() < 1e-4
     )
@@ -125,7 +123,7 @@ def test_an_audit_of_many_plain_groups_holds_no_table_of_rows_by_groups(kind):
     peak = peak_bytes(lambda: reports.append(audit(outcome, sensitive_features=labels, **options)))
     assert peak < 200_000 * 500  # an eighth of that table
     table = reports[0].means if kind == "continuous" else reports[0].rates.iloc[500:]
-    expected = pd.Series(outcome).groupby(labels).mean()
+    expected = pd.Series(outcome).groupby(labels, observed=False).mean()
     assert table["mean" if kind == "continuous" else "rate"].tolist() == pytest.approx(
         list(expected)
     )
@@ -164,7 +162,7 @@ class TestDask:
     def test_fit_equals_the_in_memory_fit(self, lazy, n_classes, n_groups):
         data = make_data(n_rows=2000, n_classes=n_classes, n_groups=n_groups)
         weight = np.random.default_rng(0).integers(0, 4, 2000)
-        model = NeutralLogisticRegression()
+        model = paper.classifier()
         expected = model.fit(data.X, data.y, weight, sensitive_proba=data.G).predict_proba(data.X)
         model.fit(lazy(data.X), lazy(data.y, 300), lazy(weight), sensitive_proba=lazy(data.G))
         assert model.predict_proba(lazy(data.X)).compute() == pytest.approx(expected, abs=1e-8)
@@ -175,8 +173,8 @@ class TestDask:
         order = np.lexsort([data.groups, data.y])
         X, y = data.X[order], np.array(["no", "yes"])[data.y[order]]
         groups = np.array(["a", "b", "c"])[data.groups[order]]
-        expected = NeutralLogisticRegression().fit(X, y, sensitive_features=groups)
-        model = NeutralLogisticRegression().fit(lazy(X, 250), y, sensitive_features=lazy(groups))
+        expected = paper.classifier().fit(X, y, sensitive_features=groups)
+        model = paper.classifier().fit(lazy(X, 250), y, sensitive_features=lazy(groups))
         assert model.coef_ == pytest.approx(expected.coef_, abs=1e-8)
         assert list(model.classes_) == ["no", "yes"]
         assert list(model.binding_["value"]) == list(expected.binding_["value"])
@@ -198,7 +196,7 @@ class TestDask:
     def test_a_series_as_target(self, lazy):
         import dask.dataframe as dd
 
-        data, model = make_data(), NeutralLogisticRegression()
+        data, model = make_data(), paper.classifier()
         labels = pd.Series(np.array(["no", "yes"])[data.y], index=np.arange(400)[::-1])
         model.fit(lazy(data.X, 150), labels, sensitive_proba=data.G)
         assert model.coef_ == pytest.approx(fit(data.X, data).coef_)
@@ -217,7 +215,7 @@ class TestDask:
     def test_frozen_viewpoint_and_path(self, lazy):
         data = make_data(n_rows=1000)
         g = FrozenEstimator(LogisticRegression().fit(data.X, data.groups))
-        model = NeutralLogisticRegression(viewpoint=g, eta=0.02)
+        model = paper.classifier(viewpoint=g, eta=0.02)
         last = eta_path(model, lazy(data.X), lazy(data.y), etas=[0.05, 0.02])[-1]
         assert last.coef_ == pytest.approx(model.fit(data.X, data.y).coef_, abs=1e-6)
 
@@ -243,7 +241,7 @@ class TestDask:
         data = make_data(n_rows=1000)
         X, G = lazy(data.X), data.G.copy()
         G[705] = np.nan
-        model = NeutralLogisticRegression()
+        model = paper.classifier()
         with pytest.raises(ValueError, match=r"starts at row 700: sensitive_proba is missing"):
             model.fit(X, data.y, sensitive_proba=lazy(G))
         with pytest.raises(ValueError, match="No viewpoint"):
@@ -255,7 +253,7 @@ class TestDask:
                 X, data.y, sensitive_features=data.y
             )
         with pytest.raises(ValueError, match="Only the classifier"):
-            NeutralLinearRegression().fit(X, data.score, sensitive_proba=data.G)
+            paper.regressor().fit(X, data.score, sensitive_proba=data.G)
 
     def test_sweep_runs_on_the_workers(self, client, tmp_path):
         grid = {"eta": [0.1, 0.05, 0.02, 0.01, 0.005, 0.0]}

@@ -98,11 +98,14 @@ def test_integer_weights_repeat_rows(metric):
 
 
 @pytest.mark.parametrize(
-    ("y_true", "nobody"), [(None, 0), (None, False), (["no", "yes"] * 2, "no")]
+    ("y_true", "nobody", "positive"),
+    [(None, 0, None), (None, False, None), (["no", "yes"] * 2, "no", "yes"), (None, "no", "yes")],
 )
-def test_impact_ratio_is_undefined_if_nobody_is_selected(y_true, nobody):
+def test_impact_ratio_is_undefined_if_nobody_is_selected(y_true, nobody, positive):
     with pytest.warns(UndefinedMetricWarning, match="Nobody is selected"):
-        assert np.isnan(impact_ratio(y_true, [nobody] * 4, sensitive_features=list("aabb")))
+        assert np.isnan(
+            impact_ratio(y_true, [nobody] * 4, pos_label=positive, sensitive_features=list("aabb"))
+        )
 
 
 def test_kinds_are_declared_not_guessed():

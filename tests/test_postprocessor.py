@@ -27,14 +27,14 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor, Viewpoints
+from neutralcvx import Viewpoints
 from neutralcvx.constraints import Constraints, build_columns
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.decisions._program import solve_program
 from neutralcvx.decisions._task import DecisionTask
 from neutralcvx.metrics import neutrality_scorer
 from neutralcvx.viewpoints import DiscreteViewpoint
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import make_data
 
 
@@ -67,7 +67,7 @@ def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, 
     data = make_data(n_rows=1500, n_features=8, n_classes=n_classes, n_groups=n_groups)
     g = definitions.one_hot(data.groups) if is_observed else data.G
     weight, base = np.random.default_rng(0).uniform(0.5, 2, 1500), frozen(data.X, data.y)
-    model = NeutralPostProcessor(base, eta=0.1, min_ratio=floor)
+    model = paper.post_processor(base, eta=0.1, min_ratio=floor)
     decisions = model.fit(data.X, data.y, weight, sensitive_proba=g).predict(
         data.X, sensitive_proba=g
     )
@@ -86,7 +86,7 @@ def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, 
 @pytest.mark.parametrize("names", [[0, 1], ["f", "m"], [0.5, 1.5]])
 def test_rule_is_set_out_of_fold(names):
     data, folds = make_data(n_rows=600), KFold(3)
-    model = NeutralPostProcessor(LogisticRegression(), viewpoint=LogisticRegression(), cv=folds)
+    model = paper.post_processor(LogisticRegression(), viewpoint=LogisticRegression(), cv=folds)
     model.fit(data.X, data.y, sensitive_features=np.array(names)[data.groups])
     f, g = (
         cross_val_predict(LogisticRegression(), data.X, target, cv=folds, method="predict_proba")
@@ -101,7 +101,7 @@ def test_rule_is_set_out_of_fold(names):
 def test_an_overfitted_model_does_not_fool_it(overfitted):
     data, forest = make_data(n_rows=12_000), ExtraTreesClassifier(30, random_state=0)
     models = {"estimator": LogisticRegression(), "viewpoint": LogisticRegression()}
-    model = NeutralPostProcessor(**models | {overfitted: forest}, cv=3)
+    model = paper.post_processor(**models | {overfitted: forest}, cv=3)
     model.fit(data.X[:2000], data.y[:2000], sensitive_features=data.groups[:2000])
     unseen = data.X[2000:]
     g = model.viewpoint_.predict_proba(unseen)
@@ -114,7 +114,7 @@ def test_boosting_on_a_raw_table():
     X, y, sex = adult.data, adult.target.map({0: "low", 1: "high"}), adult.sensitive_features
     base = HistGradientBoostingClassifier(max_iter=30).fit(X[:8000], y[:8000])
     g = make_pipeline(make_encoder(), LogisticRegression(solver="newton-cholesky"))
-    model = NeutralPostProcessor(FrozenEstimator(base), viewpoint=g, eta=0.02, cv=2)
+    model = paper.post_processor(FrozenEstimator(base), viewpoint=g, eta=0.02, cv=2)
     model.fit(X[8000:], y[8000:], sensitive_features=sex[8000:])
     decisions = pickle.loads(pickle.dumps(model)).predict(X[8000:])
     assert ratios(decisions, definitions.one_hot(sex[8000:])).max() < 1.06
@@ -128,7 +128,7 @@ def test_several_viewpoints_and_intersections():
     table = pd.DataFrame({"group": data.groups, "old": data.age > 40, "side": data.X[:, 1] > 0})
     g = frozen(data.X, data.groups)
     both = Viewpoints([("modelled", g, None), ("cell", None, ["old", "side"])])
-    model = NeutralPostProcessor(frozen(data.X, data.y), viewpoint=both)
+    model = paper.post_processor(frozen(data.X, data.y), viewpoint=both)
     model.fit(data.X, data.y, sensitive_features=table)
     decisions = model.predict(data.X, sensitive_features=table)
     cells = definitions.one_hot(2 * table["old"] + table["side"])
@@ -140,7 +140,7 @@ def test_several_viewpoints_and_intersections():
 def test_groups_are_matched_by_name():
     data = make_data()
     G = pd.DataFrame(data.G, columns=["f", "m"])
-    model = NeutralPostProcessor(LogisticRegression()).fit(data.X, data.y, sensitive_proba=G)
+    model = paper.post_processor(LogisticRegression()).fit(data.X, data.y, sensitive_proba=G)
     expected = model.predict(data.X, sensitive_proba=G)
     assert np.array_equal(model.predict(data.X, sensitive_proba=G[["m", "f"]]), expected)
     assert np.array_equal(model.predict(data.X, sensitive_proba=data.G), expected)
@@ -154,13 +154,13 @@ def test_an_empty_group_is_left_out_of_predicting_too():
     data = make_data()
     G = np.c_[np.zeros(400), data.G]
     with pytest.warns(UserWarning, match="left out"):
-        model = NeutralPostProcessor(frozen(data.X, data.y)).fit(data.X, data.y, sensitive_proba=G)
+        model = paper.post_processor(frozen(data.X, data.y)).fit(data.X, data.y, sensitive_proba=G)
     assert 1.045 <= ratios(model.predict(data.X, sensitive_proba=G), data.G).max() <= 1.05 + 1e-6
 
 
 def test_loose_bound_changes_nothing():
     data = make_data(n_classes=3)
-    model = NeutralPostProcessor(LogisticRegression(), viewpoint=LogisticRegression(), eta=10)
+    model = paper.post_processor(LogisticRegression(), viewpoint=LogisticRegression(), eta=10)
     model.fit(data.X, data.y, sensitive_features=data.groups)
     assert np.array_equal(model.predict(data.X), model.estimator_.predict(data.X))
 
@@ -169,12 +169,12 @@ def test_tied_rows_are_never_split():
     data = make_data()
     stump = FrozenEstimator(DecisionTreeClassifier(max_depth=1).fit(data.X, data.y))
     with pytest.warns(UserWarning, match="same class"):
-        model = NeutralPostProcessor(stump).fit(data.X, data.y, sensitive_features=data.groups)
+        model = paper.post_processor(stump).fit(data.X, data.y, sensitive_features=data.groups)
     assert len(set(model.predict(data.X, sensitive_features=data.groups))) == 1
 
 
 def test_routing_equals_a_loop_over_folds():
-    data, model = make_data(n_rows=900), NeutralPostProcessor(LogisticRegression(), cv=2)
+    data, model = make_data(n_rows=900), paper.post_processor(LogisticRegression(), cv=2)
     with config_context(enable_metadata_routing=True):
         scores = cross_val_score(
             model, data.X, data.y, cv=KFold(2), params={"sensitive_proba": data.G}
@@ -198,7 +198,7 @@ def test_routing_equals_a_loop_over_folds():
     ],
 )
 def test_bad_options(options, message):
-    data, model = make_data(), NeutralPostProcessor(**{"estimator": LogisticRegression()} | options)
+    data, model = make_data(), paper.post_processor(**{"estimator": LogisticRegression()} | options)
     with pytest.raises(ValueError, match=message):
         model.fit(data.X, data.y, sensitive_features=data.groups)
 
@@ -207,13 +207,13 @@ def test_folds_can_keep_groups_of_rows_together():
     data, people = make_data(), np.arange(400) // 8
     splits = list(GroupKFold(3).split(data.X, data.y, people))
     by_splitter, by_hand = (
-        NeutralPostProcessor(LogisticRegression(), cv=cv).fit(
+        paper.post_processor(LogisticRegression(), cv=cv).fit(
             data.X, data.y, sensitive_proba=data.G, groups=people
         )
         for cv in (GroupKFold(3), splits)
     )
     assert by_splitter.costs_.equals(by_hand.costs_)
-    rule, given = NeutralPostProcessor(LogisticRegression()), {"sensitive_proba": data.G}
+    rule, given = paper.post_processor(LogisticRegression()), {"sensitive_proba": data.G}
     with pytest.warns(UserWarning, match="groups parameter is ignored"):
         rule.fit(data.X, data.y, groups=people, **given)
     with config_context(enable_metadata_routing=True):
@@ -224,11 +224,11 @@ def test_folds_can_keep_groups_of_rows_together():
 
 @pytest.mark.parametrize("is_in_pipeline", [False, True])
 def test_the_scorer_hands_the_viewpoint_to_the_rule(is_in_pipeline):
-    data, rule = make_data(n_rows=900), NeutralPostProcessor(LogisticRegression(), cv=2)
+    data, rule = make_data(n_rows=900), paper.post_processor(LogisticRegression(), cv=2)
     model = make_pipeline(StandardScaler(), rule) if is_in_pipeline else rule
     people = np.arange(900) // 9
     with config_context(enable_metadata_routing=True):
-        scoring = {"eta": pickle.loads(pickle.dumps(neutrality_scorer()))}
+        scoring = {"eta": pickle.loads(pickle.dumps(neutrality_scorer(proxy_estimator="weighted")))}
         search = GridSearchCV(model, {}, scoring=scoring, refit=False, cv=GroupKFold(2))
         search.fit(data.X, data.y, sensitive_proba=data.G, groups=people)
         train, test = next(GroupKFold(2).split(data.X, data.y, people))
@@ -238,13 +238,15 @@ def test_the_scorer_hands_the_viewpoint_to_the_rule(is_in_pipeline):
     assert search.cv_results_["split0_test_eta"] == pytest.approx([expected])
     if not is_in_pipeline:
         rows, given = (data.X[test], data.y[test]), {"sensitive_proba": data.G[test]}
-        assert neutrality_scorer()(FrozenEstimator(rule), *rows, **given) == pytest.approx(expected)
+        assert neutrality_scorer(proxy_estimator="weighted")(
+            FrozenEstimator(rule), *rows, **given
+        ) == pytest.approx(expected)
 
 
 def test_too_many_ratios_are_refused():
     data = make_data()
     with pytest.raises(ValueError, match="the limit is 300"):
-        NeutralPostProcessor(LogisticRegression()).fit(
+        paper.post_processor(LogisticRegression()).fit(
             data.X, data.y, sensitive_features=[f"g{row % 200}" for row in range(400)]
         )
 
@@ -264,7 +266,7 @@ class AnyWidth(ClassifierMixin, BaseEstimator):
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the checks' data sets are tiny
 @parametrize_with_checks(
     [
-        NeutralPostProcessor(
+        paper.post_processor(
             LogisticRegression(), viewpoint=FrozenEstimator(AnyWidth().fit()), eta=0.5
         )
     ]
@@ -296,7 +298,7 @@ def many_groups(n_rows, n_groups):
 def test_many_groups_do_as_well_as_their_medians(n_groups, options):
     X, y, groups, base, by_medians = many_groups(6000, n_groups)
     given = {"sensitive_features": groups.astype(str)}
-    decisions = NeutralPostProcessor(base, **options).fit(X, y, **given).predict(X, **given)
+    decisions = paper.post_processor(base, **options).fit(X, y, **given).predict(X, **given)
     margins = definitions.margins(np.eye(2)[decisions], np.eye(n_groups)[groups], y, **options)
     assert margins.min() >= -1e-6
     assert np.mean(decisions == y) > by_medians - 0.005
@@ -305,7 +307,7 @@ def test_many_groups_do_as_well_as_their_medians(n_groups, options):
 def test_so_does_one_linear_model_that_sees_the_groups():
     X, y, groups, _, by_medians = many_groups(5000, 30)
     X = np.c_[X, np.eye(30)[groups]]
-    model = NeutralLogisticRegression(constrain="decisions").fit(X, y, sensitive_features=groups)
+    model = paper.classifier(constrain="decisions").fit(X, y, sensitive_features=groups)
     assert model.score(X, y) > by_medians - 0.005
 
 
@@ -322,7 +324,7 @@ def test_so_does_one_linear_model_that_sees_the_groups():
 def test_a_wrapped_models_threshold_is_honoured(wrap, is_frozen):
     data = make_data(2000)
     model, given = wrap(LogisticRegression()).fit(data.X, data.y), {"sensitive_proba": data.G}
-    rule = NeutralPostProcessor(FrozenEstimator(model) if is_frozen else model, eta=np.inf)
+    rule = paper.post_processor(FrozenEstimator(model) if is_frozen else model, eta=np.inf)
     assert rule.fit(data.X, data.y, **given).threshold_ == pytest.approx(0.8)
     assert np.array_equal(rule.predict(data.X, **given), model.predict(data.X))
     rule.set_params(threshold=0.3).fit(data.X, data.y, **given)
@@ -339,7 +341,7 @@ def test_a_wrapped_models_threshold_is_honoured(wrap, is_frozen):
 @pytest.mark.filterwarnings("ignore:y contains no unlabeled")
 def test_probabilities_of_only_0_and_1_suggest_no_false_threshold(model, threshold):
     data = make_data()
-    rule = NeutralPostProcessor(model, eta=10).fit(data.X, data.y, sensitive_proba=data.G)
+    rule = paper.post_processor(model, eta=10).fit(data.X, data.y, sensitive_proba=data.G)
     assert rule.threshold_ == pytest.approx(threshold)
 
 
@@ -349,12 +351,12 @@ def test_a_threshold_on_another_scale_is_refused():
         LogisticRegression(), threshold=0.9, response_method="decision_function"
     )
     with pytest.raises(ValueError, match="does not cut its probabilities"):
-        NeutralPostProcessor(model).fit(data.X, data.y, sensitive_proba=data.G)
+        paper.post_processor(model).fit(data.X, data.y, sensitive_proba=data.G)
 
 
 def test_the_score_ranks_each_group_as_the_model_does_and_is_cut_at_zero():
     data = make_data(2000)
-    rule, given = NeutralPostProcessor(LogisticRegression()), {"sensitive_features": data.groups}
+    rule, given = paper.post_processor(LogisticRegression()), {"sensitive_features": data.groups}
     score = rule.fit(data.X, data.y, **given).decision_function(data.X, **given)
     own = rule.estimator_.decision_function(data.X)
     assert np.array_equal(score > 0, rule.predict(data.X, **given))
@@ -367,16 +369,16 @@ def test_a_regressor_selects_the_best_of_each_group():
     X = data.X + np.outer(groups, [1, 0, 0, 0])
     y, given = 1e5 * (data.score + groups), {"sensitive_features": groups}
     model = LinearRegression().fit(X, y)
-    rule = NeutralPostProcessor(FrozenEstimator(model), eta=0, selection_rate=0.3).fit(
+    rule = paper.post_processor(FrozenEstimator(model), eta=0, selection_rate=0.3).fit(
         X, y, **given
     )
     best = pd.Series(-model.predict(X)).groupby(groups).rank() <= 300
     assert np.array_equal(rule.predict(X, **given), best)
     assert rule.score(X, y, **given) == pytest.approx(y[best].mean())
-    sure = NeutralPostProcessor(LinearRegression(), eta=0.3, selection_rate=0.3, confidence=0.9)
+    sure = paper.post_processor(LinearRegression(), eta=0.3, selection_rate=0.3, confidence=0.9)
     assert sure.fit(X, y, **given).predict(X, **given).mean() == pytest.approx(0.3, abs=0.03)
     with pytest.raises(ValueError, match="unless selection_rate"):
-        NeutralPostProcessor(model).fit(X, y, **given)
+        paper.post_processor(model).fit(X, y, **given)
 
 
 def test_odds_that_no_cut_offs_can_equalise_are_met_by_lot_with_a_warning():
@@ -385,7 +387,7 @@ def test_odds_that_no_cut_offs_can_equalise_are_met_by_lot_with_a_warning():
     strength = np.where(groups, 3.0, 1.0)
     X = np.c_[strength * (strength * (y - 0.5) + rng.normal(size=8000))]
     base, given = FrozenEstimator(LogisticRegression().fit(X, y)), {"sensitive_features": groups}
-    rule = NeutralPostProcessor(base, conditional_on="target")
+    rule = paper.post_processor(base, conditional_on="target")
     with pytest.warns(UserWarning, match="as if by lot"):
         decisions = rule.fit(X, y, **given).predict(X, **given)
     f, g = np.eye(2)[decisions], np.eye(2)[groups]
@@ -397,7 +399,7 @@ def test_odds_that_no_cut_offs_can_equalise_are_met_by_lot_with_a_warning():
 def test_a_stratum_that_fit_did_not_see_is_refused():
     data = make_data(2000)
     given = {"sensitive_proba": data.G, "control_features": data.X[:, 1] > 0}
-    rule = NeutralPostProcessor(LogisticRegression()).fit(data.X, data.y, **given)
+    rule = paper.post_processor(LogisticRegression()).fit(data.X, data.y, **given)
     with pytest.raises(ValueError, match="did not see"):
         rule.predict(data.X, **given | {"control_features": ["new"] * 2000})
     with pytest.raises(ValueError, match="needs them"):

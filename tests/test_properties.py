@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
 
-from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, Shor
 from neutralcvx.viewpoints import ContinuousViewpoint
-from tests import definitions
+from tests import definitions, paper
 from tests.synthetic import awkward_continuous_problem, awkward_problem
 
 # Tiny groups, separable classes and early stops are the point here, and each has its warning.
@@ -22,7 +21,7 @@ SOLVERS = [SCP(), SCP(max_iter=2), SLSQP(max_iter=60), Shor(max_iter=40)]
 def test_classifier_is_neutral_and_no_worse_than_constant(seed):
     data = awkward_problem(seed)
     for solver in SOLVERS:
-        model = NeutralLogisticRegression(eta=data.eta, C=data.C, solver=solver)
+        model = paper.classifier(eta=data.eta, C=data.C, solver=solver)
         result = model.fit(data.X, data.y, sensitive_proba=data.G).result_
         assert definitions.ratios(model.predict_proba(data.X), data.G).max() - 1 <= data.eta + 1e-6
         objective = definitions.logistic_objective(model, data.X, data.y)
@@ -55,17 +54,18 @@ def test_any_mixture_of_bounds_is_met_or_refused_by_name(seed):
         assert abs(f[:, 0].mean() - options.get("selection_rate", f[:, 0].mean())) <= leeway
 
     for solver in SOLVERS[0], SOLVERS[1 + seed % 3]:
-        model = NeutralLogisticRegression(C=data.C, solver=solver, **options)
+        model = paper.classifier(C=data.C, solver=solver, **options)
         check(model.fit(data.X, data.y, **given).predict_proba(data.X), 1e-6)
 
-    free = NeutralLogisticRegression(eta=np.inf).fit(data.X, data.y, sensitive_proba=data.G)
+    free = paper.classifier(eta=np.inf).fit(data.X, data.y, sensitive_proba=data.G)
     base = FrozenEstimator(free)
-    deciders = NeutralLogisticRegression(constrain="decisions"), NeutralPostProcessor(base)
+    deciders = paper.classifier(constrain="decisions"), paper.post_processor(base)
     model = deciders[seed % 2].set_params(**options)
     try:
         model.fit(data.X, data.y, **given)
     except ValueError as error:
-        if "selection_rate" not in options or "selection_rate=" not in str(error):
+        causes = {"selection_rate": "selection_rate=", "min_impact_ratio": "selects nobody"}
+        if not any(name in options and words in str(error) for name, words in causes.items()):
             raise
     else:
         decisions = model.predict(data.X, **given if seed % 2 else {})

@@ -10,12 +10,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
     NeutralLinearRegression,
-    NeutralLogisticRegression,
     NeutralPostProcessor,
     Viewpoints,
 )
 from neutralcvx.datasets import load_adult, make_encoder
-from tests import definitions
+from tests import definitions, paper
 from tests.reference import data_file, dutch_census
 
 
@@ -52,7 +51,7 @@ def test_subscriptions_against_age(eta):
     frame = pd.read_csv(data_file("bank-additional-full.csv.gz"), sep=";")
     y, age = frame.pop("y"), frame.pop("age")
     X = make_encoder().fit_transform(frame)
-    model = NeutralLogisticRegression(eta=eta, viewpoint=LinearRegression())
+    model = paper.classifier(eta=eta, viewpoint=LinearRegression())
     model.fit(X, y, sensitive_features=age)
     guess = model.viewpoint_.predict(X)
     # All 41,188 points would be too many for brute force: a spread of them, and those that bind.
@@ -69,7 +68,7 @@ def test_readmission_against_race_and_gender(eta):
     counts = [name for name in frame if name.startswith(("num", "time"))]
     X = make_encoder().fit_transform(frame[[*counts, "age", "insulin", "A1Cresult", "payer_code"]])
     both = Viewpoints([("race", None, "race"), ("gender", None, "gender")])
-    model = NeutralLogisticRegression(eta=eta, viewpoint=both).fit(X, y, sensitive_features=people)
+    model = paper.classifier(eta=eta, viewpoint=both).fit(X, y, sensitive_features=people)
     groups = np.hstack([definitions.one_hot(people[name]) for name in people])
     ratios = definitions.ratios(model.predict_proba(X), groups)
     check_active_and_useful(model, ratios, definitions.entropy(y))
@@ -113,7 +112,7 @@ def test_the_bounds_that_people_are_held_to(name, options, kind):
         base = FrozenEstimator(LogisticRegression(solver="newton-cholesky").fit(X, y))
         y_pred = NeutralPostProcessor(base, **options).fit(X, y, **given).predict(X, **given)
     else:
-        model = NeutralLogisticRegression(constrain=kind, **options).fit(X, y, **given)
+        model = paper.classifier(constrain=kind, **options).fit(X, y, **given)
         y_pred = model.predict(X)
         assert model.result_.status == "converged"
     f = model.predict_proba(X) if kind == "probabilities" else np.eye(y.max() + 1)[y_pred]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx import NeutralLinearRegression
 from neutralcvx.datasets import load_housing
-from tests import definitions
+from tests import definitions, paper
 from tests.reference import HOUSING_RMSE, HOUSING_UNCONSTRAINED, OPTIMA, UNCONSTRAINED, case
 
 SOLVERS = ["scp", "shor", "slsqp"]
@@ -24,7 +24,7 @@ def classification_cases():
 @pytest.mark.parametrize(("name", "viewpoint", "eta", "solver"), list(classification_cases()))
 def test_classification_optimum(name, viewpoint, eta, solver):
     X, y, G = case(name, viewpoint)
-    model = NeutralLogisticRegression(eta=eta, solver=solver).fit(X, y, sensitive_proba=G)
+    model = paper.classifier(eta=eta, solver=solver).fit(X, y, sensitive_proba=G)
     objective = definitions.logistic_objective(model, X, y)
     assert objective == pytest.approx(OPTIMA[name, viewpoint][eta], abs=1e-6)
     assert definitions.ratios(model.predict_proba(X), G).max() - 1 <= eta + 1e-6
@@ -38,7 +38,7 @@ def test_classification_optimum(name, viewpoint, eta, solver):
 @pytest.mark.parametrize(("name", "viewpoint"), list(UNCONSTRAINED))
 def test_unconstrained_optimum(name, viewpoint):
     X, y, G = case(name, viewpoint)
-    model = NeutralLogisticRegression(eta=10).fit(X, y, sensitive_proba=G)
+    model = paper.classifier(eta=10).fit(X, y, sensitive_proba=G)
     objective, eta = UNCONSTRAINED[name, viewpoint]
     assert model.result_.objective == pytest.approx(objective, abs=1e-7)
     assert model.eta_ == pytest.approx(eta, abs=1e-5)

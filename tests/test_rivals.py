@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from neutralcvx import NeutralLogisticRegression
 from neutralcvx.problems import GaussianProblem, LogisticProblem, counting
 from neutralcvx.solvers import (
     IPOPT,
@@ -19,7 +18,7 @@ from neutralcvx.solvers import (
     _working_set,
 )
 from neutralcvx.studies import paper_problem
-from tests import definitions
+from tests import definitions, paper
 from tests.reference import HOUSING_RMSE, OPTIMA
 from tests.synthetic import make_data
 
@@ -85,7 +84,7 @@ def test_an_error_in_the_problem_reaches_the_caller(solver, capfd):
 
 @pytest.mark.parametrize("name", ["ipopt", "trust-constr"])
 def test_an_estimator_takes_a_rival_by_name(name, capfd):
-    model = NeutralLogisticRegression(solver=name).fit(DATA.X, DATA.y, sensitive_proba=DATA.G)
+    model = paper.classifier(solver=name).fit(DATA.X, DATA.y, sensitive_proba=DATA.G)
     ratios = definitions.ratios(model.predict_proba(DATA.X), DATA.G)
     assert ratios.max() == pytest.approx(1.05, abs=1e-6)
     assert capfd.readouterr() == ("", "")

@@ -13,6 +13,7 @@ from neutralcvx import (
     NeutralPostProcessor,
     SideEffectWarning,
 )
+from tests import paper
 
 RANDOM = np.random.default_rng(0)
 X, NOISE, CHANCE = (
@@ -44,7 +45,7 @@ def test_a_sound_fit_gets_no_remark(model):
     assert remarks(model, X, y, X[:, 0] + CHANCE > 0) == ""
 
 
-@pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
+@pytest.mark.parametrize("constrain", ["probabilities", "both"])
 def test_a_coefficient_that_changed_sign_is_named(constrain):
     frame = pd.DataFrame(X, columns=["income", "savings", "other"])
     y, groups = X @ [1, 2, 1] + NOISE > 0, X @ [1, 1, 0] + CHANCE > 0
@@ -68,12 +69,26 @@ def test_nearly_nobody_selected_by_the_post_processor():
     assert "Nearly nobody" in remarks(NeutralPostProcessor(LogisticRegression()), X, y, groups)
 
 
-@pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
-def test_a_handful_of_people_who_decide_the_fit(constrain):
+@pytest.mark.parametrize(
+    ("constrain", "words"),
+    [
+        ("probabilities", "at group 'tiny', rests on about 12 of 4,000 rows"),
+        ("both", "small groups 'tiny' cost"),
+        ("decisions", "small groups 'tiny' cost"),
+    ],
+)
+def test_a_handful_of_people_who_decide_the_fit(constrain, words):
     y, groups = X @ [2, 2, 0] + NOISE > 0, np.where(CHANCE > 0, "a", "b").astype(object)
     groups[np.flatnonzero(X[:, 0] > 1)[:12]] = "tiny"
     found = remarks(NeutralLogisticRegression(eta=0.1, constrain=constrain), X, y, groups)
-    assert "at group 'tiny', rests on about 12 of 4,000 rows" in found
+    assert words in found
+    assert "add their columns of sensitive_proba together" in found
+
+
+def test_a_tiny_group_that_costs_nothing_is_not_blamed():
+    y, groups = X @ [2, 2, 0] + NOISE > 0, np.where(X[:, 0] > 0, "a", "b").astype(object)
+    groups[:40] = "tiny"
+    assert "tiny" not in remarks(NeutralLogisticRegression(eta=0.2), X, y, groups)
 
 
 def test_an_outlier_who_decides_a_regression():
@@ -86,9 +101,7 @@ def test_an_outlier_who_decides_a_regression():
 @pytest.mark.parametrize("is_regression", [False, True])
 def test_neutrality_by_mere_shrinkage(is_regression):
     score, groups = 2 * X[:, 0] + NOISE, X[:, 0] + 3 * CHANCE > 0
-    model = (
-        NeutralLinearRegression(eta=0.15) if is_regression else NeutralLogisticRegression(eta=0.07)
-    )
+    model = NeutralLinearRegression(eta=0.15) if is_regression else paper.classifier(eta=0.07)
     found = remarks(model, X[:, :1], score if is_regression else score > 0, groups)
     plain = (
         LinearRegression().fit(X[:, :1], score)
@@ -100,8 +113,8 @@ def test_neutrality_by_mere_shrinkage(is_regression):
 
 
 def test_a_rate_on_probabilities_that_leaves_predict_with_nobody():
-    model = NeutralLogisticRegression(eta=np.inf, selection_rate=0.05)
-    assert 'constrain="decisions"' in remarks(model, X, X[:, 1] + NOISE > 0, X[:, 0] > 0)
+    model = paper.classifier(eta=np.inf, selection_rate=0.05)
+    assert 'not constrain="probabilities"' in remarks(model, X, X[:, 1] + NOISE > 0, X[:, 0] > 0)
 
 
 @pytest.mark.parametrize("constrain", ["probabilities", "decisions"])

@@ -7,11 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from neutralcvx import NeutralLogisticRegression, _cones, eta_path
 from neutralcvx.problems import GaussianProblem, LogisticProblem
-from neutralcvx.solvers import SCP, SLSQP, MultiStart, Shor, Solver, Stop, linearize
+from neutralcvx.solvers import IPOPT, SCP, SLSQP, MultiStart, Shor, Solver, Stop, linearize
 from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.solvers._shor import Probe, r_algorithm
 from neutralcvx.studies import paper_problem
-from tests import definitions, nonsmooth
+from tests import definitions, nonsmooth, paper
 from tests.synthetic import make_data
 
 DATA = make_data()
@@ -23,7 +23,7 @@ def logistic(**options):
 
 
 def fit(**options):
-    return NeutralLogisticRegression(**options).fit(DATA.X, DATA.y, sensitive_proba=DATA.G)
+    return paper.classifier(**options).fit(DATA.X, DATA.y, sensitive_proba=DATA.G)
 
 
 def achieved(model):
@@ -197,7 +197,11 @@ def test_a_path_warm_starts_any_solver_through_minimize():
             return super().minimize(problem, start, record)
 
     path = eta_path(
-        NeutralLogisticRegression(solver=Mine()), DATA.X, DATA.y, etas=etas, sensitive_proba=DATA.G
+        paper.classifier(solver=Mine()),
+        DATA.X,
+        DATA.y,
+        etas=etas,
+        sensitive_proba=DATA.G,
     )
     assert len(starts) == 4
     assert starts[-1] == pytest.approx(path[-1].result_.theta, abs=1e-3)
@@ -307,6 +311,21 @@ def test_without_any_cone_solver_the_model_is_neutral_all_the_same(monkeypatch):
 def test_bad_options_are_named(solver, message):
     with pytest.raises(ValueError, match=message):
         fit(solver=solver)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"mu_strategy": "eager"},
+        {"mu_init": -1.0},
+        {"mu_init": "small"},
+        {"mehrotra_algorithm": "yes", "mu_strategy": "monotone"},  # refused only once it runs
+    ],
+)
+def test_an_option_that_ipopt_refuses_is_named(wrong):
+    pytest.importorskip("casadi")
+    with pytest.raises(ValueError, match=f"IPOPT refused the option {list(wrong)[-1]}="):
+        IPOPT(options={"acceptable_tol": 1e-5, **wrong, "max_soc": 2}).solve(logistic())
 
 
 def test_multistart_is_seeded_and_escapes_a_local_optimum():

@@ -74,7 +74,7 @@ def test_a_value_on_a_cut_goes_to_yes_and_a_tree_may_be_one_leaf():
 
 def test_the_saved_trees_decisions_meet_the_bounds_without_lightgbm():
     bounds = "--min-impact-ratio=0.9", "--selection-rate=0.3", "--monotone-constraints=Income=1"
-    found = run_json(*fit_words("people.csv", *BOOSTING, *bounds))
+    found = run_json(*fit_words("people.csv", *BOOSTING, *bounds, "--positive=yes"))
     program = "import sys; sys.modules['lightgbm'] = None; import neutralcvx.cli as c; c.main()"
     words = "predict", "m.json", "people.csv", "--out=scored.csv"
     subprocess.run([sys.executable, "-c", program, *words], check=True, capture_output=True)
@@ -100,8 +100,11 @@ def test_the_saved_trees_decisions_meet_the_bounds_without_lightgbm():
 )
 def test_trees_take_every_kind_of_viewpoint(words):
     trees = "--model=boosting", "--n-estimators=10", "--no-cross-fit", "--eta=0.01"
-    found = run_json(*fit_words("people.csv", *trees, *words.split()))
-    assert found["achieved_eta"] == pytest.approx(0.01, abs=1e-5)
+    given = fit_words("people.csv", *trees, *words.split())
+    smooth = run_json(*given, "--constrain=probabilities")
+    assert smooth["achieved_eta"] == pytest.approx(0.01, abs=1e-5)
+    etas = run_json(*given)["achieved_etas"]
+    assert max(etas["probabilities"], etas["decisions"]) <= 0.01 + 1e-6
 
 
 def test_trees_are_version_2_and_linear_models_stay_version_1():

@@ -12,6 +12,49 @@ from neutralcvx._typing import Array
 _NEGLIGIBLE = 1e-24  # smaller weights would bring subnormal numbers, which are very slow
 _CACHED_NUMBERS = 2**17
 
+FAR = 1e5
+"""A cell is far if it lies this many of its column's spreads from the ordinary ones."""
+
+
+@dataclass(frozen=True)
+class FarColumns:
+    """The columns whose variance says nothing of their ordinary cells.
+
+    Attributes
+    ----------
+    columns, middle, spread : arrays of shape (m,)
+        Their positions, and where their ordinary cells lie.
+    ridge : float
+        What a squared scale has beyond the variance.
+    """
+
+    columns: Array
+    middle: Array
+    spread: Array
+    ridge: float
+
+    def deviations(self, X: Any) -> Array:
+        """These columns of some rows, dense, less their middles."""
+        cells = X[:, self.columns]
+        return (cells.toarray() if sparse.issparse(cells) else cells) - self.middle
+
+    def are_far(self, deviations: Array) -> Array:
+        """Which of those are."""
+        return np.abs(deviations) > FAR * self.spread
+
+    def remark(self, harm: str) -> str:
+        """The cause of some harm, and the remedy."""
+        return (
+            f"Some cells lie so far from the rest of their column (at positions "
+            f"{self.columns.tolist()}) that rounding {harm}. Correct or clip those cells."
+        )
+
+    def clip(self, X: Any) -> Any:
+        """The other columns, and then these with no cell over 100 spreads from the middle."""
+        others = X[:, np.setdiff1d(np.arange(X.shape[1]), self.columns)]
+        parts = [others, np.clip(self.deviations(X) / self.spread, -100, 100)]
+        return sparse.csr_array(sparse.hstack(parts)) if sparse.issparse(X) else np.hstack(parts)
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -23,12 +66,14 @@ class Scaling:
     has_offsets : bool
         Whether a column is so far from 0 that it must be centred before it is multiplied.
     variance : array of shape (n_features,)
+    far : FarColumns or None
     """
 
     centre: Array
     scale: Array
     has_offsets: bool
     variance: Array
+    far: FarColumns | None = None
 
 
 class Design:
@@ -142,16 +187,19 @@ class StandardisedDesign:
         if 2 * len(row_weights) < size:
             return np.array([self._gram(weight) for weight in row_weights], dtype=np.float64)
         # Many weights share each product of two columns.
-        weights = np.where(np.abs(row_weights) < _NEGLIGIBLE, 0, row_weights).astype(matrix.dtype)
+        weights = self._weights(row_weights)
         grams = np.empty((len(weights), size, size))
         for j in range(size):
             grams[:, j, j:] = grams[:, j:, j] = weights @ (matrix[:, j:] * matrix[:, j, None])
         return grams
 
+    def _weights(self, weights: Array) -> Array:
+        return np.where(np.abs(weights) < _NEGLIGIBLE, 0, weights).astype(self._matrix.dtype)
+
     def _gram(self, weight: Array) -> Array:
         # BᵀB costs half as much as a general product. Rows of the rarer sign are then corrected.
         sign = 1 if 2 * np.count_nonzero(weight < 0) <= len(weight) else -1
-        root = np.sqrt(np.maximum(np.abs(weight), _NEGLIGIBLE)).astype(self._matrix.dtype)
+        root = np.sqrt(np.abs(self._weights(weight)))
         scaled = self._matrix * root[:, None]
         opposite = scaled[sign * weight < 0]
         return sign * ((scaled.T @ scaled).astype(np.float64) - 2 * (opposite.T @ opposite))

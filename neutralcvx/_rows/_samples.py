@@ -10,7 +10,7 @@ import numpy as np
 from neutralcvx._rows._blocks import Block, Rows
 from neutralcvx._rows._compact import compact
 from neutralcvx._rows._design import Scaling
-from neutralcvx._rows._scaling import measure_columns, refuse_nonfinite
+from neutralcvx._rows._scaling import measure_columns
 from neutralcvx._typing import Array
 
 _ROWS_PER_COLUMN = 200
@@ -94,18 +94,24 @@ def _survey_by_pilot(rows: Rows, ridge: float, share: float) -> tuple[Scaling, R
     sample = Rows([b.select(p) for b, p in zip(rows.blocks, picks, strict=True)]).gather()
     if not sample.weight.any():
         return None
-    refuse_nonfinite(rows.sum(_column_sums)[0])
     pilot = Rows(sample._replace(weight=sample.weight / sample.weight.sum()).split())
     scaling = measure_columns(pilot, ridge)
+    # A far cell that the pilot has missed shows here, and so does a missing value.
+    around_zero = scaling.scale**2 + (0 if scaling.has_offsets else scaling.centre**2)
+    squares, n_rows = rows.map(_scaled, scaling).sum(_column_squares)
+    if not (squares < 100 * n_rows * around_zero).all():
+        return None
     pilot = pilot.map(_scaled, scaling)
     sketch = pilot.map(_standardise)
     variance, concentration = sketch.sum(_concentration)
     return (scaling, sketch, pilot) if (variance**2 > ENOUGH_ROWS * concentration).all() else None
 
 
-def _column_sums(block: Block) -> tuple[Array]:
+def _column_squares(block: Block) -> tuple[Array, int]:
+    """Σ x² for each column, centred only if it has to be, and the number of rows."""
+    X = block.design.X if block.scaling and block.scaling.has_offsets else block.inputs
     with np.errstate(invalid="ignore", over="ignore"):
-        return (np.ones(len(block.weight), dtype=block.inputs.dtype) @ block.inputs,)
+        return np.einsum("ij,ij->j", X, X), len(X)
 
 
 def _concentration(block: Block) -> tuple[Array, Array]:
@@ -120,6 +126,8 @@ def _scaled(block: Block, scaling: Scaling) -> Block:
 
 
 def _standardise(block: Block) -> Block:
+    # Only a row without weight can lie so far out that its square overflows.
+    block = block if block.weight.all() else block.select(np.flatnonzero(block.weight))
     return block._replace(inputs=block.design.to_array(np.float32), scaling=None)
 
 

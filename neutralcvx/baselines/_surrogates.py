@@ -48,7 +48,7 @@ class _SurrogateModel(LinearModel):
         if not callable(surrogate):
             check_choice("surrogate", surrogate, SURROGATES)
             surrogate = SURROGATES[surrogate]
-        problem = self._neutral(**options).make_problem(
+        problem = self._neutral(proxy_estimator="weighted", **options).make_problem(
             X,
             y,
             sample_weight,

@@ -59,11 +59,13 @@ class Corrections:
         spread = costs - costs.mean(axis=0)
         masses = weight * np.square(spread - (spread @ weight)[:, None]).sum(axis=0)
         n_bearers = masses.sum() ** 2 / max(masses @ masses, 1e-300)
+        given, least = self._forest.settings, int(_LEAST_SHARE * np.count_nonzero(weight))
+        n_leaves = int(np.clip(np.sqrt(n_bearers) / 4, 3, _MOST_LEAVES))
         sizes = {
-            "num_leaves": int(np.clip(np.sqrt(n_bearers) / 4, 3, _MOST_LEAVES)),
-            "min_data_in_leaf": max(int(_LEAST_SHARE * np.count_nonzero(weight)), 5),
+            "num_leaves": min(n_leaves, given.get("num_leaves", n_leaves)),
+            "min_data_in_leaf": max(least, 5, given.get("min_data_in_leaf", 0)),
         }
-        return lightgbm.Booster(self._forest.settings | _SETTINGS | sizes, self._forest.data)
+        return lightgbm.Booster(given | _SETTINGS | sizes, self._forest.data)
 
     def grow(
         self, model: Model, z: Array, p: Array, costs: Array, weight: Array, size: int

@@ -1,25 +1,31 @@
 """The trees that ignore the bounds: LightGBM's own, or the user's."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import lightgbm
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_random_state
 
 from neutralcvx._scores import probabilities
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import warn
+from neutralcvx.boosting._settings import beside_init_model, for_new_forest
 from neutralcvx.boosting._text import ModelText
 
 # Without its filter, one binning of the rows serves trees with leaves of any size.
-_DEFAULTS = {"verbose": -1, "feature_pre_filter": False}
+_DEFAULTS = {"verbosity": -1, "feature_pre_filter": False}
 # What further trees must share with a user's model, to keep its promises.
 _INHERITED = ("monotone_constraints", "interaction_constraints", "zero_as_missing")
-_MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
+_UNNAMEABLE = re.compile(
+    r'[\s\0",:\[\]{}]'
+)  # LightGBM refuses these in a name, or may replace them
 
 
 @contextmanager
@@ -32,32 +38,53 @@ def explained() -> Iterator[None]:
 
 
 class TrainingSet(NamedTuple):
-    """X, the class positions y, the weights, and the columns' names and categorical ones."""
+    """What LightGBM learns from.
+
+    Attributes
+    ----------
+    X, y, weight
+        Numbers with gaps, the position of each row's class, and weights in units of one row.
+    names : list or None
+        Of the columns, as the user has them.
+    categorical : list of int
+        The positions of the columns that are split as sets.
+    slopes : list of int or None
+        Each column's monotone constraint, if any were stated.
+    random_state : int, RandomState or None
+    """
 
     X: Table
     y: Array
     weight: Array
-    names: list[str] | None
+    names: list[Any] | None
     categorical: list[int]
+    slopes: list[int] | None
+    random_state: Any
+
+    def name(self, position: int) -> str:
+        """A column, for a message."""
+        return f"Column {self.names[position] if self.names else position!r}"
+
+    def defaults(self) -> dict[str, Any]:
+        """The settings that every tree starts from. A whole `random_state` is LightGBM's seed."""
+        seed = self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        return _DEFAULTS | {"seed": int(seed) % 2**31}
 
     def dataset(self, settings: dict[str, Any]) -> lightgbm.Dataset:
         """The rows that have weight. The others would still shape the bins and the leaves."""
-        for key in set(_MONOTONE) & set(settings):
-            slopes = re.findall(r"-?\d+", str(np.asarray(settings[key]).tolist()))
-            # LightGBM would end the whole process.
-            if both := [
-                j for j, slope in enumerate(slopes) if int(slope) and j in self.categorical
-            ]:
-                raise ValueError(
-                    f"Column {self.names[both[0]] if self.names else both[0]!r} has no order, so "
-                    "it cannot have a monotone constraint. Make it an ordered Categorical."
-                )
+        slopes = settings.get("monotone_constraints")
+        if both := [j for j in self.categorical if slopes and slopes[j]]:
+            raise ValueError(  # where LightGBM would end the whole process
+                f"{self.name(both[0])} has no order, so it cannot have a monotone constraint. "
+                "Make it an ordered Categorical."
+            )
         kept = slice(None) if self.weight.all() else self.weight > 0
         return lightgbm.Dataset(
             self.X[kept],
             self.y[kept],
             weight=self.weight[kept],
-            feature_name=self.names or "auto",
+            feature_name=_nameable(self.names) if self.names else "auto",
             categorical_feature=[*self.categorical],
             params=settings,
             free_raw_data=False,
@@ -90,43 +117,41 @@ class Forest:
 
     @classmethod
     @explained()
-    def train(cls, rows: TrainingSet, settings: dict[str, Any], n_rounds: int) -> Self:
-        """Run LightGBM."""
-        n_classes = int(rows.y.max()) + 1
+    def train(cls, rows: TrainingSet, params: Any, n_rounds: int) -> Self:
+        """Run LightGBM with a user's `params`."""
+        n_classes, slopes = int(rows.y.max()) + 1, rows.slopes or [0] * rows.X.shape[1]
         task = {"objective": "multiclass", "num_class": n_classes}
-        settings = (task if n_classes > 2 else {"objective": "binary"}) | _DEFAULTS | settings
+        settings = (task if n_classes > 2 else {"objective": "binary"}) | rows.defaults()
+        settings |= for_new_forest(params, n_classes, slopes)
+        if any(slopes):
+            settings["monotone_constraints"] = slopes
         booster = lightgbm.train(settings, data := rows.dataset(settings), n_rounds)
-        text = _checked(ModelText.of(booster), n_classes)
         if not booster.feature_importance().any():
             warn(
-                "LightGBM made no split, so it predicts the same for every row. The rows may be "
-                "too few for min_data_in_leaf, or their weights too small."
+                "LightGBM made no split, so it predicts the same for every row. No column varies, "
+                "or the rows are too few for min_data_in_leaf and the other limits in params."
             )
-        return cls(booster, text, data, settings, rows.weight > 0, raw_scores(booster, rows.X))
+        scores = raw_scores(booster, rows.X)
+        return cls(booster, ModelText.of(booster), data, settings, rows.weight > 0, scores)
 
     @classmethod
     @explained()
-    def adopt(cls, rows: TrainingSet, settings: dict[str, Any], model: Any, classes: Array) -> Self:
+    def adopt(cls, rows: TrainingSet, params: Any, model: Any, classes: Array) -> Self:
         """Take a user's fitted model."""
         booster = read_booster(model)
         text = _checked(ModelText.of(booster), len(classes))
         if (own := np.asarray(getattr(model, "classes_", classes)).tolist()) != classes.tolist():
             raise ValueError(f"init_model has the classes {own}, but y has {classes.tolist()}.")
-        names, width = booster.feature_name(), rows.X.shape[1]
-        is_named = rows.names is not None and names[0] != "Column_0"
-        if len(names) != width or (is_named and names != rows.names):
-            raise ValueError(
-                f"init_model has the columns {names}, but X has {rows.names or width}. Give X as "
-                "it was fitted on."
-            )
-        if (slopes := settings.get("monotone_constraints")) not in (None, text.slopes or None):
-            raise ValueError(f"init_model was not fitted with the monotone_constraints {slopes}.")
+        _check_columns(rows, booster, text)
         inherited = {name: value for name, value in booster.params.items() if name in _INHERITED}
-        settings = _DEFAULTS | inherited | settings
-        data = rows._replace(categorical=text.categorical).dataset(settings)
-        p, labels = probabilities(scores := raw_scores(booster, rows.X)), np.eye(len(own))[rows.y]
-        if np.trace(np.cov(p.T, labels.T, aweights=rows.weight), offset=len(own)) < -1e-3:
-            warn(f"init_model is worse than chance. Are its classes {own}, in that order?")
+        settings = rows.defaults() | inherited | beside_init_model(params)
+        categorical = sorted({*text.categorical, *rows.categorical})
+        data = rows._replace(categorical=categorical).dataset(settings)
+        if _is_worse_than_chance(probabilities(scores := raw_scores(booster, rows.X)), rows):
+            raise ValueError(
+                f"init_model is clearly worse than chance. Its classes must be {own}, in that "
+                "order: label y as it was labelled for that model."
+            )
         return cls(booster, text, data, settings, rows.weight > 0, scores)
 
     @property
@@ -161,8 +186,46 @@ def _checked(text: ModelText, n_classes: int) -> ModelText:
     wanted = f"multiclass num_class:{n_classes}" if n_classes > 2 else "binary sigmoid:1"
     if (objective := text.field("objective")) != wanted:
         raise ValueError(
-            f"For {n_classes} classes LightGBM's objective must be {wanted!r}; got {objective!r}."
+            f"For {n_classes} classes init_model's objective must be {wanted!r}; got {objective!r}."
         )
     if text.field("average_output") is not None or any("is_linear=1" in t for t in text.trees):
-        raise ValueError("LightGBM's boosting='rf' and linear_tree are not supported.")
+        raise ValueError("init_model must be fitted without boosting='rf' and linear_tree.")
     return text
+
+
+def _check_columns(rows: TrainingSet, booster: lightgbm.Booster, text: ModelText) -> None:
+    """Refuse columns, and what is stated of them, that are unlike those of a user's model."""
+    names, settings = booster.feature_name(), booster.params
+    width, given = rows.X.shape[1], None if names[0] == "Column_0" else rows.names
+    if len(names) != width or (given and _nameable(names) != _nameable(given)):
+        raise ValueError(
+            f"init_model has the columns {names}, but X has {rows.names or width}. Give X as "
+            "it was fitted on."
+        )
+    if rows.slopes not in (None, text.slopes or [0] * width):
+        raise ValueError(f"init_model was not fitted with the monotone_constraints {rows.slopes}.")
+    is_loose = settings.get("monotone_constraints_method", "basic") != "basic"
+    if any(rows.slopes or ()) and (is_loose or settings.get("path_smooth")):
+        raise ValueError(
+            "init_model may break its monotone_constraints. Fit it with "
+            "monotone_constraints_method='basic' and without path_smooth."
+        )
+    if both := [j for j in rows.categorical if j in text.numeric]:
+        raise ValueError(
+            f"{rows.name(both[0])} is a number to init_model. Leave it out of categorical_feature."
+        )
+
+
+def _is_worse_than_chance(p: Array, rows: TrainingSet) -> bool:
+    """Whether the covariance of p with the labels is over three standard errors below 0."""
+    share, labels = rows.weight / rows.weight.sum(), np.eye(p.shape[1])[rows.y]
+    products = ((p - share @ p) * (labels - share @ labels)).sum(axis=1)
+    covariance = share @ products
+    return covariance < -3 * np.linalg.norm(share * (products - covariance)) - 1e-12
+
+
+def _nameable(names: list[Any]) -> list[str]:
+    """The names as LightGBM allows them; numbered, where that makes two the same."""
+    plain = [_UNNAMEABLE.sub("_", str(name)) or "_" for name in names]
+    counts = Counter(plain)
+    return [name if counts[name] == 1 else f"{name}_{j}" for j, name in enumerate(plain)]

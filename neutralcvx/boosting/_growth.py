@@ -26,7 +26,7 @@ def grow(forest: Forest, bounds: LogisticProblem, parts: Array) -> Ensemble:
     def smooth(weights: Weights) -> tuple[LogisticProblem, Array]:
         problem = ensemble.problem(bounds, corrections.unseen, ensemble.plain)
         theta = weights.theta(problem)
-        return problem.stand_in(theta) if isinstance(problem, DecisionProblem) else problem, theta
+        return problem.shifted(theta) if isinstance(problem, DecisionProblem) else problem, theta
 
     problem, theta = smooth(weights)
     plain, p = problem.at(theta), problem.predict_proba(theta).T

@@ -38,8 +38,16 @@ class ModelText:
     @property
     def categorical(self) -> list[int]:
         """The positions of the columns that list their categories, and not a range."""
-        infos = (self.field("feature_infos") or "").split()
-        return [place for place, info in enumerate(infos) if info[0] not in "[n"]
+        return [place for place, info in enumerate(self._infos) if info[0] not in "[n"]
+
+    @property
+    def numeric(self) -> list[int]:
+        """The positions of the columns that have a range. One that could not be split has none."""
+        return [place for place, info in enumerate(self._infos) if info[0] == "["]
+
+    @property
+    def _infos(self) -> list[str]:
+        return (self.field("feature_infos") or "").split()
 
     def booster(self, trees: list[str]) -> lightgbm.Booster:
         """The model with other trees."""

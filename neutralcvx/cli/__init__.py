@@ -45,10 +45,10 @@ def _about(
     \b
     Examples:
       neutralcvx compare
-      neutralcvx path people.csv --target hired --sensitive sex
-      neutralcvx fit people.csv --target hired --sensitive sex --out model.json
+      neutralcvx path people.csv --target hired --positive yes --sensitive sex
+      neutralcvx fit people.csv --target hired --positive yes --sensitive sex --out model.json
       neutralcvx predict model.json new.csv > scored.csv
-      neutralcvx audit scored.csv --prediction prediction --sensitive sex
+      neutralcvx audit scored.csv --prediction prediction --positive yes --sensitive sex
     """  # noqa: D301 (Click needs the character \b)
 
 

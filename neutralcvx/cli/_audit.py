@@ -66,7 +66,7 @@ def audit(
 
     \b
     Examples:
-      neutralcvx audit scored.csv --prediction prediction --sensitive sex
+      neutralcvx audit scored.csv --prediction prediction --positive yes --sensitive sex
       neutralcvx audit scored.csv --prediction hired --sensitive-proba p_a,p_b --json
       neutralcvx audit scored.csv --prediction score --top-share 0.3 \\
           --sensitive sex,race --report audit.html

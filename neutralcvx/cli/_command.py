@@ -35,17 +35,17 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
                 warnings.showwarning = lambda text, *_, **__: messages.warn(messages.worded(text))
                 function(messages, **_arguments(own, values))
         except ValueError as error:
-            _fail(messages.worded(error), BAD_INPUT)
+            fail(messages.worded(error), BAD_INPUT)
         except BrokenPipeError:
             raise  # the reader has seen enough, which Typer passes over in silence
         except OSError as error:
             is_misnamed = isinstance(error, FileNotFoundError | IsADirectoryError)
             cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-            _fail(cause, BAD_INPUT if is_misnamed else FAILURE)
+            fail(cause, BAD_INPUT if is_misnamed else FAILURE)
         except ImportError as error:  # an extra that is not installed
-            _fail(str(error), FAILURE)
+            fail(str(error), FAILURE)
         except MemoryError:
-            _fail("Out of memory. Use a sample of the rows, or fewer columns.", FAILURE)
+            fail("Out of memory. Use a sample of the rows, or fewer columns.", FAILURE)
 
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {one.name: one.annotation for one in parameters}
@@ -83,7 +83,8 @@ def _texts(values: Iterable[Any]) -> Iterator[str]:
             yield from (str(value), Path(value).name)
 
 
-def _fail(message: str, code: int) -> NoReturn:
+def fail(message: str, code: int) -> NoReturn:
+    """End the command with an error."""
     typer.echo(f"Error: {message}", err=True)
     raise typer.Exit(code)
 

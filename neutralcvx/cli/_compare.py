@@ -35,7 +35,8 @@ def compare(
     """Fit one problem with SCP, Shor and SLSQP.
 
     SLSQP also runs with a Hessian, as SCP does. All start from the unconstrained fit. The table
-    and a figure of their convergence are saved. A file is read as by fit.
+    and a figure of their convergence are saved. A file is read as by fit, but the problem is the
+    paper's: only probabilities are bounded.
 
     \b
     Examples:

@@ -1,6 +1,7 @@
 """`neutralcvx fit` and `neutralcvx path`."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -10,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import check_folder, check_outputs
+from neutralcvx.cli._command import FAILURE, check_folder, check_outputs, fail
 from neutralcvx.cli._options import given, option
 from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
 
 if TYPE_CHECKING:
-    from neutralcvx.tables import TableStudy
+    from neutralcvx.tables import Candidate, TableStudy
 
 Target = Annotated[str, option("COL", "The column to predict.")]
 
@@ -105,10 +106,10 @@ def fit(
 
     \b
     Examples:
-      neutralcvx fit people.csv --target hired --sensitive sex --eta 0.05 \\
-          --out model.json --report report.html
-      neutralcvx fit loans.csv --target repaid --sensitive-proba p_a,p_b,p_c \\
-          --min-impact-ratio 0.8 --selection-rate 0.3 --out model.json
+      neutralcvx fit people.csv --target hired --positive yes --sensitive sex \\
+          --eta 0.05 --out model.json --report report.html
+      neutralcvx fit loans.csv --target repaid --positive yes \\
+          --sensitive-proba p_a,p_b,p_c --min-impact-ratio 0.8 --out model.json
       neutralcvx fit people.csv --target salary --sensitive-continuous age \\
           --eta 1 --out model.json
     """  # noqa: D301 (Click needs the character \b)
@@ -122,13 +123,13 @@ def fit(
         min_impact_ratios=[] if min_impact_ratio is None else [min_impact_ratio],
         certify=certify,
     )
-    if out is not None and study.chosen is not None:
-        study.model(study.chosen).save(out)
+    constant = _save(messages, study, [(one, out) for one in study.path if one is study.chosen])
     shared.present(messages, "A model", study)
+    _refuse_constant(study, constant)
     if out is None:
         messages.note("The model was not saved: name a file with --out.")
     else:
-        messages.note(f"Saved {out}. To measure its training η̂ again:")
+        messages.note("To measure its training η̂ again:")
         messages.note(f"  {_audit_line(study, out, shared)}")
 
 
@@ -154,10 +155,10 @@ def path(
 
     \b
     Examples:
-      neutralcvx path people.csv --target hired --sensitive sex
-      neutralcvx path loans.csv --target repaid --sensitive sex --baseline score \\
-          --selection-rate 0.3 --min-impact-ratio 0.8,0.9 --holdout later.csv \\
-          --report report.html --save-models models
+      neutralcvx path people.csv --target hired --positive yes --sensitive sex
+      neutralcvx path loans.csv --target repaid --positive yes --sensitive sex \\
+          --baseline score --selection-rate 0.3 --min-impact-ratio 0.8,0.9 \\
+          --holdout later.csv --report report.html --save-models models
     """  # noqa: D301 (Click needs the character \b)
     shared.check(out)
     if save_models is not None:
@@ -171,14 +172,40 @@ def path(
     if out is not None:
         write_atomically(out, as_csv(study.table()))
         messages.note(f"Saved {out}")
-    if save_models is not None:
-        for one in study.candidates:
-            study.model(one).save(file := save_models / one.bound.file_name)
-            messages.note(f"Saved {file}")
-        found = {file.name for file in save_models.iterdir() if Bound.is_file_name(file.name)}
-        if stale := sorted(found - {one.bound.file_name for one in study.candidates}):
+    if save_models is None:
+        constant = [one for one in study.path if one.training.is_constant]
+        constant = constant if len(constant) == len(study.path) else []
+    else:
+        files = [(one, save_models / one.bound.file_name) for one in study.candidates]
+        constant = _save(messages, study, files)
+        saved = {file.name for one, file in files if not one.training.is_constant}
+        found = {file.name for file in save_models.glob("*") if Bound.is_file_name(file.name)}
+        if stale := sorted(found - saved):
             warn(f"The folder also holds {quote(stale)}, from an earlier run.")
     shared.present(messages, "Alternative models", study)
+    _refuse_constant(study, constant)
+
+
+def _save(
+    messages: Messages, study: "TableStudy", files: "Sequence[tuple[Candidate, Path | None]]"
+) -> "list[Candidate]":
+    """Save each model that has a file and tells rows apart. Return those that do not."""
+    for one, file in files:
+        if file is not None and not one.training.is_constant:
+            study.model(one).save(file)
+            messages.note(f"Saved {file}")
+    return [one for one, _ in files if one.training.is_constant]
+
+
+def _refuse_constant(study: "TableStudy", constant: "list[Candidate]") -> None:
+    """End in failure if any of the models that were asked for is constant."""
+    from neutralcvx.report import why_constant
+
+    if constant:
+        names = "; ".join(one.name for one in constant)
+        fault = "gives every row one class" if study.data.classes else "is as good as constant"
+        cause = why_constant(study, constant[0])
+        fail(f"A model that {fault} is of no use, and is not saved ({names}). {cause}", FAILURE)
 
 
 def _numbers(flag: str, text: str | None) -> list[float] | None:
@@ -213,9 +240,9 @@ def _audit_options(study: "TableStudy", shared: Shared) -> list[str]:
         "--weight": roles.weight,
         "--decimal": data.table.decimal,
         "--pool-below": shared.viewpoint.pool_below,
-        "--proxy-estimator": settings.proxy_estimator != "both" and settings.proxy_estimator,
+        "--proxy-estimator": settings.proxy_estimator,
         "--conditional-on": settings.conditional_on,
-        "--positive": (shared.viewpoint.positive or settings.conditional_on) and data.positive,
+        "--positive": data.positive,
         "--target": (has_gaps or settings.conditional_on) and roles.target,
     }
     pairs += [(flag, str(value)) for flag, value in optional.items() if value]

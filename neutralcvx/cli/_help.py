@@ -5,10 +5,8 @@ from typing import Any
 from typer.core import TyperCommand
 
 HEADINGS = {
-    "Start here": "target prediction sensitive sensitive_proba eta etas out keep report",
-    "Who is selected": (
-        "positive constrain min_impact_ratio selection_rate threshold top_share lowest"
-    ),
+    "Start here": "target prediction sensitive sensitive_proba positive eta etas out keep report",
+    "Who is selected": "constrain min_impact_ratio selection_rate threshold top_share lowest",
     "Beside the model in use, and on unseen rows": (
         "baseline baseline_threshold holdout folds save_models"
     ),

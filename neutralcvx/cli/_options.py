@@ -61,7 +61,7 @@ class Viewpoint:
         str | None,
         option(
             "LABEL",
-            "The class that means selected; by default the later of two.",
+            "The class that means selected. Without it there is no impact ratio.",
             "--positive",
             "--pos-label",
         ),
@@ -103,15 +103,10 @@ class Model:
     """The estimator's parameters."""
 
     constrain: Annotated[
-        str | None,
-        option(
-            "WHAT",
-            "Bound the probabilities (the default) or the decisions (the default beside "
-            "--min-impact-ratio, --selection-rate or --baseline).",
-        ),
+        str | None, option("WHAT", "Bound both (the default), or only probabilities or decisions.")
     ] = None
     threshold: Annotated[
-        float | None, option("P", "Predict the positive class above this probability; 0.5.")
+        float | None, option("P", "Predict --positive above this probability; 0.5.")
     ] = None
     min_ratio: Annotated[float | None, option("R", "A floor on every ratio, such as 0.8.")] = None
     viewpoint_model: Annotated[
@@ -129,7 +124,8 @@ class Model:
 
 
 ProxyEstimator = Annotated[
-    str | None, option("NAME", "For group probabilities alone: weighted, regression or (fit) both.")
+    str | None,
+    option("NAME", "For group probabilities alone: both (the default), weighted or regression."),
 ]
 ConditionalOn = Annotated[
     str | None, option("WHAT", "Compare groups within each true class (target), or one (positive).")

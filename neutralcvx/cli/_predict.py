@@ -12,6 +12,8 @@ from neutralcvx.cli._options import option
 from neutralcvx.cli._steps import read
 from neutralcvx.cli._terminal import Messages
 
+_OTHER_FORMATS = (".xlsx", ".parquet", ".dta", ".arff", ".gz", ".zip", ".xz", ".bz2", ".zst")
+
 
 def predict(
     messages: Messages,
@@ -36,10 +38,8 @@ def predict(
       neutralcvx predict model.json new.xlsx --keep id --out scored.csv
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([model_file, file], out=out)
-    if out is not None and out.suffix.lower() in (".xlsx", ".parquet", ".gz"):
-        raise ValueError(f"--out is written as plain CSV, so it cannot be a {out.suffix!r} file.")
-    if out is not None and out.suffix.lower() in (".zip", ".xz", ".bz2", ".zst", ".dta", ".arff"):
-        warnings.warn(f"--out is written as plain text, despite {out.suffix!r}.", stacklevel=1)
+    if out is not None and out.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"--out is written as plain text, so it cannot be a {out.suffix!r} file.")
     from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
     scored = _beside(load_model(model_file), read(messages, file, reading), keep)

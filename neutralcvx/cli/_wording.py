@@ -10,9 +10,15 @@ _SAME_NAME = (
 )
 _WORDS = {
     "forbid it with coef_constraints": "use --model boosting with --monotone-constraints",
-    "use NeutralPostProcessor with a selection_rate": "give a --selection-rate",
-    '; a linear model applies that to `predict` only with constrain="decisions"': "",
-    "Merge small groups": "Pool small groups with --pool-below",
+    ", in a classifier with its default `constrain` or in NeutralPostProcessor": "",
+    "give them one label in sensitive_features, or add their columns of sensitive_proba together": (
+        "use --pool-below"
+    ),
+    "merge small groups,": "pool small groups with --pool-below,",
+    "another threshold": "a lower --threshold",
+    "state the threshold": "state the --threshold",
+    'constrain="probabilities"': "--constrain probabilities",
+    'proxy_estimator="weighted"': "--proxy-estimator weighted",
     "sensitive_features": "--sensitive",
     "sample_weight": "--weight",
     "pos_label": "--positive",
@@ -24,13 +30,14 @@ _KNOWN = "|".join(map(re.escape, _WORDS))
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # These are everyday words too, and so count only where a message starts by refusing them.
 _REFUSED = r"^(?:eta|C|alpha|solver|constrain|threshold|confidence)(?= must|=| applies| has| needs)"
+_REFUSED += r"|(?<![\w-])eta(?==)"  # which can stand anywhere in a list of conflicting bounds
 
 
 def in_option_names(message: object, own: Collection[str] = ()) -> str:
     """A message with the library's arguments as flags, except in quotes and in the `own` texts."""
     at_risk = sorted((text for text in own if re.search(_KNOWN, text)), key=len, reverse=True)
     kept = "|".join([_QUOTED, *map(re.escape, at_risk)])
-    pattern = rf"(?P<kept>{kept})|(?P<refused>{_REFUSED})|(?:(?<![\w-])|(?=;))(?:{_KNOWN})(?!\w)"
+    pattern = rf"(?P<kept>{kept})|(?P<refused>{_REFUSED})|(?:(?<![\w-])|(?=,))(?:{_KNOWN})(?!\w)"
 
     def reworded(found: re.Match[str]) -> str:
         return found["kept"] or (f"--{found[0]}" if found["refused"] else _WORDS[found[0]])

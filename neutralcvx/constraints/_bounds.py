@@ -64,9 +64,19 @@ class Comparisons(NamedTuple):
         factors = np.array([factor, -factor * self.bound * ~is_absolute])
         return columns.mix(terms, factors), factor * self.bound * is_absolute
 
+    def values(self, rates: Array) -> tuple[Array, Array]:
+        """From `Columns.rates`, each line's value and its reference's rate, by class and line."""
+        reference = with_nobody(rates)[:, self.reference]
+        return self.sign * (rates[:, self.column] - self.bound * reference), reference
+
     def applies(self, n_classes: int) -> Array:
         """Whether each line applies to each class, of shape (n_classes, n_lines)."""
         return (self.only_class == EVERY_CLASS) | (self.only_class == np.arange(n_classes)[:, None])
+
+
+def with_nobody(rates: Array) -> Array:
+    """A table of `Columns.rates` with a last column for `NOBODY`."""
+    return np.column_stack([rates, np.ones(len(rates))])
 
 
 class Chosen(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
-from neutralcvx.constraints._bounds import NOBODY, Chosen, Comparisons
+from neutralcvx.constraints._bounds import NOBODY, Chosen, Comparisons, with_nobody
 from neutralcvx.constraints._columns import Columns
 from neutralcvx.constraints._demands import Ceiling, Demand, Floor, ImpactRatio, SelectionRate
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
@@ -110,6 +110,16 @@ class Constraints:
             return f"{last} cannot be met."
         return f"{', '.join(first)} and {last} conflict."
 
+    def check_selected(self, shares: Array) -> None:
+        """Refuse decisions, with these shares of the classes, whose impact ratio is 0 / 0."""
+        for one in self.demands:
+            if isinstance(one, ImpactRatio) and not shares[one.positive] > 0:
+                raise ValueError(
+                    f"{one} is not met: the best model that was found selects nobody, so it has no "
+                    "impact ratio. Set a selection_rate or another threshold, loosen the bounds, "
+                    "merge small groups, or add other inputs."
+                )
+
     @cached_property
     def _bounds(self) -> list[Comparisons]:
         bounds = [*(one.lines(self.columns) for one in self.stated), *self.others]
@@ -144,6 +154,10 @@ class Constraints:
         """The class and the line of each given constraint."""
         return np.divmod(self._cells[np.asarray(ids, dtype=int)], len(self.lines.column))
 
+    def are_overall(self, ids: Array) -> Array:
+        """Whether each given constraint is on a rate over all rows, as a selection rate's are."""
+        return self.lines.column[self.locate(ids)[1]] == self.columns.everybody
+
     def choose(self, ids: Array) -> Chosen:
         """The given constraints, in the one form."""
         key, latest = np.asarray(ids, dtype=int).tobytes(), self._latest_choice
@@ -166,17 +180,25 @@ class Constraints:
 
         A ratio whose reference has a rate of 0 is infinitely far inside, or outside.
         """
-        lines, table = self.lines, _with_nobody(rates) / self.class_shares[:, None]
-        reference = table[:, lines.reference]
-        values = (lines.sign * (table[:, lines.column] - lines.bound * reference)).flat[self._cells]
+        tables = self.lines.values(rates)
+        values, reference = ((t / self.class_shares[:, None]).flat[self._cells] for t in tables)
         values += 0.0 if self.offsets is None else self.offsets
-        reference, undefined = reference.flat[self._cells], np.where(values > 0, -np.inf, np.inf)
+        undefined = np.where(values > 0, -np.inf, np.inf)
         return values, np.divide(-values, reference, out=undefined, where=reference != 0)
 
     def ratios(self, rates: Array) -> Array:
         """Pr(y, v) / (Pr(y) Pr(v)), (n_classes, n_values); 1 for a class that nobody gets."""
         values, usual = rates[:, : self.columns.everybody], rates[:, self.columns.references]
         return np.divide(values, usual, out=np.ones(values.shape), where=usual != 0)
+
+    def largest_ratios(self, ratios: Array) -> dict[str, float]:
+        """The largest of `ratios` for each viewpoint."""
+        columns = self.columns
+        names = [name for name, _ in columns.groups] + [
+            p.viewpoint.name for p in columns.continuous
+        ]
+        own = np.array(names)[columns.source[: columns.everybody]]
+        return {name: ratios[:, own == name].max() for name in dict.fromkeys(names)}
 
     def working_set(self, values: Array, size: int) -> Array:
         """The worst constraints, with only a spread of points along each continuous viewpoint."""
@@ -203,7 +225,7 @@ class Constraints:
         """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
         classes, lines = self.locate(ids)
         column, reference, bound, *_ = self.lines.select(lines)
-        table = _with_nobody(rates)
+        table = with_nobody(rates)
         own, other = table[classes, column], table[classes, reference]
         ratio = np.divide(own, other, out=np.ones(len(own)), where=other != 0)
         unit = np.where(reference == NOBODY, self.columns.marginal[column], 1)
@@ -216,7 +238,3 @@ class Constraints:
         if any(isinstance(one, ImpactRatio) for one in self.demands):
             found["against"] = [groups[c][1] if 0 <= c < len(groups) else None for c in reference]
         return found
-
-
-def _with_nobody(rates: Array) -> Array:
-    return np.column_stack([rates, np.ones(len(rates))])

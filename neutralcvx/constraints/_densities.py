@@ -73,6 +73,11 @@ class DensityRatios:
             ]
         )
 
+    def largest_ratios(self, ratios: Array) -> dict[str, float]:
+        """The largest of `ratios` for each viewpoint."""
+        own = np.array(names := [viewpoint.name for viewpoint, *_ in self.lines])
+        return {name: ratios[own == name].max() for name in dict.fromkeys(names)}
+
     def working_set(self, positions: Array, ratios: Array, size: int) -> Array:
         """A spread of the worst points of each line."""
         if size == 1:

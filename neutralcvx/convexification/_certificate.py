@@ -58,6 +58,21 @@ class Certificate:
     better_theta: Array | None = field(default=None, repr=False, compare=False)
     proof: Proof | None = field(default=None, repr=False, compare=False)
 
+    def with_decisions(self, objective: float) -> "Certificate":
+        """The same bound, for a point whose decisions are neutral too.
+
+        Such points are among those that the bound covers, so it holds, but is seldom reached.
+        """
+        if self.lower_bound == -np.inf:
+            return self
+        gap = max(objective - self.lower_bound, 0.0)
+        relative, cost = gap / max(objective, 1e-300), gap - self.gap
+        message = (
+            f"{_within(relative)}, and may be it. Of the gap of {gap:.2g}, {max(cost, 0):.2g} lies "
+            "above the fit of the probabilities alone: the bound takes no account of decisions."
+        )
+        return Certificate(self.lower_bound, gap, relative, False, message, self.relaxed_theta)
+
 
 def certify(
     problem: Problem, theta: Array, *, tol: float = 1e-6, max_iter: int = 200, max_rounds: int = 60
@@ -108,6 +123,8 @@ def certify(
     if has_rounds and not search.is_stationary:
         search.try_from(point.theta)
     saddle = search.relax(max_iter)
+    if search.bound < 0 and (far := problem.rows.scaling.far) is not None:
+        return _declined(far.remark("leaves no bound"))
     if search.bound == -np.inf:
         return _declined("No dual-feasible point was found. With C=inf, try a finite C.")
     if has_rounds and _is_neutral(search.best) and search.bound < search.goal:
@@ -125,13 +142,17 @@ def _declined(reason: str) -> Certificate:
     return Certificate(-np.inf, np.inf, np.inf, False, f"No certificate. {reason}")
 
 
+def _within(relative_gap: float) -> str:
+    percent = Context(2, ROUND_CEILING).create_decimal(100 * min(relative_gap, 1.0))
+    return f"The point is within {percent:f}% of the global optimum"
+
+
 def _conclude(point: Point, search: "_Search", relaxed_theta: Array) -> Certificate:
     gap = max(point.objective - search.bound, 0.0) if _is_neutral(point) else np.inf
     relative, gain = gap / max(point.objective, 1e-300), point.objective - search.best.objective
     is_lower = gain > max(search.tol, _SAME_OPTIMUM)
     is_better = search.best is not point and (is_lower or not _is_neutral(point))
-    percent = Context(2, ROUND_CEILING).create_decimal(100 * min(relative, 1.0))
-    distance = f"The point is within {percent:f}% of the global optimum"
+    distance = _within(relative)
     if not _is_neutral(point):
         message = f"The point is not neutral: it misses a bound by {point.violation:.1e}."
     elif gap <= search.tol:

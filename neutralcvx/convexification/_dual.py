@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from neutralcvx import _newton
-from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature
+from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, StretchedCurvature
 from neutralcvx._typing import Array
 from neutralcvx.convexification import _envelope
 from neutralcvx.convexification._envelope import Prices
@@ -23,6 +23,8 @@ from neutralcvx.problems import LogisticProblem
 LEAST_SOFTNESS = 1e-7
 _TOL = 1e-10
 _ROUNDING = 1e-12
+_ROUNDING_IN_SPREADS = 1e-9
+_CANCELLATION = 1e-15
 
 
 @dataclass
@@ -54,6 +56,8 @@ class Saddle:
     def fresh_curvature(self, rough: bool) -> Curvature:
         """The Hessian in θ, which is positive semidefinite."""
         hessians = self.hessians(_envelope.row_hessians)
+        if self.linear.scaling.far is not None and len(self.theta) <= MAX_DENSE_PARAMS:
+            return StretchedCurvature(*_balance(hessians.matrix(), self))
         return hessians.curvature(hessians, lambda: np.empty((0, 0)), rough=rough)
 
 
@@ -177,18 +181,36 @@ def _intercept_tilt(saddle: Saddle) -> Array:
 
 def _full_tilt(saddle: Saddle) -> Array:
     """The tilt that cancels the whole gradient, as C = ∞ requires."""
-    response = saddle.hessians(_envelope.dual_spread).matrix()
-    return -np.linalg.lstsq(response, saddle.gradient, rcond=1e-14)[0]
+    response, stretch = _balance(saddle.hessians(_envelope.dual_spread).matrix(), saddle)
+    return -stretch * np.linalg.lstsq(response, stretch * saddle.gradient, rcond=1e-14)[0]
+
+
+def _balance(matrix: Array, saddle: Saddle) -> tuple[Array, Array]:
+    """A matrix in coordinates in which no far column looks flat, and their `_stretch`."""
+    stretch = _stretch(saddle)
+    stretch /= np.maximum(stretch * np.sqrt(np.abs(matrix.diagonal())), 1)
+    return matrix * np.outer(stretch, stretch), stretch
+
+
+def _stretch(saddle: Saddle) -> Array:
+    """How much of each coordinate of θ moves an ordinary row's score by about 1."""
+    scaling, stretch = saddle.linear.scaling, np.ones(saddle.linear.shape)
+    if (far := scaling.far) is not None:
+        stretch[:, far.columns] = np.maximum(scaling.scale[far.columns] / far.spread, 1)
+    return stretch.ravel()
 
 
 def _tilted(saddle: Saddle, tilt: Array) -> Proven:
     """The bound of the tilted point, or −∞ if it is not feasible.
 
     Every unpenalised coordinate of mean((q − y) aᵀ) must vanish, or the minimum over θ is −∞.
+    What is left gets multiplied by a slope, so it must be small beside the ordinary cells too.
     """
-    (value, residual), ridge = saddle.sum(_envelope.dual_terms, tilt), saddle.ridge
-    is_free = ridge == 0
-    if not (np.abs(residual[is_free]).max() <= _ROUNDING and np.isfinite(value)):
+    (value, residual, sizes), ridge = saddle.sum(_envelope.dual_terms, tilt), saddle.ridge
+    # Far cells that cancel each other take the ordinary cells' terms with them.
+    residual, is_free = np.abs(residual) + _CANCELLATION * sizes, ridge == 0
+    allowed = np.minimum(_ROUNDING, _ROUNDING_IN_SPREADS / _stretch(saddle))
+    if not ((residual <= allowed)[is_free].all() and np.isfinite(value)):
         return Proven(-np.inf, saddle, tilt)
     penalty = (residual[~is_free] ** 2 / ridge[~is_free]).sum() / 2
     return Proven(float(value - saddle.limit - penalty), saddle, tilt)

@@ -115,12 +115,21 @@ def mean_dual_spread(
 
 def dual_terms(
     block: Block, linear: LinearScores, theta: Array, prices: Prices, tilt: Array
-) -> tuple[float, Array]:
-    """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q."""
+) -> tuple[float, Array, Array]:
+    """mean(1 − ν − Σ q log(q / (c + ν))) and mean((q − y) aᵀ), at a feasible ν and q.
+
+    The third result is the size of that sum's terms, in the columns that have far cells.
+    """
     row, nu, q = _tilted_rows(block, linear, theta, prices, tilt)
     value = (1 - nu - rel_entr(q, _shifted_costs(row)).sum(axis=0)) @ block.weight
-    residual = (q[1:] - one_hot(block.target, len(q))) * block.weight
-    return value, linear.backward(theta, block.design, residual[None])[0]
+    # Not q − 1 for the label: that would round a tiny share away, which a far cell can multiply.
+    others = q * (block.target != np.arange(len(q))[:, None])
+    pulls = (others[1:] - one_hot(block.target, len(q)) * others.sum(axis=0)) * block.weight
+    sizes = np.zeros(linear.shape)
+    if (far := linear.scaling.far) is not None:
+        cells = np.abs(far.deviations(block.inputs)) / linear.scaling.scale[far.columns]
+        sizes[:, far.columns] = others.sum(axis=0) * block.weight @ cells
+    return value, linear.backward(theta, block.design, pulls[None])[0], sizes.ravel()
 
 
 def dual_point(block: Block, *arguments: Any) -> tuple[list[Array], list[Array]]:
@@ -136,6 +145,7 @@ def _tilted_rows(
     design = block.design
     row = Envelope(prices, block, linear.forward(theta, design))
     q, shift = _dual_rows(row), np.pad(linear.forward(tilt, design), ((1, 0), (0, 0)))
+    shift -= shift[q.argmax(axis=0), np.arange(q.shape[1])]  # or a far cell's would swallow the 1
     q *= np.maximum(1 + shift - (q * shift).sum(axis=0), 0)
     return row, np.maximum(1 - row.m, 0) - row.floor, q / q.sum(axis=0)
 

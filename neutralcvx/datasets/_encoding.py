@@ -17,7 +17,8 @@ class _Selector(make_column_selector):
 def make_encoder() -> ColumnTransformer:
     """A transformer that standardises a DataFrame's numbers and one-hot encodes the rest.
 
-    Every level is kept, an unseen level becomes zeros, and the output is dense.
+    Every level is kept, an unseen level becomes zeros, and the output is a dense array, whatever
+    scikit-learn's global `transform_output`. For a DataFrame, call its `set_output`.
     """
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     return ColumnTransformer(
@@ -26,4 +27,4 @@ def make_encoder() -> ColumnTransformer:
             ("categories", one_hot, _Selector(dtype_exclude="number")),
         ],
         verbose_feature_names_out=False,
-    )
+    ).set_output(transform="default")

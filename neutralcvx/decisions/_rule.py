@@ -82,7 +82,7 @@ class RuleRows:
         if not (kept := self.weight > 0).all():
             fields = {name: table[..., kept] for name, table in vars(self).items()}
             return RuleRows(**fields).find(constraints)
-        task = self._task(next(ever_looser(constraints, self.weight)), self.stored)
+        task = self._task(next(ever_looser(constraints, self.weight.mean())), self.stored)
         if task.is_met(unconstrained := self.gain.argmax(axis=0)):
             return Costs(np.zeros((len(self.gain), len(self.seen))))
         tables, optimum = self.search(constraints)
@@ -105,7 +105,7 @@ class RuleRows:
         advantages = worths[pick] - task.baseline, optimum - task.baseline
         caveats = (
             describe_rate(
-                constraints, np.bincount(chosen, self.weight, len(self.gain)), self.weight
+                constraints, np.bincount(chosen, self.weight, len(self.gain)), self.weight.mean()
             ),
             describe_coarseness(*advantages, lost, not np.ptp(chosen)),
             costs.caveat,
@@ -114,7 +114,7 @@ class RuleRows:
 
     def search(self, constraints: Constraints) -> tuple[list[Array], float]:
         """Tables of costs that meet a selection rate ever less exactly, and the program's value."""
-        stages = list(ever_looser(constraints, self.weight))
+        stages = list(ever_looser(constraints, self.weight.mean()))
         (start, optimum), found = self._solve(stages[0]), []
         for stage in stages:
             task = self._task(stage.banded(self.rates(constraints, Costs(start))), self.stored)

@@ -17,6 +17,7 @@ _MAX_ENTRIES = 2**17  # of one line's running sums
 _MAX_LINES = 1500
 _MAX_SEARCHES = 4
 _LINES_PER_COLUMN = 40
+_LINES_TO_MEET = 80  # for each column and further class
 _FEW_BROKEN = 4
 _AIMED_REACH = 10  # such a line moves few rows, so it can look further
 _NEAR_MISS = 1e-3
@@ -36,36 +37,74 @@ class Rule(NamedTuple):
     near_value: float
 
 
-def search_decisions(task: DecisionTask, scores: Array, features: Array) -> Rule:
+class Objective(NamedTuple):
+    """What a search maximises, for a table T of each class's weights and intercept.
+
+    ::
+
+        share · gain − Σ slopes ∘ T − ½ Σ (coupling @ T @ gram) ∘ T − Σ_j (c_j + Σ J_j ∘ T)₊
+
+    `slopes` has T's shape (n_classes, n_features + 1), and the two matrices are square. `hinges`
+    holds any c and J.
+    """
+
+    share: float
+    slopes: Array
+    coupling: Array
+    gram: Array
+    hinges: tuple[Array, Array] | None = None
+
+    def along(self, table: Array, moved: int, direction: Array, steps: Array) -> Array:
+        """The charge on T after each of some steps of one class's weights."""
+        pull = self.coupling @ table @ self.gram
+        bend = self.coupling[moved, moved] * (direction @ self.gram @ direction)
+        slope = (self.slopes + pull)[moved] @ direction
+        charge = np.vdot(self.slopes + pull / 2, table) + steps * (slope + steps * bend / 2)
+        if self.hinges is None:
+            return charge
+        values, normals = self.hinges
+        values = values + (normals * table).sum(axis=(1, 2))
+        return charge + np.maximum(values + np.outer(steps, normals[:, moved] @ direction), 0).sum(
+            1
+        )
+
+
+def search_decisions(
+    task: DecisionTask, scores: Array, features: Array, objective: Objective | None = None
+) -> Rule:
     """Adjust `scores` (n_classes, n_rows) along `features` (n_features, n_rows) to meet the bounds.
 
-    Each step goes to the point of a line with the best gain less penalties, and the penalty of a
-    bound grows for as long as it is broken. The lines are pseudo-random, from fixed seeds.
+    Each step goes to the point of a line with the best objective less penalties, and the penalty
+    of a bound grows for as long as it is broken. The lines are pseudo-random, from fixed seeds.
+    By default the objective is the gain, less a small charge on changes that it cannot see.
     """
     searches: list[_Search] = []
     for seed in range(_MAX_SEARCHES):
-        searches.append(_run(task, scores, features, seed))
+        searches.append(_run(_Search(task, scores, features, objective, seed)))
         search = max(searches, key=lambda one: one.best_value)
         near_value = max(one.near_value for one in searches)
         # Giving nearly everybody one class meets the bounds too, and a search may not get back.
-        if search.best is None or 2 * search.best_value > near_value + task.baseline:
+        if search.best is None or 2 * search.best_gain > near_value + task.baseline:
             break
     table = search.table if search.best is None else search.best
     return Rule(table[:, :-1], table[:, -1], search.best is not None, near_value)
 
 
-def _run(task: DecisionTask, scores: Array, features: Array, seed: int) -> "_Search":
-    search = _Search(task, scores, features, seed)
-    n_free = (len(scores) - 1) * (len(features) + 1)
+def _run(search: "_Search") -> "_Search":
+    task, scores = search.task, search.scores
+    n_free = (len(scores) - 1) * len(search.features)
     patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
-    # Few rows can be decided in few ways, and those are soon all tried.
     n_lines = max(_MAX_LINES, _LINES_PER_COLUMN * len(task.loads))
-    for line in range(min(n_lines, 25 * scores.shape[1])):
+    # Nearly every search that meets the bounds at all has done so by then. Among many rows, a long
+    # search may yet hit a bound that has no width.
+    hopeless = max(_LINES_TO_MEET * (len(scores) - 1) * len(task.loads), scores.shape[1] // 8)
+    # Few rows can be decided in few ways, and those are soon all tried.
+    for line in range(min(n_lines, scores.shape[1] ** 2, 25 * scores.shape[1])):
         before = search.best_value
         search.step()
         if search.best_value > before + 1e-5:
             last_gain = line
-        if search.best is not None and line - last_gain > patience:
+        if line - last_gain > (hopeless if search.best is None else patience):
             break
     return search
 
@@ -73,7 +112,14 @@ def _run(task: DecisionTask, scores: Array, features: Array, seed: int) -> "_Sea
 class _Search:
     """The state of one search. The last feature is the constant 1."""
 
-    def __init__(self, task: DecisionTask, scores: Array, features: Array, seed: int) -> None:
+    def __init__(
+        self,
+        task: DecisionTask,
+        scores: Array,
+        features: Array,
+        objective: Objective | None,
+        seed: int,
+    ) -> None:
         self.task, self.generator = task, np.random.default_rng(seed)
         self.features = np.vstack([features, np.ones(scores.shape[1])])
         self.centre = features @ task.weight
@@ -84,6 +130,8 @@ class _Search:
         shape = (len(scores), len(self.features))
         self.table = 10 * _TIED * self.unit * self.generator.normal(size=shape)
         self.scores = scores + self.table @ self.features
+        drift = 2 * _DRIFT_COST * (np.eye(len(scores)) - 1 / len(scores)) / self.unit**2
+        self.objective = objective or Objective(1.0, np.zeros(shape), drift, self.gram)
         chosen = self.scores.argmax(axis=0)
         self.totals, self.value = task.totals(chosen), task.value(chosen)
         # A multiplier is about this large when it starts to overturn confident decisions.
@@ -95,7 +143,7 @@ class _Search:
         # For each column, the direction that comes nearest to moving its rows and no others.
         self.aims = task.loads @ self.features.T @ np.linalg.pinv(self.gram, 1e-10, hermitian=True)
         self.best: Array | None = None
-        self.best_value = self.near_value = -np.inf
+        self.best_value = self.best_gain = self.near_value = -np.inf
 
     def step(self) -> None:
         """Search one line."""
@@ -115,12 +163,14 @@ class _Search:
         )
         # Constant decisions meet every bound but a selection rate, and would trap the search.
         is_useful = self.task.has_rate | (values > self.task.baseline + 1e-12)
-        merit = values - self.drift(moved, direction, steps)
+        charge = self.objective.along(self.table, moved, direction, steps)
+        merit = self.objective.share * values - charge
 
         allowed = np.where(is_useful & ~excess.any(axis=1), merit, -np.inf)
         if allowed.max() > self.best_value:
             self.best, self.best_value = self.table.copy(), allowed.max()
             self.best[moved] += steps[allowed.argmax()] * direction
+            self.best_gain = values[allowed.argmax()]
 
         merit -= (excess + (excess > 0) * self.grain) @ self.penalty.ravel()
         stop = np.where(is_useful | (steps == 0), merit, -np.inf).argmax()
@@ -135,14 +185,6 @@ class _Search:
             _FEW_BROKEN / max(is_broken.sum(), _FEW_BROKEN)
         )
         self.penalty = np.clip(self.penalty * factor, self.least_penalty, 1e6)
-
-    def drift(self, moved: int, direction: Array, steps: Array) -> Array:
-        """A small charge on the mean square change of the scores, which decisions cannot see."""
-        table = self.table - self.table.mean(axis=0)
-        along = (1 - 1 / len(table)) * (direction @ self.gram @ direction)
-        across = 2 * (table[moved] @ self.gram @ direction)
-        square = np.sum(table @ self.gram * table) + steps * (across + steps * along)
-        return _DRIFT_COST * square / self.unit**2
 
     def pick_repair(self) -> tuple[int, Array] | None:
         """Often the class of a broken bound, and a direction aimed at one of its columns.

@@ -56,7 +56,7 @@ class DecisionTask:
         used = np.vstack([a.used(viewpoint), np.ones(len(weight))])
         sizes = np.maximum(np.abs(used) @ weight, 1e-300)
         used /= sizes[:, None]
-        self.coefficients, self.has_rate = a, constraints.rate is not None
+        self._lines, self.coefficients, self.has_rate = heeded, a, constraints.rate is not None
         self.gain, self.weight, self.loads = gain * weight, weight, used * weight
         mixture = np.column_stack([a.mixture, a.constant]) * sizes
         self.mixture = sparse.csr_array(mixture)
@@ -64,6 +64,16 @@ class DecisionTask:
         out_of_reach = 1 + np.sqrt(self.mean_squares)
         self.limits = np.where(heeded.applies(len(gain)), limits, out_of_reach)
         self.baseline = baseline(self.gain.sum(axis=1), constraints)
+
+    def add_fixed_rows(self, chosen: Array, share: float, rates: Array, advantage: float) -> None:
+        """Let these rows be a `share` of all, of which the others keep their decisions.
+
+        With the decisions `chosen` here, all rows have these `Columns.rates`, and that much more
+        gain than their baseline.
+        """
+        shift = self.totals(chosen) - self._lines.values(rates)[0] / share
+        self.limits = self.limits + shift * self._lines.applies(len(self.gain))
+        self.baseline = self.value(chosen) - advantage / share
 
     def combine(self, sums: Array) -> Array:
         """Sums of loads, of shape (..., n_used + 1), as sums on the lines, (..., n_lines)."""
@@ -93,7 +103,7 @@ def baseline(gains: Array, constraints: Constraints) -> float:
     )
 
 
-def ever_looser(constraints: Constraints, weight: Array) -> Iterator[Constraints]:
+def ever_looser(constraints: Constraints, mean_row: float) -> Iterator[Constraints]:
     """A selection rate to half a mean row, and then ever twice as loosely, up to its leeway.
 
     It is never so loose that nobody, or everybody, would do.
@@ -101,25 +111,21 @@ def ever_looser(constraints: Constraints, weight: Array) -> Iterator[Constraints
     if (rate := constraints.rate) is None:
         yield constraints
         return
-    steps = _mean_row(weight) * (0.5 + 1e-6) * 2.0 ** np.arange(40)
+    steps = mean_row * (0.5 + 1e-6) * 2.0 ** np.arange(40)
     most = max(min(rate.leeway, 0.99 * rate.value, 0.99 * (1 - rate.value)), steps[0])
     for leeway in [*steps[steps < 0.99 * most], most]:
         yield constraints.with_leeway(leeway - ACCEPTED_VIOLATION + 10 * ROUNDING)
 
 
-def describe_rate(constraints: Constraints, rates: Array, weight: Array) -> str | None:
+def describe_rate(constraints: Constraints, rates: Array, mean_row: float) -> str | None:
     """Say so if the shares of the classes miss a selection rate by more than a mean row."""
     rate = constraints.rate
-    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * _mean_row(weight):
+    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * mean_row:
         return None
     return (
         "Tied rows get one decision, and a heavy row cannot be split, so the selection rate is "
         f"{rates[rate.positive]:.4f} and not {rate.value:g}."
     )
-
-
-def _mean_row(weight: Array) -> float:
-    return float(weight[weight > 0].mean())
 
 
 def describe_coarseness(

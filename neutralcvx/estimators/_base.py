@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -52,6 +53,18 @@ def routed(features: Any, proba: Any, control: Any) -> dict[str, Any]:
 ROUTED = routed(True, True, True)
 
 
+def etas_at(problem: Any, theta: Array) -> pd.DataFrame:
+    """The η that θ achieves, with a row for each viewpoint and a column for each bounded output."""
+    return pd.DataFrame({name: one.at(theta).etas for name, one in problem.outputs.items()})
+
+
+def binding_at(problem: Any, theta: Array) -> pd.DataFrame:
+    """The constraints that are at their bound, of each bounded output."""
+    points = {name: one.at(theta) for name, one in problem.outputs.items()}
+    tables = [point.describe(point.binding()).assign(output=name) for name, point in points.items()]
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
 class Prepared(NamedTuple):
     """A problem; with `confidence`, also what the rows set aside show, and their inputs."""
 
@@ -93,8 +106,8 @@ class NeutralModel(BaseEstimator, ABC):
         """The problem for checked arguments."""
 
     @abstractmethod
-    def _eta_hat(self, X: Table, **arguments: Any) -> float:
-        """`eta_hat` of whatever this model constrains, against one viewpoint."""
+    def _eta_hats(self, X: Table, **arguments: Any) -> dict[str, float]:
+        """`eta_hat` of each output that this model bounds, against one viewpoint."""
 
     def fit(
         self,
@@ -161,6 +174,41 @@ class NeutralModel(BaseEstimator, ABC):
         `control_features`, or with `conditional_on` the true classes `y`.
         """
         check_is_fitted(self, "result_")
+        declared = [one for one in self._viewpoints if one.is_declared]
+        tables = sample_weight, sensitive_features, sensitive_proba, control_features
+        return self._paper_eta(self._measure(declared, X, y, *tables))
+
+    def measure_etas(
+        self,
+        X: Table,
+        sample_weight: Table = None,
+        *,
+        sensitive_features: Table = None,
+        sensitive_proba: Table = None,
+        control_features: Table = None,
+        y: Table = None,
+    ) -> pd.DataFrame:
+        """What `etas_` measures, on any rows. The arguments are those of `measure_eta`."""
+        check_is_fitted(self, "result_")
+        tables = sample_weight, sensitive_features, sensitive_proba, control_features
+        return self._measure(self._viewpoints, X, y, *tables)
+
+    def _paper_eta(self, etas: pd.DataFrame) -> float:
+        """The largest η of the first output, against the viewpoints as they were given."""
+        return float(
+            etas.loc[[one.name for one in self._viewpoints if one.is_declared]].max().iloc[0]
+        )
+
+    def _measure(
+        self,
+        viewpoints: list[FittedViewpoint],
+        X: Table,
+        y: Table,
+        sample_weight: Table,
+        sensitive_features: Table,
+        sensitive_proba: Table,
+        control_features: Table,
+    ) -> pd.DataFrame:
         tables = routed(sensitive_features, sensitive_proba, control_features) | {"y": y}
         check_aligned("X", X, **tables)
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
@@ -169,8 +217,8 @@ class NeutralModel(BaseEstimator, ABC):
         common = {"sample_weight": sample_weight, "control_features": control_features}
         if self.conditional_on is not None:
             common |= {"y_true": y, "conditional_on": self.conditional_on}
-        etas = []
-        for fitted in self._viewpoints:
+        etas = {}
+        for fitted in viewpoints:
             rows = Given(X, sensitive_features, sensitive_proba, weight, strata)
             sources = fitted.labels(rows), fitted.probabilities(rows)
             if fitted.model is None and all(source is not None for source in sources):
@@ -183,8 +231,8 @@ class NeutralModel(BaseEstimator, ABC):
                 given: dict[str, Any] = {"sensitive_proba": viewpoint}
             else:
                 given = {"sensitive_features": viewpoint.prediction}
-            etas.append(self._eta_hat(X, viewpoint_noise=fitted.noise, **common, **given))
-        return max(etas)
+            etas[fitted.name] = self._eta_hats(X, viewpoint_noise=fitted.noise, **common, **given)
+        return pd.DataFrame(etas).T
 
     def _prepare(
         self,
@@ -256,9 +304,10 @@ class NeutralModel(BaseEstimator, ABC):
                 f"{type(self.solver).__name__} returned a point that is not neutral. A solver "
                 "that derives from neutralcvx.solvers.Solver has such points repaired."
             )
-        self.result_, self.eta_ = result, point.achieved_eta
-        self.n_iter_ = np.array([result.n_iter])
-        self.binding_ = point.describe(point.binding())
+        self.result_, self.n_iter_ = result, np.array([result.n_iter])
+        self.etas_ = etas_at(problem, result.theta)
+        self.eta_ = self._paper_eta(self.etas_)
+        self.binding_ = binding_at(problem, result.theta)
 
     def _warn(self, *fits: tuple[Any, Result]) -> None:
         """Say, once each, what is amiss with the results of some problems."""
@@ -269,7 +318,7 @@ class NeutralModel(BaseEstimator, ABC):
                 remarks[caveat] = UserWarning
             if not result.converged:
                 remarks[f"{result.message} The model is neutral."] = ConvergenceWarning
-            elif not (result.status == Status.CONSTANT and caveat):
+            else:
                 found = side_effects(problem.at(result.theta), result, names, cut)
                 remarks |= dict.fromkeys(found, SideEffectWarning)
         for remark, category in remarks.items():
@@ -289,10 +338,14 @@ class NeutralLinearModel(NeutralModel, LinearModel):
         sensitive_proba: Table = None,
         control_features: Table = None,
     ) -> Any:
-        """The `Problem` that `fit` would solve first. The estimator is left unchanged."""
+        """The `Problem` that `fit` would solve first. The estimator is left unchanged.
+
+        That is the problem on probabilities, unless only decisions are bounded.
+        """
         template: Self = clone(self)
         tables = sample_weight, sensitive_features, sensitive_proba, control_features
-        return template._prepare(X, y, *tables).problem
+        first, *_ = template._prepare(X, y, *tables).problem.outputs.values()
+        return first
 
     def _inputs(self, X: Table) -> Any:
         return validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)

@@ -1,20 +1,19 @@
 """η-neutral gradient boosting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_count, check_flag, warn
-from neutralcvx.estimators._base import Prepared
+from neutralcvx._validation import as_pandas, check_count, check_flag, warn
+from neutralcvx.estimators._base import Prepared, etas_at
 from neutralcvx.estimators._classifier_base import NeutralClassifier
-from neutralcvx.estimators._tree_inputs import TreeInputs
-from neutralcvx.problems import INPUT_CHECKS, LogisticProblem, Point
+from neutralcvx.estimators._tree_inputs import ARRAY_CHECKS, TreeInputs, in_rows
+from neutralcvx.problems import LogisticProblem, Point
 from neutralcvx.solvers import Result, Status
 from neutralcvx.viewpoints import Viewpoint
 
@@ -45,7 +44,8 @@ class NeutralBoostingClassifier(NeutralClassifier):
         subject to  Pr(y, v) / (Pr(y) Pr(v)) ≤ 1 + η    for every class y and viewpoint value v
 
     Predicting needs X alone. It needs the extra `boosting`, and takes up to 16 classes. X may
-    have missing values, and a DataFrame categorical and text columns.
+    have missing values, and a DataFrame categorical and text columns. Weights count only relative
+    to each other.
 
     Parameters
     ----------
@@ -55,9 +55,10 @@ class NeutralBoostingClassifier(NeutralClassifier):
     monotone_constraints : list or dict, optional
         1, −1 or 0 for each column, or for some by name or position. The final model obeys them.
     categorical_feature : list, optional
-        The names or positions of further columns whose whole numbers stand for categories.
+        The names or positions of further columns whose numbers are only names of categories.
     params : dict, optional
-        Any other of LightGBM's parameters, such as `{"num_leaves": 15}`.
+        LightGBM's settings, such as `{"num_leaves": 15}`, by their main names or those of
+        `LGBMClassifier`. One that is not allowed, or that could not be obeyed, is refused.
     init_model : lightgbm.Booster or fitted LGBMClassifier, optional
         Gives p in the place of a new fit, and so is changed as little as the bounds allow. Its
         classes must be those of y in sorted order. It is left as it is.
@@ -75,14 +76,16 @@ class NeutralBoostingClassifier(NeutralClassifier):
     Attributes
     ----------
     booster_ : lightgbm.Booster
-        The whole model. Its raw scores are those of `decision_function`.
+        The whole model. Its raw scores are those of `decision_function`. It takes as pandas
+        categories the text columns, and those of `categorical_feature` that hold anything but
+        whole numbers from 0 to 99,999.
     result_ : Result
         Of the last SCP fit, whose θ weighs the trees. Its objective is the log-loss where it
         started, plus the divergence from there.
-    cross_fitted_eta_ : float
-        `eta_` with each row scored by the corrections that have not seen it. NaN without
-        `cross_fit`.
-    classes_, eta_, binding_, guarantee_, viewpoint_, viewpoint_noise_, n_iter_
+    cross_fitted_etas_, cross_fitted_eta_
+        `etas_` and `eta_` with each row scored by the corrections that have not seen it. NaN
+        without `cross_fit`.
+    classes_, eta_, etas_, binding_, guarantee_, viewpoint_, viewpoint_noise_, n_iter_
         As in `NeutralLogisticRegression`.
     """
 
@@ -100,10 +103,10 @@ class NeutralBoostingClassifier(NeutralClassifier):
         viewpoint: Any = None,
         viewpoint_noise: float | dict[str, float] | None = None,
         solver: Any = "scp",
-        constrain: str = "probabilities",
+        constrain: str = "both",
         threshold: float = 0.5,
         min_ratio: float | None = None,
-        proxy_estimator: str = "weighted",
+        proxy_estimator: str = "both",
         confidence: float | None = None,
         min_impact_ratio: float | None = None,
         selection_rate: float | None = None,
@@ -139,51 +142,41 @@ class NeutralBoostingClassifier(NeutralClassifier):
         known = None
         if self.init_model is not None:
             known = read_booster(self.init_model).pandas_categorical or []
-        self._columns = TreeInputs.of(X, known)
-        return self._encode(X, reset=True)
+        X = self._checked(X, reset=True)
+        self._columns = TreeInputs.of(X, self.categorical_feature, known)
+        return X  # not yet encoded, since a viewpoint model sees it too
 
-    def _encode(self, X: Table, *, reset: bool) -> Any:
-        if hasattr(X, "columns"):  # whose names explain a mismatch better than its values
-            validate_data(self, X, skip_check_array=True, reset=reset)
-            return self._columns.encode(X)
-        if self._columns.categories:  # whose values an array could hold as they are, or as codes
+    def _checked(self, X: Table, *, reset: bool) -> Any:
+        if hasattr(X, "columns"):  # whose values are checked as they are encoded
+            return validate_data(self, as_pandas(X), skip_check_array=True, reset=reset)
+        if not reset and self._columns.needs_frame:
             raise ValueError("The model has categorical columns, so X must be a DataFrame.")
-        X = validate_data(self, X, reset=reset, **INPUT_CHECKS)
-        return sparse.csr_matrix(X) if sparse.issparse(X) else X  # LightGBM takes no csr_array
+        return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
 
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> _Grown:
         from neutralcvx.boosting import Forest, TrainingSet
 
+        weight = np.ones(len(y)) if weight is None else in_rows(weight)
         bounds = self._bounded(np.zeros((len(y), 1)), y, viewpoints, weight, control)
         if len(bounds.classes) > MAX_CLASSES:
             raise ValueError(f"y has {len(bounds.classes)} classes; the limit is {MAX_CLASSES}.")
         check_count("n_estimators", self.n_estimators)
-        if not isinstance(self.params, Mapping | None):
-            raise ValueError(f"params must be a dict of LightGBM's; got {self.params!r}.")
-        if "class_weight" in (self.params or ()):
-            raise ValueError(
-                "class_weight is no parameter of LightGBM's own. Use scale_pos_weight."
-            )
         check_flag("cross_fit", self.cross_fit)
-        # Under this name the seed gives way to a user's, whatever they call it.
-        settings = {"random_state": check_random_state(self.random_state).randint(2**31 - 1)}
-        settings |= self.params or {}
-        if self.monotone_constraints is not None:
-            slopes = self._columns.slopes(self.monotone_constraints, X.shape[1])
-            settings["monotone_constraints"] = slopes
         rows = TrainingSet(
-            X,
+            self._columns.encode(X),
             bounds.rows.all.column("target"),
-            np.ones(len(y)) if weight is None else weight,
-            self._columns.booster_names,
-            self._columns.categorical(self.categorical_feature, X.shape[1]),
+            weight,
+            self._columns.names,
+            self._columns.unordered,
+            self._columns.slopes(self.monotone_constraints, X.shape[1]),
+            self.random_state,
         )
         if self.init_model is None:
-            forest = Forest.train(rows, settings, self.n_estimators)
+            forest = Forest.train(rows, self.params, self.n_estimators)
         else:
-            forest = Forest.adopt(rows, settings, self.init_model, bounds.classes)
+            forest = Forest.adopt(rows, self.params, self.init_model, bounds.classes)
         return _Grown(forest, self._as_constrained(bounds))
 
     def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
@@ -198,23 +191,34 @@ class NeutralBoostingClassifier(NeutralClassifier):
         unseen = None
         if self.cross_fit and corrections.mean:
             unseen = ensemble.problem(bounds, corrections.unseen, anchor)
-            if (crossed := self._attempt(unseen)).status != Status.NO_NEUTRAL_POINT:
-                anchor, fits = Weights(*unseen.coefficients(crossed.theta)), [(unseen, crossed)]
+            if fits := self._cross_fit(unseen):
+                anchor = Weights(*unseen.coefficients(fits[0][1].theta))
 
         problem = ensemble.problem(bounds, corrections.mean, anchor)
-        held = None if held is None else ensemble.features(held)
+        held = None if held is None else ensemble.features(self._columns.encode(held))
         problem, result = self._choose(Prepared(problem, evidence, held))
         self._store(problem, result)
         self.booster_ = ensemble.booster(weights := Weights(*problem.coefficients(result.theta)))
-        if self._columns.names is not None:
-            self.booster_.pandas_categorical = list(self._columns.categories.values())
+        self.booster_.pandas_categorical = list(self._columns.categories.values())
         self._warn(*fits, (problem, result))
-        self.cross_fitted_eta_ = self.eta_ if self.cross_fit else np.nan
+        self.cross_fitted_etas_ = self.etas_ * (1.0 if self.cross_fit else np.nan)
         if unseen is not None:
             self._store_unseen(unseen.at(weights.theta(unseen)))
+        self.cross_fitted_eta_ = self._paper_eta(self.cross_fitted_etas_)
+
+    def _cross_fit(self, unseen: LogisticProblem) -> list[tuple[LogisticProblem, Result]]:
+        """The fit on the corrections that have not seen each row, if it is one to go on from.
+
+        Constant decisions are not, since the last fit stays as near to this one as it can.
+        """
+        for problem in dict.fromkeys([unseen, unseen.outputs.get("probabilities", unseen)]):
+            result = self._attempt(problem)
+            if result.status not in (Status.NO_NEUTRAL_POINT, Status.CONSTANT):
+                return [(problem, result)]
+        return []
 
     def _store_unseen(self, point: Point) -> None:
-        self.cross_fitted_eta_ = point.achieved_eta
+        self.cross_fitted_etas_ = etas_at(point.problem, point.theta)
         if point.violation > _NOTICEABLE:
             warn(
                 "The bounds hold on the training rows, but on rows that the trees have not seen a "
@@ -224,7 +228,7 @@ class NeutralBoostingClassifier(NeutralClassifier):
 
     def _scores(self, X: Table) -> Array:
         check_is_fitted(self, "booster_")
-        X = self._encode(X, reset=False)
+        X = self._columns.encode(self._checked(X, reset=False))
         return np.reshape(self.booster_.predict(X, raw_score=True), (X.shape[0], -1))
 
     def __sklearn_tags__(self) -> Any:

@@ -1,15 +1,14 @@
 """η-neutral logistic regression."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx.convexification import certify
-from neutralcvx.estimators._base import NeutralLinearModel
+from neutralcvx.estimators._base import NeutralLinearModel, Prepared
+from neutralcvx.estimators._certified import certified
 from neutralcvx.estimators._classifier_base import NeutralClassifier
 from neutralcvx.estimators._predict import LinearClassifier
 from neutralcvx.problems import (
@@ -17,7 +16,7 @@ from neutralcvx.problems import (
     CoefPenalty,
     LogisticProblem,
 )
-from neutralcvx.solvers import Result
+from neutralcvx.solvers import Result, Status, as_solver
 from neutralcvx.viewpoints import Viewpoint
 
 
@@ -29,7 +28,8 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
         minimise    mean(−log f(y_i | x_i)) + ‖w‖² / (2 C N)
         subject to  Pr(y, v) / (Pr(y) Pr(v)) ≤ 1 + η    for every class y and viewpoint value v
 
-    where Pr(y, v) = mean(f(y | x_i) g(v | x_i)). Predicting needs X alone.
+    where Pr(y, v) = mean(f(y | x_i) g(v | x_i)), and likewise with each row's decision in the place
+    of f. Predicting needs X alone.
 
     Parameters
     ----------
@@ -47,9 +47,10 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
         The standard deviation of a continuous viewpoint around its prediction. By default it is
         the model's root-mean-square residual, out of fold unless the model is small and linear.
     solver : {"scp", "shor", "slsqp", "ipopt", "trust-constr"} or solver object
-    constrain : {"probabilities", "decisions"}
-        With "decisions" the ratios are those of `predict` on the training rows. The model is then
-        chosen for the accuracy of its decisions, and its probabilities are not bounded.
+    constrain : {"both", "probabilities", "decisions"}
+        Whether the bounds hold for `predict_proba`, for `predict` or for both, on the training
+        rows. "probabilities" is the paper's problem. With "decisions" the model is chosen for
+        their accuracy, and not for its log-loss.
     threshold : float
         With two classes, `predict` gives the second where its probability exceeds this.
     min_ratio : float, optional
@@ -57,10 +58,11 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     coef_constraints, coef_penalty : callable, optional
         Functions of `coef`, a CVXPY expression shaped like `coef_`. They return a list of convex
         constraints, and a convex term that is added to the objective. Only SCP takes them, and
-        the penalty only for probabilities.
+        the penalty not with constrain="decisions".
     certify : bool
-        Bound the fit's distance from the global optimum, in `certificate_`.
-    proxy_estimator : {"weighted", "regression", "both"}
+        Bound the fit's distance from the global optimum, in `certificate_`. If that meets a better
+        neutral point, the fit goes on from there.
+    proxy_estimator : {"both", "weighted", "regression"}
         How `sensitive_proba` stands for the true groups where there are no labels. "weighted" is
         right if it saw every input. "regression" is right if it saw other things, as BISG does, so
         that within a true group it is unrelated to the inputs. "both" bounds both estimates.
@@ -72,9 +74,9 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     min_impact_ratio : float, optional
         Every group is selected at least this many times as often as any other: 0.8 for four fifths.
     selection_rate : float, optional
-        The share of all rows that is selected. For probabilities that is their mean.
+        The share of all rows that `predict` selects; with constrain="probabilities", their mean.
     pos_label : label, optional
-        The class that means selected; by default the later of two.
+        The class that means selected; needed unless that is 1 or True.
     conditional_on : {"target", "positive"}, optional
         Compare groups only within each true class (equalised odds), or only within the class
         `pos_label` (equal opportunity).
@@ -83,10 +85,15 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     ----------
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn's `LogisticRegression`.
+    etas_ : DataFrame
+        Every η that was bounded, as achieved on the training rows. It has a column for each bounded
+        output, and a row for each viewpoint and for a proxy's second, regression estimate.
     eta_ : float
-        The η achieved on the training rows, for what was constrained.
+        The paper's η among those: of the probabilities, against g as it was given. With
+        constrain="decisions" it is that of the decisions.
     result_ : Result
-        The solver's status, objective, multipliers and history.
+        The status, objective and history. Its `eta` is the largest of `etas_`. With "both",
+        `details["solves"][0]` is the solver's result for the probabilities alone.
     binding_ : DataFrame
         The constraints that are at their bound; for decisions, within 0.005 of it.
     certificate_ : Certificate
@@ -106,13 +113,13 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
         viewpoint: Any = None,
         viewpoint_noise: float | dict[str, float] | None = None,
         solver: Any = "scp",
-        constrain: str = "probabilities",
+        constrain: str = "both",
         threshold: float = 0.5,
         min_ratio: float | None = None,
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
         certify: bool = False,
-        proxy_estimator: str = "weighted",
+        proxy_estimator: str = "both",
         confidence: float | None = None,
         random_state: Any = 0,
         min_impact_ratio: float | None = None,
@@ -142,10 +149,10 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     def _problem(
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
     ) -> LogisticProblem:
-        if self.constrain == "decisions" and is_dask(X):
+        if self.constrain == "decisions" and self.coef_penalty is not None:
             raise ValueError(
-                'constrain="decisions" sorts the rows, so it needs them in one process. Pass NumPy '
-                "arrays, not Dask arrays."
+                'coef_penalty cannot be combined with constrain="decisions", which minimises no '
+                'loss. Use constrain="both".'
             )
         terms = {"coef_constraints": self.coef_constraints, "coef_penalty": self.coef_penalty}
         problem = self._bounded(X, y, viewpoints, weight, control, C=self.C, **terms)
@@ -158,9 +165,11 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
             )
         return self._as_constrained(problem)
 
-    def _store(self, problem: LogisticProblem, result: Result) -> None:
-        super()._store(problem, result)
+    def _choose(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        problem, result = super()._choose(prepared, earlier)
         self.__dict__.pop("certificate_", None)
-        if self.certify:
-            # A proof has numbers for each training row, and a model keeps nothing of those.
-            self.certificate_ = replace(certify(problem, result.theta), proof=None)
+        if self.certify and result.status != Status.NO_NEUTRAL_POINT:
+            # A guarantee is for the model that was tested, and for no better one.
+            solver = as_solver(self.solver) if self.confidence is None else None
+            result, self.certificate_ = certified(problem, result, solver)
+        return problem, result

@@ -11,13 +11,13 @@ from neutralcvx.decisions import solve_decisions
 from neutralcvx.estimators._base import NeutralModel
 from neutralcvx.estimators._predict import ScoreClassifier
 from neutralcvx.metrics import eta_hat
-from neutralcvx.problems import DecisionProblem, LogisticProblem, check_threshold
+from neutralcvx.problems import BothProblem, DecisionProblem, LogisticProblem, check_threshold
 from neutralcvx.solvers import Result, Status, as_solver
-from neutralcvx.viewpoints import Viewpoint, find_positive
+from neutralcvx.viewpoints import Viewpoint
 
 
 class NeutralClassifier(ScoreClassifier, NeutralModel):
-    """A classifier whose probabilities or decisions are bounded."""
+    """A classifier whose probabilities, decisions or both are bounded."""
 
     constrain: str
     min_ratio: float | None
@@ -29,7 +29,7 @@ class NeutralClassifier(ScoreClassifier, NeutralModel):
         self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table, **own: Any
     ) -> LogisticProblem:
         """Logistic regression on X with every bound, on probabilities."""
-        check_choice("constrain", self.constrain, ("probabilities", "decisions"))
+        check_choice("constrain", self.constrain, ("both", "probabilities", "decisions"))
         problem = LogisticProblem(
             X,
             y,
@@ -49,9 +49,11 @@ class NeutralClassifier(ScoreClassifier, NeutralModel):
 
     def _as_constrained(self, problem: LogisticProblem) -> LogisticProblem:
         """The problem with its bounds on what `constrain` names."""
-        if self.constrain == "decisions":
-            return DecisionProblem(problem, self.threshold)
-        return problem
+        if self.constrain == "probabilities":
+            return problem
+        return (BothProblem if self.constrain == "both" else DecisionProblem)(
+            problem, self.threshold
+        )
 
     def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
         result = self._attempt(problem, earlier)
@@ -66,18 +68,24 @@ class NeutralClassifier(ScoreClassifier, NeutralModel):
         return replace(result, details=result.details | {"cause": cause})
 
     def _attempt(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
-        if isinstance(problem, DecisionProblem):  # whose search always starts afresh
-            return solve_decisions(problem, as_solver(self.solver))
+        if isinstance(problem, DecisionProblem):
+            return solve_decisions(problem, as_solver(self.solver), earlier)
         return super()._solve(problem, earlier)
 
     def _store(self, problem: LogisticProblem, result: Result) -> None:
         self.classes_ = problem.classes
         super()._store(problem, result)
+        if isinstance(problem, DecisionProblem):
+            problem.constraints.check_selected(problem.at(result.theta).overall_rates)
 
-    def _eta_hat(self, X: Table, y_true: Table = None, **arguments: Any) -> float:
-        if self.conditional_on == "positive":
-            classes = self.classes_.tolist()
-            arguments["pos_label"] = classes[find_positive(classes, self.pos_label)]
-        if self.constrain == "decisions":
-            return eta_hat(y_true, self.predict(X), **arguments)
-        return eta_hat(y_true, self.predict_proba(X), kind="probabilities", **arguments)
+    def _eta_hats(self, X: Table, y_true: Table = None, **arguments: Any) -> dict[str, float]:
+        strata, arguments["pos_label"] = self._strata, self.pos_label
+        if strata is not None and strata.only is not None:
+            arguments["pos_label"] = strata.targets[strata.only]
+        etas = {}
+        if self.constrain != "decisions":
+            proba = self.predict_proba(X)
+            etas["probabilities"] = eta_hat(y_true, proba, kind="probabilities", **arguments)
+        if self.constrain != "probabilities":
+            etas["decisions"] = eta_hat(y_true, self.predict(X), **arguments)
+        return etas

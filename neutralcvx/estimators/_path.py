@@ -23,7 +23,7 @@ def eta_path(
     """Fit a model at every η of a grid, with warm starts.
 
     The viewpoint is fitted once. The grid is walked from the largest η down, and each fit starts
-    from an extrapolation of those before it. Fits that constrain decisions start afresh.
+    from an extrapolation of those before it. The search for neutral decisions starts afresh.
 
     Parameters
     ----------

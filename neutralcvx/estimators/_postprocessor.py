@@ -37,6 +37,7 @@ from neutralcvx.problems import heaviest_tie
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
+    RegressedProxy,
     as_attribute,
     declare,
     encode_labels,
@@ -80,6 +81,10 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     threshold : float, optional
         Without bounds, the second of two classes is chosen where its probability exceeds this. By
         default it is the estimator's own, if it has one, and otherwise 0.5.
+    proxy_estimator : str
+        `sensitive_proba` without labels is refused unless this is "weighted", which states that
+        the probabilities saw every input. The rule decides by them, which breaks the assumption of
+        the regression estimate.
 
     Attributes
     ----------
@@ -118,6 +123,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     pos_label: Any = None
     conditional_on: str | None = None
     threshold: float | None = None
+    proxy_estimator: str = "weighted"
 
     def __init__(
         self,
@@ -134,6 +140,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         pos_label: Any = None,
         conditional_on: str | None = None,
         threshold: float | None = None,
+        proxy_estimator: str = "both",
     ) -> None:
         self.estimator = estimator
         self.viewpoint = viewpoint
@@ -147,6 +154,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.pos_label = pos_label
         self.conditional_on = conditional_on
         self.threshold = threshold
+        self.proxy_estimator = proxy_estimator
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_groups" in state and isinstance(state["_groups"], list):  # from an earlier release
@@ -197,12 +205,18 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         weight = None if sample_weight is None else check_weights(sample_weight, len(y))
         strata = read_strata(y, self.conditional_on, self.pos_label, control_features)
         given = Given(X, sensitive_features, sensitive_proba, weight, strata)
-        declared = declare(self.viewpoint, given)
+        declared = declare(self.viewpoint, given, self.proxy_estimator)
+        if any(isinstance(one, RegressedProxy) for one in declared):
+            raise ValueError(
+                "NeutralPostProcessor cannot reach the true groups from sensitive_proba alone, "
+                "unless those probabilities saw every input. If they did, state "
+                'proxy_estimator="weighted". If not, as with BISG, add labels for some rows or use '
+                "NeutralLogisticRegression."
+            )
         if any(is_continuous(one.model) for one in declared):
             raise ValueError(
                 "NeutralPostProcessor needs groups, but a regressor declares a continuous "
-                "viewpoint. Cut it into bands, or use "
-                'NeutralLogisticRegression(constrain="decisions").'
+                "viewpoint. Cut it into bands, or use NeutralLogisticRegression."
             )
         with all_or_nothing(self):
             self.__dict__.pop("guarantee_", None)
@@ -248,7 +262,9 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         index = pd.Index(self.classes_, name="prediction")
         self.costs_ = pd.DataFrame(costs.table, index, RuleGroups.names(constraints.columns))
         self.lottery_ = costs.lottery
-        self.eta_ = max(float(constraints.ratios(rows.rates(constraints, costs)).max()) - 1, 0.0)
+        rates = rows.rates(constraints, costs)
+        constraints.check_selected(rates[:, constraints.columns.everybody])
+        self.eta_ = max(float(constraints.ratios(rates).max()) - 1, 0.0)
         if costs.caveat:
             warnings.warn(costs.caveat, UserWarning, stacklevel=3)
         chosen = rows.decide(costs), rows.gain.argmax(axis=0)

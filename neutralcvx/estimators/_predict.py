@@ -1,6 +1,7 @@
 """Predicting from scores, such as those of `coef_` and `intercept_`."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import wraps
 from typing import Any
 
@@ -23,7 +24,8 @@ def lazy_on_dask(method: Callable[[Any, Table], Array]) -> Callable[[Any, Table]
     @wraps(method)
     def predict(self: Any, X: Table) -> Array:
         if is_dask(X):
-            return map_rows(getattr(self, method.__name__), X)
+            # A later fit or `set_params` replaces attributes, which the copy then still has.
+            return map_rows(getattr(copy(self), method.__name__), X)
         return method(self, X)
 
     return predict

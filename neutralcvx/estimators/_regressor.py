@@ -43,7 +43,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
     binding_ : DataFrame
         The training rows, by position, at which the ratio is at its bound. One far outlier there
         can decide the whole fit.
-    eta_, result_, n_iter_, viewpoint_, viewpoint_noise_
+    eta_, etas_, result_, n_iter_, viewpoint_, viewpoint_noise_
         As in `NeutralLogisticRegression`.
     """
 
@@ -58,7 +58,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         solver: Any = "scp",
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
-        proxy_estimator: str = "weighted",
+        proxy_estimator: str = "both",
         confidence: None = None,
     ) -> None:
         self.eta = eta
@@ -105,7 +105,6 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         self.target_noise_ = problem.at(result.theta).noise
         super()._store(problem, result)
 
-    def _eta_hat(self, X: Table, **arguments: Any) -> float:
-        return eta_hat(
-            None, self.predict(X), kind="continuous", target_noise=self.target_noise_, **arguments
-        )
+    def _eta_hats(self, X: Table, **arguments: Any) -> dict[str, float]:
+        options = {"kind": "continuous", "target_noise": self.target_noise_}
+        return {"probabilities": eta_hat(None, self.predict(X), **options, **arguments)}

@@ -5,19 +5,22 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from neutralcvx._newton import newton_step
 from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
+from neutralcvx.decisions import DecisionResult, costly_small_groups
 from neutralcvx.models import TiltedModel
 from neutralcvx.problems import GaussianProblem, loss_curvature
-from neutralcvx.solvers import SCP, Result
+from neutralcvx.solvers import SCP, Result, Status
 
 _NEARLY_CONSTANT = 0.35  # of `step_length`: probabilities then vary by under about 9 points
 _NEARLY_NOBODY = 0.1  # of those who had the class
 _HANDFUL = 30
+_MISCALIBRATED = 1.5  # times the odds of a class
 _DEAR = 0.05  # of the unconstrained fit's gain on the constant model
 # A coefficient counts if a deviation of its input moves the scores by this share of their own.
 _STRONG, _NOTICEABLE = 0.2, 0.05
@@ -25,6 +28,10 @@ _SHRUNK, _AS_UNEQUAL = 0.7, 0.75
 _FLAT = (
     "The neutral model is nearly constant: within these bounds, the inputs say little about y that "
     "they do not also say about the viewpoint. Loosen them, or add other inputs."
+)
+_POOLING = (
+    "To pool small groups, give them one label in sensitive_features, or add their columns of "
+    "sensitive_proba together."
 )
 
 
@@ -50,17 +57,47 @@ def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -
         yield (
             f"Nearly nobody is predicted to be {classes.tolist()[k]!r}: about "
             f"{shares[k] * n_rows:,.0f} of {n_rows:,} rows, against {usual[k]:.0%} without the "
-            "bounds. Loosen them, or set a selection_rate; a linear model applies that to "
-            '`predict` only with constrain="decisions".'
+            'bounds. Loosen them, or set a selection_rate and not constrain="probabilities".'
         )
 
 
 def side_effects(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
     """A sentence for each. `point` is the result's, and `names` are the inputs', or None."""
     problem = point.problem
+    of_probabilities = problem.outputs.get("probabilities")
+    found = [] if problem.is_smooth else list(_small_groups(problem, result.theta))
+    if result.status == Status.CONSTANT and result.details.get("caveat") and not of_probabilities:
+        return found
+    if of_probabilities and not problem.is_smooth and problem.constraints.rate is not None:
+        found += _uncalibrated(of_probabilities.at(result.theta))
+    is_searched = isinstance(result, DecisionResult) and result.n_iter > 0
+    if is_searched or (of_probabilities and _is_bound(of_probabilities.at(result.theta))):
+        found += _of_scores(point, result, names, threshold)
+    return found
+
+
+def _uncalibrated(point: Any) -> Iterator[str]:
+    """Say if a selection rate has moved all probabilities, to bring its rows up to the cut."""
+    means, shares = point.overall_rates, point.problem.class_shares
+    shifts = np.abs(logit(means) - logit(shares))
+    if shifts[k := 1 if len(means) == 2 else shifts.argmax()] > np.log(_MISCALIBRATED):
+        remedy = " To keep them so, state the threshold that selects about as many."
+        yield (
+            f"To meet the selection_rate where `predict` cuts, the mean probability of "
+            f"{point.problem.classes.tolist()[k]!r} has become {means[k]:.0%}, though "
+            f"{shares[k]:.0%} of the rows are of that class. The probabilities rank the rows, but "
+            f"are not calibrated.{remedy * (len(means) == 2)}"
+        )
+
+
+def _is_bound(point: Any) -> bool:
+    return getattr(point.problem.constraints, "rate", None) is not None or len(point.binding()) > 0
+
+
+def _of_scores(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
+    problem = point.problem
     has_rate = getattr(problem.constraints, "rate", None) is not None
-    if not (has_rate or (len(point.binding()) if problem.is_smooth else result.n_iter)):
-        return []
+    is_constant = result.status == Status.CONSTANT  # which has a caveat of its own
     smooth = problem if problem.is_smooth else problem.sharpened(1.0)
     free_fit = cache(lambda: _free_fit(smooth))
     is_flat = _is_flattened(point, free_fit)
@@ -68,14 +105,14 @@ def side_effects(point: Any, result: Result, names: Any, threshold: float) -> li
 
     def found(free: Array, strictness: float) -> list[str]:
         usual = _profile(smooth, free, threshold)
-        parts: list[Iterable[str]] = [_handful(point, result, free)]
+        parts: list[Iterable[str]] = [_handful(point, result, free)] * problem.is_smooth
         if is_flat:
-            parts.insert(0, [_FLAT])
+            parts.insert(0, [] if result.details.get("caveat") and is_constant else [_FLAT])
         else:
             if not isinstance(problem.model, TiltedModel):  # whose coefficients only weigh trees
                 parts.append(_flipped(own, usual, names, strictness))
             parts.append(_shrunk(own, usual, strictness) if problem.is_smooth else [])
-        if len(own.shares) and (problem.is_smooth or not has_rate):
+        if len(own.shares) and (problem.is_smooth or not (has_rate or is_constant)):
             shares = own.shares * strictness**4
             parts.append(
                 describe_emptied(problem.classes, shares, usual.shares, problem.rows.count)
@@ -101,7 +138,7 @@ def _is_flattened(point: Any, free_fit: Callable[[], Array]) -> bool:
     """Whether the predictions hardly vary, and would without the constraint."""
     problem = point.problem
     spread = problem.step_length(point.theta - problem.constant())
-    if spread > _NEARLY_CONSTANT or not len(point.binding()):
+    if spread > _NEARLY_CONSTANT or (problem.is_smooth and not len(point.binding())):
         return False
     return 2 * spread < problem.step_length(free_fit() - problem.constant())
 
@@ -125,17 +162,15 @@ def _shrunk(own: _Profile, usual: _Profile, strictness: float) -> Iterator[str]:
             f"The bounds are met mostly by shrinking the predictions, to {kept:.0%} of their "
             f"spread. Their correlation with the viewpoint is still {own.dependence:.2f}, against "
             f"{usual.dependence:.2f}, so selecting the top rows is about as unequal as before. To "
-            "select, use NeutralPostProcessor with a selection_rate."
+            "select, bound the decisions too: set a selection_rate, in a classifier with its "
+            "default `constrain` or in NeutralPostProcessor."
         )
 
 
 def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
     """Whether the constraints that shape the fit each rest on a few of many rows."""
     problem = point.problem
-    if problem.is_smooth:
-        ids = np.fromiter(result.multipliers, int) if result.multipliers else point.binding()
-    else:
-        ids = np.flatnonzero(problem.at(free).values > 0)
+    ids = np.fromiter(result.multipliers, int) if result.multipliers else point.binding()
     if problem.rows.count < 10 * _HANDFUL or not len(ids):
         return
     if not (is_few := (sizes := point.n_people(ids)) < _HANDFUL).any():
@@ -152,8 +187,23 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
         where += f" in stratum {cell['stratum']!r}" if "stratum" in cell else ""
         yield (
             f"A handful of people decide this fit: its main bound, at {where}, rests on about "
-            f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Merge small groups, look "
-            "for outliers, or loosen the bounds."
+            f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Look for outliers, or "
+            f"loosen the bounds. {_POOLING}"
+        )
+
+
+def _small_groups(problem: Any, theta: Array) -> Iterator[str]:
+    """Name the small groups, if their bounds cost the decisions much of their accuracy."""
+    small, cost = costly_small_groups(problem, theta)
+    if small:
+        columns = problem.constraints.columns
+        labels = [columns.groups[v][1] for v in small]
+        if columns.within is not None:
+            labels = list(zip(labels, [columns.strata[v] for v in small], strict=True))
+        yield (
+            f"A handful of people decide this fit: the bounds on the small groups "
+            f"{list_some([*dict.fromkeys(labels)])} cost {100 * cost:.1f} points of expected "
+            f"accuracy. {_POOLING}"
         )
 
 

@@ -118,7 +118,11 @@ class Evidence:
         everyone: Any = one.evaluate(given)
         labels, weight = one.labels(given), self._held_weight
         self._groups += [(one.name, group) for group in everyone.groups]
-        self.assumptions[one.name] = one.assumption if labels is None else None
+        if one.is_declared:
+            self.assumptions[one.name] = one.assumption if labels is None else None
+        else:
+            first = [*self.assumptions][-1]
+            self.assumptions[first] = f"{self.assumptions[first]}, or if {one.assumption}"
         guess = everyone.take(self._is_held)
         if labels is None:
             extremes = np.array([everyone.proba.max(axis=0), everyone.proba.min(axis=0)])

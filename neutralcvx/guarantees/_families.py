@@ -1,6 +1,7 @@
 """The kinds of model among which a guarantee chooses."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,10 @@ from neutralcvx.solvers import Result, Status, solve_from
 
 
 class Candidate(NamedTuple):
-    """A model, with its bounded outcomes (n_rows, n_classes) and accuracy on the fit's rows."""
+    """A model, with its outcomes and accuracy on the fit's rows.
+
+    The outcomes have shape (n_rows, n_classes) for each bounded output, side by side.
+    """
 
     model: Any
     outcome: Array
@@ -25,7 +29,7 @@ class Candidate(NamedTuple):
 class Family(ABC):
     """Models that are fitted without the rows set aside."""
 
-    subject = "decisions"
+    outputs: Sequence[str] = ("decisions",)
     constraints: Constraints
 
     @abstractmethod
@@ -64,7 +68,7 @@ class LinearFamily(Family):
     ) -> None:
         self._problem, self._solver, self._held, self._threshold = problem, solver, held, threshold
         self.constraints, self._results = problem.constraints, list[Result]()
-        self.subject = "probabilities" if problem.is_smooth else "decisions"
+        self.outputs = list(problem.outputs)
 
     def fit(self, *lines: Comparisons) -> Candidate | None:
         problem = self._problem.with_lines(*lines)
@@ -83,8 +87,11 @@ class LinearFamily(Family):
         return self._moved(candidate.model[1], share) if self._problem.is_smooth else None
 
     def held_outcome(self, candidate: Candidate) -> Array:
-        scores = self._problem.scores(candidate.model[1].theta, self._held)
-        return self._problem.model.bounded.proba(scores.T).T
+        return self._outcome(self._problem.scores(candidate.model[1].theta, self._held))
+
+    def _outcome(self, scores: Array) -> Array:
+        outputs = self._problem.outputs.values()
+        return np.vstack([one.model.bounded.proba(scores.T) for one in outputs]).T
 
     def _moved(self, result: Result, share: float) -> Candidate | None:
         problem = self._problem
@@ -110,7 +117,7 @@ class LinearFamily(Family):
         y, weight = map(problem.rows.all.column, ("target", "weight"))
         full = scores if scores.shape[1] == 1 else np.pad(scores, ((0, 0), (1, 0)))
         accuracy = float(weight @ (decisions(full, self._threshold) == y))
-        return Candidate((problem, result), problem.model.bounded.proba(scores.T).T, accuracy)
+        return Candidate((problem, result), self._outcome(scores), accuracy)
 
 
 @dataclass

@@ -15,7 +15,7 @@ class Guarantee:
     Attributes
     ----------
     confidence : float
-    subject : {"probabilities", "decisions"}
+    subject : {"probabilities", "decisions", "probabilities and decisions"}
     eta : float
     min_ratio, min_impact_ratio : float or None
     selection_rate : float or None
@@ -42,8 +42,9 @@ class Guarantee:
         About how many more labels, and rows, would win back half of the difference. None if no
         number of them is in sight.
     ratios : DataFrame or None
-        viewpoint, group, prediction, ratio, low, high: the model's estimates on the rows set aside
-        and the limits that were tested. Having been selected on, they are no confidence intervals.
+        viewpoint, group, prediction, output, ratio, low, high: the model's estimates on the rows
+        set aside and the limits that were tested. Having been selected on, they are no confidence
+        intervals.
     """
 
     confidence: float
@@ -81,9 +82,14 @@ class Guarantee:
                 f"passed its test on the {rows}. The model is therefore constant, which is "
                 "neutral for certain."
             ]
+            if self.subject == "probabilities and decisions":
+                parts.append('Less evidence is needed with constrain="probabilities".')
         if self.is_class_rare:
             rare = f"The class {self.limiting_class!r} is hardly ever predicted, so its ratios"
-            return " ".join([*parts, f"{rare} cannot be tested. Merge it with another class."])
+            remedy = (
+                "Set a selection_rate or, if there are over two classes, merge it with another."
+            )
+            return " ".join([*parts, f"{rare} cannot be tested. {remedy}"])
         which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)
         where = f", in the stratum {self.limiting_stratum!r}" * bool(self.scope)
         parts.append(f"The limiting group{which} is {self.limiting_group!r}{where}.")

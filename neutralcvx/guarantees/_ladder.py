@@ -22,7 +22,7 @@ _LEAST_ROOM = 0.1  # of a bound's distance from 1, so that no group is pushed be
 
 @dataclass(frozen=True)
 class Margins:
-    """Ratios and their limits beside the bounds. Arrays have an entry for each constraint.
+    """Ratios and their limits beside the bounds. Arrays have shape (n_outputs, n_constraints).
 
     A constraint compares two ratios, of which the second is 1 unless it is another group's. Its
     limit sets one's upper limit against the other's lower, which holds however they are correlated.
@@ -41,8 +41,9 @@ class Margins:
     def _sides(self) -> tuple[Interval, Interval]:
         n_further = len(self.constraints.columns.source) - self.constraints.columns.everybody
         table = np.pad(np.array(self.ratios), ((0, 0), (0, 0), (0, n_further)), constant_values=1)
+        table = table.reshape(3, -1, len(self.constraints.classes), table.shape[2])
         column, reference, *_, k = self.lines
-        return Interval(*table[:, k, column]), Interval(*table[:, k, reference])
+        return Interval(*table[..., k, column]), Interval(*table[..., k, reference])
 
     @property
     def allowance(self) -> Array:
@@ -69,8 +70,9 @@ class Margins:
     @property
     def limiting(self) -> tuple[int, int]:
         """The class of the least safe constraint, and the less certain of its two columns."""
-        worst, (own, other) = self.safeties.argmin(), self._sides
-        is_other = (other.high - other.low)[worst] > (own.high - own.low)[worst]
+        own, other = self._sides
+        output, worst = np.unravel_index(self.safeties.argmin(), self.safeties.shape)
+        is_other = (other.high - other.low > own.high - own.low)[output, worst]
         column = (self.lines.reference if is_other else self.lines.column)[worst]
         return self.lines.only_class[worst], column
 
@@ -141,7 +143,7 @@ class Ladder:
         """Add a fit that aims at a safety, and say whether a further one could be safer still."""
         margins = self.fits[-1].margins
         least = _LEAST_ROOM * margins.allowance
-        room = np.maximum(margins.allowance - level * margins.widths, least)
+        room = np.maximum(margins.allowance - level * margins.widths.max(axis=0), least)
         tighter = margins.lines._replace(bound=1 + margins.lines.sign * room)
         found = self._family.fit(self._on_own_columns(tighter))
         if found is None or (rung := self._rung(found)).margins.safety <= margins.safety:
@@ -149,7 +151,7 @@ class Ladder:
         self.fits.append(rung)
         # Once the limiting cell has no more room to give, the others would give theirs in vain. So
         # they would once a step gains little of what it aimed at.
-        has_room = (room > least)[rung.margins.safeties.argmin()]
+        has_room = (room > least)[rung.margins.safeties.min(axis=0).argmin()]
         return bool(has_room) and rung.margins.safety > margins.safety + _STEP / 4
 
     def _on_own_columns(self, lines: Comparisons) -> Comparisons:

@@ -6,6 +6,7 @@ that it breaks. So neither the cells nor the candidates need a correction for th
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,11 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
     is_free = plain.accuracy - chosen.accuracy < _NO_LOSS
     growth = 1.0 if is_free else _growth(ladder.fits[-1], evidence, z)
     more_labels, more_rows = _needs(growth, evidence)
+    n_given = plain.outcome[:, k :: len(constraints.classes)].sum(axis=0)
     stated = {one.option: one.value for one in constraints.demands}
     guarantee = Guarantee(
         confidence=confidence,
-        subject=family.subject,
+        subject=" and ".join(family.outputs),
         eta=family.constraints.eta,
         min_ratio=family.constraints.min_ratio,
         min_impact_ratio=stated.get("min_impact_ratio"),
@@ -74,12 +76,12 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
         limiting_group=columns.groups[v][1],
         limiting_stratum=columns.strata[v],
         limiting_class=family.constraints.classes.tolist()[k],
-        is_class_rare=passed is None and bool(plain.outcome[:, k].sum() < _FEW_ROWS),
+        is_class_rare=passed is None and bool(n_given.min() < _FEW_ROWS),
         accuracy=chosen.accuracy,
         plain_accuracy=plain.accuracy,
         more_labels=more_labels,
         more_rows=more_rows,
-        ratios=None if passed is None else _table(passed.margins),
+        ratios=None if passed is None else _table(passed.margins, family.outputs),
     )
     gain = plain.accuracy - (constant or chosen).accuracy
     if passed is None or plain.accuracy - chosen.accuracy > max(gain / 2, 0.01):
@@ -110,11 +112,11 @@ def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | 
     return int(float(f"{np.ceil(labels):.2g}")), int(float(f"{np.ceil(rows):.2g}"))
 
 
-def _table(margins: Margins) -> pd.DataFrame:
+def _table(margins: Margins, outputs: Sequence[str]) -> pd.DataFrame:
     columns, classes = margins.constraints.columns, margins.constraints.classes.tolist()
-    cells = [(*group, k) for k in classes for group in columns.groups]
-    table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction"])
+    cells = [(*group, k, one) for one in outputs for k in classes for group in columns.groups]
+    table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction", "output"])
     if columns.within is not None:
-        table["stratum"] = columns.strata * len(classes)
+        table["stratum"] = columns.strata * len(classes) * len(outputs)
     ratio, low, high = map(np.ravel, margins.ratios)
     return table.assign(ratio=ratio, low=low, high=high)

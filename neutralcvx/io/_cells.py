@@ -122,8 +122,15 @@ def parse_numbers(texts: pd.Series, decimal: str) -> Array:
     pattern = rf"[+-]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?(?: ?%)?"
     is_match = texts.str.fullmatch(pattern).to_numpy(dtype=bool)
     found = texts[is_match]
-    digits = found.str.replace(f"{grouping}|%", "", regex=True).str.replace(decimal, ".")
+    digits = found.str.replace(grouping, "", regex=True).str.replace(decimal, ".")
+    is_percentage = digits.str.endswith("%").to_numpy(dtype=bool)
+    digits[is_percentage] = [_without_percent(text) for text in digits[is_percentage].tolist()]
     numbers = np.full(len(texts), np.nan)
     numbers[is_match] = digits.astype("float64[pyarrow]").to_numpy(dtype=float)
-    numbers[is_match] /= np.where(found.str.endswith("%").to_numpy(dtype=bool), 100, 1)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _without_percent(text: str) -> str:
+    """Such as "33.3e-2" for "33.3%". Dividing would round twice, and give less than 0.333."""
+    mantissa, _, exponent = text.removesuffix("%").partition("e")
+    return f"{mantissa}e{int(exponent or 0) - 2}"

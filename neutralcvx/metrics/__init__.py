@@ -15,6 +15,9 @@ sample_weight : array of shape (n_rows,)
 kind : {"decisions", "probabilities"}
     Whether `y_pred` holds labels or class probabilities. One column of probabilities is that of
     the second of two classes. `eta_hat` also takes "continuous".
+pos_label : label
+    The class that means selected, for the metrics that need one. It may be left out only if the
+    labels are 0 and 1, −1 and 1, or booleans: it is then 1 or True.
 
 `eta_hat`, `ratio_table` and `impact_ratio` can compare groups only within strata:
 
@@ -31,7 +34,7 @@ from neutralcvx.metrics._inputs import (
     class_proba,
     continuous_values,
     row_shares,
-    selected_shares,
+    selected_class,
     strata_of,
 )
 from neutralcvx.metrics._measures import (

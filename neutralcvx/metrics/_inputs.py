@@ -22,6 +22,7 @@ from neutralcvx.viewpoints import (
     Strata,
     describe_lone_groups,
     encode_labels,
+    find_positive,
     given_groups,
     read_strata,
     screen_groups,
@@ -124,21 +125,16 @@ def class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[An
     return np.eye(len(classes))[codes], classes
 
 
+def selected_class(classes: list[Any], pos_label: Any) -> int | None:
+    """The position of the prediction that means selected; None if everybody has another."""
+    is_other = classes[0] in (-1, 0) if pos_label is None else classes[0] != pos_label
+    return None if len(classes) == 1 and is_other else find_positive(classes, pos_label)
+
+
 def selected_shares(joint: pd.DataFrame, pos_label: Any) -> Array:
     """Pr(y₊, v) for each group."""
-    classes = list(joint.index)
-    if pos_label is None:
-        if len(classes) == 2:
-            pos_label = classes[1]
-        elif len(classes) == 1 and classes[0] in (-1, 0, 1):
-            pos_label = 1
-        else:
-            raise ValueError(f"Pass pos_label to say which of {classes} means selected.")
-    if pos_label in classes:
-        return joint.to_numpy()[classes.index(pos_label)]
-    if len(classes) > 1:
-        raise ValueError(f"pos_label={pos_label!r} is none of the predictions, {classes}.")
-    return np.zeros(joint.shape[1])
+    position = selected_class(list(joint.index), pos_label)
+    return np.zeros(joint.shape[1]) if position is None else joint.to_numpy()[position]
 
 
 def target_positions(y_true: Table, y_pred: Table, weight: Array, noise: float | None) -> Array:

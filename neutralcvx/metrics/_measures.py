@@ -145,8 +145,8 @@ def calders_verwer_score(
 ) -> float:
     """Pr(y₊ | v₊) − Pr(y₊ | v₋), where v₋ is everybody outside v₊.
 
-    `pos_label` and `pos_group` default to the later of two, in sorted or column order. The other
-    keywords are the module's.
+    `pos_group` defaults to the later of two, in sorted or column order. The other keywords are the
+    module's.
     """
     joint = joint_table(y_true, y_pred, **viewpoint)
     selected, size = selected_shares(joint, pos_label), joint.sum().to_numpy()
@@ -164,8 +164,8 @@ def calders_verwer_score(
 def impact_ratio(y_true: Table, y_pred: Table, *, pos_label: Any = None, **viewpoint: Any) -> float:
     """min_v Pr(y₊ | v) / max_v Pr(y₊ | v); NaN, with a warning, if nobody is selected.
 
-    `pos_label` defaults to the later of two labels. With strata it is the least over those in which
-    anybody is selected. The other keywords are the module's.
+    With strata it is the least over those in which anybody is selected. The keywords are the
+    module's.
     """
     viewpoint["pos_label"] = pos_label
     options = [viewpoint.pop(name, None) for name in _STRATA_OPTIONS]
@@ -189,7 +189,7 @@ def selection_rate(
     sample_weight: Table = None,
     kind: str = "decisions",
 ) -> float:
-    """Pr(y₊) over all rows. `pos_label` defaults to the later of two labels."""
+    """Pr(y₊) over all rows. The keywords are the module's."""
     check_choice("kind", kind, KINDS[:2])
     weight = row_shares(y_true, y_pred, None, None, sample_weight)
     proba, classes = class_proba(y_true, y_pred, kind)

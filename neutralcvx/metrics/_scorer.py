@@ -37,7 +37,7 @@ def neutrality_scorer(
     *,
     kind: str = "decisions",
     metric: str = "eta_hat",
-    proxy_estimator: str = "weighted",
+    proxy_estimator: str = "both",
     **options: Any,
 ) -> Any:
     """Make a scikit-learn scorer of −η̂, or of the impact ratio, so that greater is better.
@@ -54,7 +54,7 @@ def neutrality_scorer(
     kind : {"decisions", "probabilities", "continuous"}
         Score a classifier's `predict`, its `predict_proba`, or a regressor's `predict`.
     metric : {"eta_hat", "impact_ratio"}
-    proxy_estimator : {"weighted", "regression", "both"}
+    proxy_estimator : {"both", "weighted", "regression"}
         How `sensitive_proba` is used where there are no labels. "both" takes the worse score.
     **options
         Passed to the metric, such as `conditional_on` and `pos_label`.

@@ -108,14 +108,14 @@ class Model:
         table[0] = -table[1:].sum(axis=0)
         return (self.scores.contrasts.T @ table.swapaxes(1, 2)).reshape(len(table), len(u), -1)
 
-    def row_hessians(self, z: Array, y: Array, costs: Array | None) -> Array:
-        """Each row's Hessian of loss + Σ_k costs_k f_k in its scores, (K − 1, K − 1, n)."""
+    def row_hessians(self, z: Array, y: Array, terms: list[tuple[Outputs, Array]]) -> Array:
+        """Each row's Hessian in its scores, (K − 1, K − 1, n), of the loss and some Σ_k c_k f_k."""
         f = self.likelihood.proba(z)
         hessians = self.likelihood.loss_hessians(z, f, y)
-        if costs is None:
-            return hessians
-        f = f if self.bounded is self.likelihood else self.bounded.proba(z)
-        return hessians + self.bounded.cost_hessians(z, f, costs)
+        for outputs, costs in terms:
+            own = f if outputs is self.likelihood else outputs.proba(z)
+            hessians = hessians + outputs.cost_hessians(z, own, costs)
+        return hessians
 
 
 @dataclass(frozen=True)

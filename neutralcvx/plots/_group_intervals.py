@@ -25,7 +25,7 @@ def plot_group_intervals(
     ax = styled(ax)
     groups = pd.Index(pd.concat(tables.values())["group"].unique())
     styles = method_styles(tables)
-    shifts = 0.2 * (np.arange(len(tables)) - (len(tables) - 1) / 2)
+    shifts = min(0.2, 0.8 / len(tables)) * (np.arange(len(tables)) - (len(tables) - 1) / 2)
     for shift, (name, table) in zip(shifts, tables.items(), strict=True):
         lines = groups.get_indexer(pd.Index(table["group"])) + shift
         ax.hlines(lines, table["low"], table["high"], color=styles[name]["color"], linewidth=1.6)

@@ -190,18 +190,26 @@ class Problem(ABC):
         """The θ that minimises the objective alone, by Newton's method with backtracking."""
         return unconstrained_minimum(self).point.theta
 
-    def make_neutral(self, theta: Array) -> Array:
-        """Shrink θ towards the constant model until it is neutral, by bisection."""
+    def make_neutral(self, theta: Array, towards: Array | None = None) -> Array:
+        """Shrink θ towards a neutral one, by default the constant model, until it is neutral."""
+
+        def shrunk(share: float) -> Array:
+            return (
+                self.shrunk(theta, share)
+                if towards is None
+                else towards + share * (theta - towards)
+            )
+
         if self.at(theta).violation <= ACCEPTED_VIOLATION:
             return theta
         neutral, too_far = 0.0, 1.0
         while too_far - neutral > 1e-3 * neutral + 1e-4:
             middle = (neutral + too_far) / 2
-            if self.at(self.shrunk(theta, middle)).violation <= ACCEPTED_VIOLATION:
+            if self.at(shrunk(middle)).violation <= ACCEPTED_VIOLATION:
                 neutral = middle
             else:
                 too_far = middle
-        return self.shrunk(theta, neutral)
+        return shrunk(neutral)
 
     def shrunk(self, theta: Array, share: float) -> Array:
         """The θ that keeps a share of its distance from the constant model."""

@@ -113,7 +113,8 @@ class ClassifierProblem(ComposedProblem):
         """The root-mean-square change of linear scores; for others, the length of the step."""
         if not isinstance(self.model.scores, LinearScores):
             return super().step_length(step)
-        return float(np.sqrt(self.rows.rough.sum(_square_scores, self.model, step)[0].mean()))
+        rows = self.rows.rough if self.rows.scaling.far is None else self.rows.all
+        return float(np.sqrt(rows.sum(_square_scores, self.model, step)[0].mean()))
 
     @property
     def _linear(self) -> LinearScores:
@@ -216,4 +217,7 @@ def _shares(block: Block, n_classes: int) -> tuple[Array, Array, int]:
 
 
 def _square_scores(block: Block, model: Model, step: Array) -> tuple[Array]:
-    return (np.square(model.forward(block, step)) @ block.weight,)
+    weight = block.weight
+    if block.scaling and (far := block.scaling.far):  # whose rows would drown the others
+        weight = weight * ~far.are_far(far.deviations(block.inputs)).any(axis=1)
+    return (np.square(model.forward(block, step)) @ weight,)

@@ -1,7 +1,7 @@
 """A classifier's problem at one θ: sums over blocks, assembled into values and derivatives."""
 
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,16 @@ from neutralcvx._curvature import Curvature
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.constraints import Chosen, Coefficients
-from neutralcvx.models import Decisions, LinearScores, Model, RowHessians
+from neutralcvx.models import Decisions, LinearScores, Model, Outputs, RowHessians
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
 from neutralcvx.problems._composed import ComposedPoint
 from neutralcvx.problems._recall import recall
 from neutralcvx.problems._tally import count_hessian
 
 _FEW_GROUPS = 3
+
+LagrangianTerms: TypeAlias = list[tuple[Outputs, Coefficients]]
+"""Terms mean(Σ_k c_ik f_ik) of a Lagrangian: the outputs f of each, and its c."""
 
 
 class _Sums(NamedTuple):
@@ -72,9 +75,8 @@ class ClassifierPoint(ComposedPoint):
 
     def _within(self, distance: float) -> Array:
         # A selection rate is always at its bound, so listing it would say nothing.
-        ids, constraints = super()._within(distance), self._constraints
-        columns = constraints.lines.column[constraints.locate(ids)[1]]
-        return ids[columns != constraints.columns.everybody]
+        ids = super()._within(distance)
+        return ids[~self._constraints.are_overall(ids)]
 
     @cached_property
     def _measured(self) -> tuple[Array, Array]:
@@ -127,12 +129,16 @@ class ClassifierPoint(ComposedPoint):
             gradients[chosen.classes == k] = mixture[chosen.classes == k] @ of_class
         return gradients
 
+    def costs(self, ids: Array, multipliers: Array) -> LagrangianTerms:
+        """The given constraints' terms in the Lagrangian."""
+        if not len(ids):
+            return []
+        costs = self._constraints.choose(ids).costs(multipliers, len(self.problem.classes))
+        return [(self._model.bounded, costs)]
+
     def _row_hessians(self, ids: Array, multipliers: Array) -> RowHessians:
         count_hessian(self)
-        costs = None
-        if len(ids):
-            costs = self._constraints.choose(ids).costs(multipliers, len(self.problem.classes))
-        of_rows = partial(_lagrangian_hessians, self._model, costs)
+        of_rows = partial(_lagrangian_hessians, self._model, self.costs(ids, multipliers))
         return RowHessians(self.problem.rows, self._model.scores, self._ridge, self.theta, of_rows)
 
     def hessian(self, ids: Array, multipliers: Array) -> Array:
@@ -159,5 +165,6 @@ def _gradient_table(block: Block, model: Model, theta: Array, a: Coefficients) -
     return (model.gradient_table(block, theta, u),)
 
 
-def _lagrangian_hessians(model: Model, costs: Coefficients | None, block: Block, z: Array) -> Array:
-    return model.row_hessians(z, block.target, costs and costs.on(block.viewpoint))
+def _lagrangian_hessians(model: Model, costs: LagrangianTerms, block: Block, z: Array) -> Array:
+    on_rows = [(outputs, a.on(block.viewpoint)) for outputs, a in costs]
+    return model.row_hessians(z, block.target, on_rows)

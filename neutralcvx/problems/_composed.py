@@ -29,6 +29,11 @@ class ComposedProblem(Problem):
         """Whether an iteration costs little more than its CVXPY problem."""
         return self.rows.count * self.n_params <= 20_000
 
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """The problem of each output that is bounded, by its name."""
+        return {"probabilities": self}
+
     def _recomposed(self, kind: type, **parts: Any) -> Any:
         """A problem of the given class that differs from this one in the given parts."""
         other: Any = object.__new__(kind)
@@ -97,6 +102,12 @@ class ComposedPoint(Point):
     def achieved_eta(self) -> float:
         """The largest ratio, minus 1."""
         return max(float(self.ratios.max()) - 1, 0.0)
+
+    @property
+    def etas(self) -> dict[str, float]:
+        """`achieved_eta` for each viewpoint, by its name."""
+        found = self._constraints.largest_ratios(self.ratios)
+        return {name: max(float(ratio) - 1, 0.0) for name, ratio in found.items()}
 
     @property
     def violation(self) -> float:

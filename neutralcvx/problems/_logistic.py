@@ -11,7 +11,7 @@ from scipy.special import entr, logit
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._dask import is_dask
 from neutralcvx._newton import newton_step
-from neutralcvx._rows import Block, Rows, survey
+from neutralcvx._rows import Block, Rows, TrainingRows, survey
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number
 from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands, stratify
@@ -115,13 +115,20 @@ class LogisticProblem(ClassifierProblem):
 
     def with_inputs(self, X: Array, coef_constraints: CoefConstraints | None = None) -> Self:
         """The same labels and bounds, for a linear model on other columns of the same rows."""
-        old, ridge = self.rows, 4 / (self.C * self.rows.total_weight)
-        block = Block._make([X, *map(old.all.column, ("weight", "target", "viewpoint")), None])
-        rows = survey(Rows(block.split()), old.count, old.total_weight, ridge)
-        scores = LinearScores(rows.scaling, len(self.classes), sum_to_zero=not coef_constraints)
+        kept = map(self.rows.all.column, ("weight", "target", "viewpoint"))
+        given = Rows(Block._make([X, *kept, None]).split())
+        rows, scores = self._resurveyed(given, self.C, sum_to_zero=not coef_constraints)
         terms = coef_constraints and UserTerms(coef_constraints, None, scores)
         model = Model(scores, self.model.likelihood, self.model.bounded)
         return self._recomposed(type(self), rows=rows, model=model, user_terms=terms)
+
+    def _resurveyed(
+        self, given: Rows, C: float, *, sum_to_zero: bool = True
+    ) -> tuple[TrainingRows, LinearScores]:
+        """The same rows with other inputs, standardised anew, and linear scores on them."""
+        old = self.rows
+        rows = survey(given, old.count, old.total_weight, 4 / (C * old.total_weight))
+        return rows, LinearScores(rows.scaling, len(self.classes), sum_to_zero=sum_to_zero)
 
     def anchored(self, theta: Array) -> Self:
         """The problem with a linear term added to its objective, so that θ minimises that.
@@ -164,10 +171,17 @@ class LogisticProblem(ClassifierProblem):
 
     def is_separable(self) -> bool:
         """Whether a hyperplane parts the classes, ties allowed, so that the loss has no minimum."""
-        point, curvature, _ = unconstrained_minimum(self._recomposed(type(self), C=np.inf))
+        problem = self._recomposed(type(self), C=np.inf)
+        if (far := self.rows.scaling.far) is not None:
+            # Newton's method would stop once it had parted a far cell's row from the rest.
+            clipped = self.rows.all.map(lambda block: block._replace(inputs=far.clip(block.inputs)))
+            rows, scores = self._resurveyed(clipped, np.inf)
+            model = Model.of(scores, Softmax())
+            problem = self._recomposed(LogisticProblem, C=np.inf, rows=rows, model=model)
+        point, curvature, _ = unconstrained_minimum(problem)
         # Newton's last step then still moves the scores, but gains nothing.
         step = newton_step(point, curvature or loss_curvature(point, False))
-        return bool(-point.gradient @ step < 1e-7 * self.step_length(step) ** 2)
+        return bool(-point.gradient @ step < 1e-7 * problem.step_length(step) ** 2)
 
     def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
         scores = self.cvxpy_scores(theta, links)

@@ -28,6 +28,7 @@ from neutralcvx.viewpoints import (
     check_groups,
     encode_groups,
     encode_labels,
+    regression_matrix,
     screen_columns,
 )
 
@@ -133,8 +134,21 @@ def read_partitions(
     check_total_weight(class_weights.sum())
     groups, names, shares = _merge_groups([summary.groups for summary in summaries], viewpoint)
     rows = DaskRows(_on_each(parts, _to_rows, classes, groups, class_weights.sum()))
-    columns = Columns([("viewpoint", name) for name in names], shares)
+    if any(is_regressed for _, is_regressed in viewpoint.estimates):
+        ways = np.eye(len(groups)), regression_matrix(rows.sum(_gram, len(groups))[0])
+        rows = rows.map(_mixed, np.hstack([ways[kind] for _, kind in viewpoint.estimates]))
+    cells = [(estimate, name) for estimate, _ in viewpoint.estimates for name in names]
+    columns = Columns(cells, np.tile(shares, len(viewpoint.estimates)))
     return rows, np.array(classes), class_weights, columns
+
+
+def _gram(block: Block, n_groups: int) -> tuple[Array]:
+    return ((block.viewpoint[:n_groups] * block.weight) @ block.viewpoint[:n_groups].T,)
+
+
+def _mixed(block: Block, matrix: Array) -> Block:
+    proba, control = np.split(block.viewpoint, [len(matrix)])
+    return block._replace(viewpoint=np.vstack([matrix.T @ proba, control]))
 
 
 def _split(table: Table, sizes: tuple[int, ...]) -> list[Any]:

@@ -50,6 +50,10 @@ class UserTerms:
         """Whether there is one."""
         return self._penalty is not None
 
+    def restated(self, model: Any) -> "UserTerms":
+        """The same terms, in another model's θ."""
+        return UserTerms(self._constraints, self._penalty, model, self._penalty_unit)
+
     def constraints(self, theta: cp.Expression) -> list[cp.Constraint]:
         """The user's constraints on θ."""
         found = self._constraints(self._coef_of(theta)) if self._constraints else []
@@ -74,8 +78,15 @@ class UserTerms:
         """Whether θ meets the user's constraints."""
         return self.violation(theta) <= TOLERANCE
 
+    def strays(self, theta: Array, start: Array) -> bool:
+        """Whether θ breaks them by more than a solver's point, `start`, does.
+
+        The usual tolerance would let the coefficient of an input in dollars change its sign.
+        """
+        return self.violation(theta) > 2 * self.violation(start) + 1e-15
+
     def nearest(self, theta: Array) -> Array:
-        """The nearest θ that does."""
+        """The nearest θ that meets them."""
         other = cp.Variable(len(theta))
         distance = cp.Minimize(cp.sum_squares(other - theta))
         cp.Problem(distance, self.constraints(other)).solve(cp.CLARABEL)

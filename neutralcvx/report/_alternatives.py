@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from neutralcvx.report._obstacles import FOUR_FIFTHS
-from neutralcvx.report._sections import Section, number, with_intervals
+from neutralcvx.report._sections import Section, number, with_interval
 from neutralcvx.report._summary import rows_measured
+from neutralcvx.studies import FOUR_FIFTHS
 from neutralcvx.tables import TableStudy
 
 _SHARE = ".1%"
@@ -17,7 +17,7 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         {
             "model": found["model"],
             "selected": found["selection_rate"].map(_share),
-            "impact ratio\n[95% interval]": with_intervals(found),
+            **_impact_columns(found),
             "accuracy": found["accuracy"].map(_share),
             "AUC": [number(auc, ".3f") for auc in found["auc"]],
             "bad\nrate": found["bad_rate"].map(_share),
@@ -39,11 +39,13 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         figure = alternatives_figure(found, FOUR_FIFTHS)
     sections = [Section("Alternatives", table=table, figure=figure, remarks=remarks)]
     for one in viewpoints:
-        rows = pd.concat(
-            [found.assign(group="everybody"), by_group[by_group["viewpoint"] == one.name]]
-        )
-        rows = rows.set_index("model").loc[found["model"]].reset_index()
         labels, proba = study.best_rows.values[one.name]
+        own = by_group[by_group["viewpoint"] == one.name]
+        estimates = list(own.filter(like="selection_rate_"))
+        everybody = found.assign(**dict.fromkeys(estimates, found["selection_rate"]))
+        rows = pd.concat([everybody.assign(group="everybody"), own])
+        rows = rows if labels is None else rows.drop(columns=estimates)
+        rows = rows.set_index("model").loc[found["model"]].reset_index()
         is_estimated = proba is not None if labels is None else labels.hasnans
         sections.append(_by_group(one.title, rows, is_estimated, data.weight is not None))
     return sections
@@ -58,18 +60,33 @@ def alternatives_caveats(study: TableStudy) -> list[str]:
         "If outcomes are known only for people whom the model in use selected, these rows say "
         "little about those it refused. If it was trained on them, they flatter it.": study.in_use,
         "Four fifths is a rule of thumb. To meet it does not show that a model is lawful.": (
-            study.is_selecting
+            study.data.positive is not None
         ),
     }
     return [caveat for caveat, is_so in applies.items() if is_so]
 
 
+def _impact_columns(found: pd.DataFrame) -> dict[str, list[str]]:
+    """The impact ratio with any intervals, and the two estimates of a proxy alone."""
+    columns = _both(found, "impact_ratio", "impact ratio", ".3f")
+    if columns and found["low"].isna().all():
+        return columns
+    rows = found[["impact_ratio", "low", "high"]].to_numpy()
+    return {"impact ratio\n[95% interval]": [with_interval(row) for row in rows]} | columns
+
+
+def _both(rows: pd.DataFrame, name: str, heading: str, spec: str) -> dict[str, list[str]]:
+    found = (x for x in ("weighted", "regression") if f"{name}_{x}" in rows)
+    return {f"{heading}\n{x}": [number(v, spec) for v in rows[f"{name}_{x}"]] for x in found}
+
+
 def _by_group(viewpoint: str, rows: pd.DataFrame, is_estimated: bool, is_weighted: bool) -> Section:
+    both = _both(rows, "selection_rate", "selected", _SHARE)
     table = pd.DataFrame(
         {
             "model": rows["model"].mask(rows["model"].duplicated(), ""),
             "group": rows["group"],
-            "selected": rows["selection_rate"].map(_share),
+            **(both or {"selected": rows["selection_rate"].map(_share)}),
             "bad\nrate": rows["bad_rate"].map(_share),
         }
     )

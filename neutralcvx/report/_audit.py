@@ -46,7 +46,7 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
         if audit.viewpoint_check is not None:
             against = f"{against}, from the group probabilities and the labels"
         sections += [
-            _summary(audit, f"{outputs} against {against}"),
+            _summary(audit, f"{outputs} against {against}", has_impact=positive is not None),
             groups_section(f"Groups of {one.title}", {heading: audit}, positive, is_drawn=is_page),
             *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
             *(_listing(name, table) for name, table in audit.tables.items() if name in _LISTINGS),
@@ -60,16 +60,17 @@ def audit_caveats(found: TableAudit) -> list[str]:
     return [caveat for audit in found.audits.values() for caveat in audit.caveats]
 
 
-def _summary(audit: Audit, subject: str) -> Section:
+def _summary(audit: Audit, subject: str, *, has_impact: bool) -> Section:
     names = {
         "eta_hat": "η̂ (the largest ratio − 1)",
         "npi": "normalised prejudice index",
         "impact_ratio": "impact ratio (lowest rate / highest)",
         "eta_hat_labelled": "η̂ on the labelled rows alone",
     }
-    table = pd.DataFrame({"": audit.summary["measure"].replace(names)})
+    rows = audit.summary[has_impact | (audit.summary["measure"] != "impact_ratio")]
+    table = pd.DataFrame({"": rows["measure"].replace(names)})
     heading = f"estimate [{100 * audit.confidence:g}% interval]"
-    table = table.assign(**estimate_columns(audit.summary, heading, ".4f"))
+    table = table.assign(**estimate_columns(rows, heading, ".4f"))
     return Section(subject[0].upper() + subject[1:], table=table)
 
 

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from math import ceil
 from pathlib import Path
 from textwrap import fill
 
@@ -24,6 +25,7 @@ from neutralcvx.plots import (
 from neutralcvx.tables import TableStudy
 
 _MAX_GROUPS_DRAWN = 40
+_LEGEND_CHARACTERS = 60  # in one row
 
 
 def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
@@ -33,7 +35,7 @@ def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
     score = "accuracy" if study.data.classes else "root-mean-square error"
     plot_eta_choice(table, study.score_name, chosen=chosen, ax=axes[0]).set_ylabel(score)
     plot_eta_choice(table, "eta_hat", chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
-    eta_hats = table.filter(like="eta_hat").to_numpy()
+    eta_hats = table.filter(regex="eta_hat$").to_numpy()
     if np.nanmax(eta_hats) > 5 * max(eta_hats[0, 0], 0.5):  # as where a handful get some class
         axes[1].set_yscale("symlog", linthresh=1)
         axes[1].yaxis.set_major_formatter("{x:g}")
@@ -48,7 +50,14 @@ def alternatives_figure(table: pd.DataFrame, four_fifths: float) -> tuple[str, s
     """Each model's impact ratio with its interval, beside its accuracy."""
     figure, axes = new_figure(1, 2, panel=(4.2, 1.0 + 0.36 * len(table)), sharey=True)
     lines = table.rename(columns={"model": "group"})
-    plot_group_intervals({"": lines}, "impact_ratio", ax=axes[0])
+    estimates = {
+        name: lines.assign(impact_ratio=lines[f"impact_ratio_{name}"], low=np.nan, high=np.nan)
+        for name in ("weighted", "regression")
+        if f"impact_ratio_{name}" in lines
+    }
+    plot_group_intervals(estimates or {"": lines}, "impact_ratio", ax=axes[0])
+    if estimates:
+        figure.legend(loc="outside upper center", ncols=2, frameon=False)
     axes[0].axvline(four_fifths, color="0.3", linewidth=1, linestyle=":")
     axes[0].set(xlabel="impact ratio (dotted: four fifths)", xlim=(0, 1.03))
     plot_group_intervals({"": lines.assign(low=np.nan, high=np.nan)}, "accuracy", ax=axes[1])
@@ -71,7 +80,8 @@ def groups_figure(
     if quantity == "rate":
         ax.set_xlim(left=0)
     if len(tables) > 1:
-        figure.legend(loc="outside upper center", ncols=len(tables), frameon=False)
+        n_rows = 1 + (sum(map(len, tables)) > _LEGEND_CHARACTERS)
+        figure.legend(loc="outside upper center", ncols=ceil(len(tables) / n_rows), frameon=False)
     return _svg(figure), f"Each group's {label}, as in the table."
 
 

@@ -9,10 +9,11 @@ from neutralcvx.report._sections import (
     digits_for,
     estimate_columns,
     number,
-    with_intervals,
 )
 from neutralcvx.studies import Audit, is_side_by_side
 from neutralcvx.tables import Declared
+
+_RATES = ["rate", "weighted", "regression"]
 
 
 def groups_section(
@@ -31,13 +32,21 @@ def groups_section(
     if "stratum" not in keys:
         sizes = shown["group"].map(first.groups.set_index("group")["size"])
         table["size"] = [number(size, ",.0f" if sizes.max() >= 10 else ".3g") for size in sizes]
+    is_unchecked = is_side_by_side(first.summary)
     if len(tables) == 1:
         table = table.assign(**estimate_columns(shown, next(iter(tables)), spec))
     else:
-        table = table.assign(**{name: with_intervals(one, spec) for name, one in tables.items()})
-    is_unchecked = is_side_by_side(first.summary)
-    if is_unchecked and len(tables) == 1:
-        tables = {x: shown.assign(**{quantity: shown[x]}) for x in ("weighted", "regression")}
+        for name, one in tables.items():
+            # Beside labels, the weighted estimate is only a check, which an audit shows.
+            own = one if "regression" in one else one.drop(columns="weighted", errors="ignore")
+            for heading, cells in estimate_columns(own, name, spec).items():
+                table[name if heading == name else f"{name}\n{heading}"] = cells
+    if is_unchecked:
+        tables = {
+            x if len(tables) == 1 else f"{name}, {x}": one.assign(**{quantity: one[x]})
+            for name, one in tables.items()
+            for x in ("weighted", "regression")
+        }
 
     label = "mean prediction"
     if quantity == "rate":
@@ -53,8 +62,8 @@ def groups_section(
         figure = groups_figure(named, quantity, label)
     remark = f"Each group's {label}, with {100 * first.confidence:g}% intervals that hold together."
     if is_unchecked:
-        how = "by two estimates from" if len(audits) == 1 else "weighted by"
-        remark = f"Each group's {label}, {how} the group probabilities. There are no intervals."
+        remark = f"Each group's {label}, by two estimates from the group probabilities."
+        remark += " There are no intervals."
     if "continuous viewpoint" in first.subject:
         remark += " The groups are quartiles."
     return Section(title, {}, table, len(keys), figure, [remark])
@@ -72,7 +81,7 @@ def _estimates(audits: Mapping[str, Audit], positive: str | None) -> dict[str, p
     cells = pd.concat(rates.values()).filter(["stratum", "group"]).drop_duplicates()
     cells = pd.DataFrame({"prediction": classes}).merge(cells, how="cross")
     # An audit has no row for a class that is never predicted.
-    never = dict.fromkeys(["rate", "weighted"], 0.0)
+    never = dict.fromkeys(first.rates.dropna(axis=1, how="all").filter(_RATES), 0.0)
     return {name: cells.merge(table, how="left").fillna(never) for name, table in rates.items()}
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx.io import key, quote
-from neutralcvx.studies import Audit
+from neutralcvx.report._sections import digits_for
+from neutralcvx.studies import Audit, reaches_four_fifths
 from neutralcvx.tables import (
     Candidate,
     Declared,
+    Pooling,
     TableAudit,
     TableData,
     TableStudy,
@@ -18,27 +20,31 @@ from neutralcvx.tables import (
     groups_to_pool,
 )
 
-FOUR_FIFTHS = 0.8
 NOTICEABLE = 0.01
 """Of a ratio."""
 
 _SMALL_GROUP = 100
 _OTHER_BUDGET = 0.02  # of a selection rate
-
-
-def meets_four_fifths(ratio: float) -> bool:
-    """Whether a ratio does so to six places, since 0.36 / 0.45 is under 0.8 in floating point."""
-    return bool(round(ratio, 6) >= FOUR_FIFTHS)
+_BOUND_DECISIONS = "To bound the decisions too, drop --constrain probabilities."
+_NO_POSITIVE = (
+    "η limits only how much more often a group gets an outcome, so a small group can be selected "
+    "far less often than others at a small η. To measure that, name the class that means selected "
+    "with --positive."
+)
 
 
 def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
     """A paragraph for each thing to put right about the model that a summary describes."""
     data, viewpoints = study.data, study.data.roles.viewpoints
-    if study.is_selecting and data.roles.positive is None:
-        yield _guess(data.classes)
+    if model.training.is_constant:
+        yield why_constant(study, model)
+        return
     yield from _missed_demands(study, model)
     yield from _other_budget(study, model)
-    yield from _small_groups(viewpoints, data.values, model.training.audits, "the bound")
+    if study.pooling is not None:
+        yield _tiny_groups(study.pooling)
+    else:
+        yield from _small_groups(viewpoints, data.values, model.training.audits, "the bound")
     if study.held_out is not None and not study.n_folds_used:
         later, audits = study.held_out, model.best_measurement.audits
         yield from _other_groups(data, later)
@@ -46,22 +52,65 @@ def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
         # Pooling goes by the training rows, and would change the bound too.
         remedy = "More held-out rows with labels would help."
         yield from _small_groups(later.roles.viewpoints, later.values, audits, harmed, remedy)
-    yield from _unlabelled(viewpoints, study.settings.proxy_estimator)
+    yield from _unlabelled(viewpoints)
+    if data.classes and data.positive is None:
+        yield _NO_POSITIVE
 
 
 def audit_obstacles(found: TableAudit) -> Iterator[str]:
     """The same for an audit."""
-    if found.guessed_classes:
-        yield _guess(found.guessed_classes)
     yield from _small_groups(found.viewpoints, found.values, found.audits, "these figures")
-    yield from _unlabelled(found.viewpoints, found.settings.get("proxy_estimator"))
+    yield from _unlabelled(found.viewpoints)
+    if found.settings["kind"] != "continuous" and "positive" not in found.settings:
+        yield _NO_POSITIVE
 
 
-def _guess(classes: list[str]) -> str:
+def why_constant(study: TableStudy, model: Candidate) -> str:
+    """What stands in the way of a model that tells rows apart, and the options that help."""
+    data, settings = study.data, study.settings
+    if settings.selection_rate is not None and settings.constrain == "probabilities":
+        return f"The budget holds only for the mean probability. {_BOUND_DECISIONS}"
+    ways = "--selection-rate" + " or a lower --threshold" * (len(data.classes or ()) == 2)
+    naming = "name it with --positive and " * (data.positive is None)
+    rare = f" To select those most likely to be of a rare class, {naming}give a {ways}."
+    rare *= bool(data.classes)
+    if study.unconstrained.training.is_constant:
+        cause = f"Even with no bound, the inputs say too little about {data.roles.target!r}"
+        change = " to change anybody's class" * bool(data.classes)
+        return f"{cause}{change}. Add other inputs.{rare}"
+    if study.pooling is not None:
+        return _tiny_groups(study.pooling)
+    if model.guarantee is not None:
+        return (
+            f"These rows vouch for no other model with {model.name}. Loosen the bounds, lower "
+            "--confidence, or add rows whose group is known."
+        )
+    has_both = study.options.get("proxy_estimator") == "both"
     return (
-        f"People are taken to be selected for the outcome {classes[1]!r}. If that is the adverse "
-        f"one, name {classes[0]!r} with --positive."
+        f"With {model.name}, no model was found that predicts {data.roles.target!r} differently "
+        "for any two rows. Loosen the bounds, or add inputs that say less about the viewpoint. "
+        f"`neutralcvx path` shows what each bound costs.{rare}"
+    ) + " If the group probabilities saw every input, state --proxy-estimator weighted." * has_both
+
+
+def _tiny_groups(pooling: Pooling) -> str:
+    before, after = pooling.before.score, pooling.after.score
+    change = f"accuracy is {after:.1%} in the place of {before:.1%}"
+    if pooling.after.score_name == "rmse":
+        spec = digits_for([before, after])
+        change = f"error is {after:{spec}} in the place of {before:{spec}}"
+    sizes = pd.Series(pooling.sizes).sort_values()
+    return (
+        f"With {pooling.bound.name}, the model pays for bounding {quote(sizes.index)}, of only "
+        f"{_range(sizes)} people. Pooled, its training {change}, though a pooled group has no "
+        f"bound of its own. To pool small groups, add --pool-below {pooling.below}."
     )
+
+
+def _range(sizes: pd.Series) -> str:
+    """Such as "18 and 32" or "4 to 60", of sizes in rising order."""
+    ends = dict.fromkeys(f"{size:,.0f}" for size in sizes.iloc[[0, -1]])
+    return (" to " if len(sizes) > 2 else " and ").join(ends)
 
 
 def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
@@ -83,16 +132,16 @@ def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
 def _missed_demands(study: TableStudy, model: Candidate) -> Iterator[str]:
     """Where the decisions miss what was asked."""
     own, (eta, impact) = model.best_measurement, model.bound
-    is_missed = eta is not None and own.eta_hat > eta + NOTICEABLE
+    is_missed = eta is not None and own.eta_hat.estimate > eta + NOTICEABLE
     is_missed |= own.impact_ratio.estimate < (impact or 0) - NOTICEABLE / 2
     if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
-        is_missed &= not meets_four_fifths(own.impact_ratio.low)
-    budget = study.settings.selection_rate
-    if budget is not None and study.settings.constrain != "decisions":
+        is_missed &= not reaches_four_fifths(own.impact_ratio.low)
+    is_unbounded = study.settings.constrain == "probabilities"
+    if (budget := study.settings.selection_rate) is not None and is_unbounded:
         is_missed |= abs(model.training.selection_rate - budget) > _OTHER_BUDGET
     has_groups = all(one.kind != "continuous" for one in study.data.roles.viewpoints)
-    if is_missed and study.data.classes and study.settings.constrain != "decisions":
-        yield "The bound is on probabilities. To bound the decisions, add --constrain decisions."
+    if is_missed and is_unbounded:
+        yield f"The decisions miss the bound. {_BOUND_DECISIONS}"
     elif is_missed and not model.guarantee:
         remedy = " For a margin that carries over to unseen rows, add --confidence 0.95."
         yield (
@@ -147,11 +196,9 @@ def _small_groups(
         people = effective if one.kind == "groups" else np.minimum(effective, sizes)
         if not len(small := people[people < _SMALL_GROUP].sort_values()):
             continue
-        worth = " and ".join(dict.fromkeys(f"{size:,.0f}" for size in small.iloc[[0, -1]]))
-        worth = worth.replace(" and ", " to ") if len(small) > 2 else worth
         yield (
-            f"In {one.title}, the evidence on {quote(small.index)} amounts to only {worth} people, "
-            f"so chance can decide {harmed}. {remedy or _enlarge(one, sizes, small.index)}"
+            f"In {one.title}, the evidence on {quote(small.index)} amounts to only {_range(small)} "
+            f"people, so chance can decide {harmed}. {remedy or _enlarge(one, sizes, small.index)}"
         )
 
 
@@ -162,10 +209,9 @@ def _enlarge(viewpoint: Declared, sizes: pd.Series, small: pd.Index) -> str:
     return "More labels would help." if viewpoint.labels else "More rows would help."
 
 
-def _unlabelled(viewpoints: list[Declared], proxy_estimator: str | None) -> Iterator[str]:
-    is_unchecked = any(one.kind == "probabilities" and not one.labels for one in viewpoints)
-    if is_unchecked and proxy_estimator in (None, "weighted", "both"):
+def _unlabelled(viewpoints: list[Declared]) -> Iterator[str]:
+    if any(one.is_proxy_alone for one in viewpoints):
         yield (
-            "The true groups can be far more unequal than their probabilities show. If a random "
-            "sample of the rows has true labels, name their column with --sensitive."
+            "Without labels, nothing shows which estimate is nearer to the true groups. If a "
+            "random sample of the rows has true labels, name their column with --sensitive."
         )

@@ -40,11 +40,6 @@ def study_caveats(study: TableStudy) -> list[str]:
         "measured, not bounded.",
         *alternatives_caveats(study),
     ]
-    if study.data.classes and study.settings.constrain != "decisions":
-        caveats.append(
-            "Decisions can depend on the viewpoint more than probabilities do. To bound the "
-            "decisions, use --constrain decisions."
-        )
     if study.held_out is not None:
         caveats.append("η̂ is a maximum, so on few held-out rows chance alone raises it.")
     else:
@@ -111,10 +106,11 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
         "a selection rate of": settings.selection_rate,
     }
     further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
+    achieved = (f"{value:.6f} for the {x}" for x, value in chosen.achieved_etas.items())
     facts = {
         "η asked": ("none" if eta == np.inf else f"{eta:g}")
         + f", with {' and '.join(further)}" * bool(further),
-        "η achieved": f"{chosen.achieved_eta:.6f}, for {study.constrained}",
+        "η achieved": f"{' and '.join(achieved)}, against {settings.against(study.data)}",
         "Status": f"{chosen.status}, after {count(chosen.iterations, 'iteration')}",
     }
     if not further and study.unconstrained.achieved_eta <= (eta or 0):
@@ -126,42 +122,45 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
     return Section("Fit", facts)
 
 
-def _measures(study: TableStudy, measured: Measurement, achieved: float | None) -> dict[str, str]:
+def _measures(study: TableStudy, measured: Measurement, rows: TableData) -> dict[str, str]:
     """One column of the comparison: each measure by its full name."""
     spec = ".4f" if study.data.classes else digits_for([study.unconstrained.training.score])
     found = {"accuracy" if study.data.classes else "RMSE": number(measured.score, spec)}
-    found[f"η, {study.constrained}"] = number(achieved)
     outputs = "decisions" if study.data.classes else "predictions"
-    for one in (
-        study.best_rows.roles.viewpoints if achieved is None else study.data.roles.viewpoints
-    ):
-        against = one.against + study.settings.strata(study.data)
-        if study.data.classes:
-            found[f"η, probabilities against {against}"] = number(
-                measured.probability_eta[one.name]
-            )
-        found[f"η̂, {outputs} against {against}"] = number(measured.interval(one.name).estimate)
-        if f"η̂, {study.constrained}" in found:  # the same number under two names
-            found.pop(f"η, {study.constrained}", None)
-        if study.data.positive is not None:
-            ratio = measured.interval(one.name, "impact_ratio").estimate
-            found[f"impact ratio, against {against}"] = number(ratio)
+    for one in rows.roles.viewpoints:
+        audit = measured.audits[one.name]
+        findings = {
+            "η of probabilities": measured.probability_etas.get(one.name),
+            f"η̂ of {outputs}": audit.finding("eta_hat"),
+            "impact ratio": None if study.data.positive is None else audit.finding("impact_ratio"),
+        }
+        for measure, finding in findings.items():
+            if finding is not None:
+                name = measure + f", {one.title}" * (len(rows.values) > 1)
+                both = {f"{name} ({x})": number(value) for x, value in finding.both.items()}
+                found |= both or {name: number(finding.estimate)}
     return found
+
+
+def _against(study: TableStudy) -> str:
+    """What the measures in a table are held against."""
+    viewpoints = *study.data.roles.viewpoints, *study.best_rows.roles.viewpoints
+    against = " or ".join(dict.fromkeys(one.against for one in viewpoints))
+    return against + study.settings.strata(study.data)
 
 
 def _comparison(study: TableStudy, chosen: Candidate) -> Section:
     models = {"neutral": chosen, "no bound": study.unconstrained}
     columns = {
-        f"training\n{name}": _measures(study, one.training, one.achieved_eta)
+        f"training\n{name}": _measures(study, one.training, study.data)
         for name, one in models.items()
     }
     for name, one in models.items():
         if one.held_out is not None:
-            columns[f"held-out\n{name}"] = _measures(study, one.held_out, None)
+            columns[f"held-out\n{name}"] = _measures(study, one.held_out, study.best_rows)
     table = pd.DataFrame(columns).fillna(number(None)).rename_axis("").reset_index()
-    return Section(
-        "Beside the unconstrained model (no bound)", table=table, remarks=_protocol(study)
-    )
+    remarks = [f"Each η and ratio is against {_against(study)}.", *_protocol(study)]
+    return Section("Beside the unconstrained model (no bound)", table=table, remarks=remarks)
 
 
 def _protocol(study: TableStudy) -> list[str]:
@@ -182,24 +181,35 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     spec = ".4f" if study.data.classes else digits_for(found["training_rmse"])
     is_of_eta = all(x.bound.eta != np.inf and not x.bound.min_impact_ratio for x in study.path)
     names = found["model"].str.removeprefix("η = ") if is_of_eta else found["model"]
-    table = pd.DataFrame(
-        {
-            "η asked" if is_of_eta else "bound": names,
-            "η\nachieved": found["achieved_eta"].map(number),
-        }
-    )
-    for rows in ("training", "held_out")[: 1 + (study.held_out is not None)]:
-        heading = rows.replace("_", "-")
+    outputs = "decisions" if study.data.classes else "predictions"
+    table = pd.DataFrame({"η asked" if is_of_eta else "bound": names})
+    if is_modelled := any(map(study.settings.is_modelled, study.data.roles.viewpoints)):
+        table["η\nachieved"] = found["achieved_eta"].map(number)
+    if study.data.classes:
+        table["training\nη of\nprobabilities"] = found["training_eta_of_probabilities"].map(number)
+    headings = {"training": "training"}
+    if study.held_out is not None:
+        headings["held_out"] = "held-out"
+    for rows, heading in headings.items():
+        table[f"{heading}\nη̂ of\n{outputs}"] = found[f"{rows}_eta_hat"].map(number)
         table[f"{heading}\n{score}"] = [
             number(x, spec) for x in found[f"{rows}_{study.score_name}"]
         ]
-        table[f"{heading}\nη̂"] = found[f"{rows}_eta_hat"].map(number)
-    table["status"] = found["status"]
-    outputs = "decisions" if study.data.classes else "predictions"
-    against = " or ".join(one.against for one in study.best_rows.roles.viewpoints)
-    largest = ", whichever is largest" * (len(study.data.values) > 1)
+    if study.data.positive is not None and not study.is_selecting:
+        best = "training" if study.held_out is None else "held_out"
+        ratios = found[f"{best}_impact_ratio"]
+        table[f"{headings[best]}\nimpact\nratio"] = [number(ratio, ".3f") for ratio in ratios]
+    statuses = {
+        x.name: "constant" if x.training.is_constant else x.status for x in study.candidates
+    }
+    measured = study.unconstrained.best_measurement
+    is_worst = len(measured.audits) > 1 or bool(measured.eta_hat.both)
     remarks = [
-        f"η achieved: {study.constrained}. η̂: {outputs} against {against}{largest}.",
+        f"η achieved is the largest of the {study.constrained}. " * is_modelled
+        + f"Each {'other ' * is_modelled}η and ratio is against {_against(study)}"
+        + ", by the least favourable estimate" * is_worst
+        + ".",
+        *(f"With {name}, the status is {x}." for name, x in statuses.items() if x != "converged"),
         *([] if study.chosen else _protocol(study)),
         *(f"With {x.name}: {x.guarantee}" for x in study.path if x.guarantee and not study.chosen),
     ]
@@ -246,7 +256,9 @@ def _coefficients(study: TableStudy) -> Section:
     table.columns = [f"{name}\n{score}" if n_scores > 1 else name for name, score in list(table)]
     unit = f"the predicted {study.data.roles.target}"
     if study.data.classes:
-        unit = "each class's score" if n_scores > 1 else f"the log-odds of {study.data.positive!r}"
+        unit = (
+            "each class's score" if n_scores > 1 else f"the log-odds of {study.data.classes[1]!r}"
+        )
     remark = (
         f"What one unit of a column, or one category, adds to {unit}. Only differences between "
         "the categories of one column mean anything, and none of this is a cause."

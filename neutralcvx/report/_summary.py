@@ -4,22 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neutralcvx._intervals import Interval
 from neutralcvx.io import count
-from neutralcvx.report._obstacles import (
-    FOUR_FIFTHS,
-    NOTICEABLE,
-    audit_obstacles,
-    meets_four_fifths,
-    study_obstacles,
-)
-from neutralcvx.report._sections import digits_for, number, with_interval
-from neutralcvx.studies import Audit
-from neutralcvx.tables import Candidate, Measurement, TableAudit, TableStudy, summary_row
+from neutralcvx.report._findings import briefly, ratio_spec, stated, verdict
+from neutralcvx.report._obstacles import NOTICEABLE, audit_obstacles, study_obstacles
+from neutralcvx.report._sections import digits_for, number
+from neutralcvx.studies import Audit, Finding, reaches_four_fifths
+from neutralcvx.tables import Candidate, Measurement, TableAudit, TableStudy
 
 _ALIKE = 0.25  # of the unconstrained model's η̂, or of what its impact ratio lacks
 _NEARLY_ALL = 0.99
-_FLAT = 0.999  # of the target's deviation
 
 
 def study_summary(study: TableStudy) -> list[str]:
@@ -36,20 +29,28 @@ def audit_summary(found: TableAudit) -> list[str]:
     is_stratified = bool(found.settings.keys() & {"conditional_on", "control_features"})
     for one in found.viewpoints:
         audit = found.audits[one.name]
-        eta, impact = summary_row(audit, "eta_hat"), summary_row(audit, "impact_ratio")
+        eta, impact = audit.finding("eta_hat"), audit.finding("impact_ratio")
         against = f"Against {one.against}" + ", in the worst stratum" * is_stratified
-        parts = [f"{against}, the {outputs} have an η̂ of {with_interval(eta)}."]
+        parts = [f"{against}, the {outputs} have an η̂ of {stated(eta)}."]
         if np.isnan(eta.estimate):
             parts = [f"{against}, there is no η̂ without --target or --target-noise."]
         if kind == "decisions" and _has_one_decision(audit):
             who = "Everybody who is compared" if is_stratified else "Everybody"
             parts.append(f"{who} gets the same decision, so that says nothing.")
+            if audit.selection_rate == 0:
+                parts.append(f"The impact ratio is {verdict(impact)}.")
         elif kind == "decisions" and not np.isnan(impact.estimate):
             rows = count(audit.n_rows, "weighted " * ("weight" in found.settings) + "row")
             selected = f"{number(audit.selection_rate, '.1%')} of {rows}"
             parts.append(
                 f"They select {selected} (as {found.settings['positive']!r}), and their impact "
-                f"ratio is {_verdict(impact)}."
+                f"ratio is {verdict(impact)}."
+            )
+        elif not np.isnan(impact.estimate):
+            parts.append(
+                f"The impact ratio of their means for {found.settings['positive']!r} is "
+                f"{stated(impact, ratio_spec(impact))}. Four fifths is a rule for decisions: to "
+                "audit those, give --threshold or --top-share."
             )
         paragraphs.append(" ".join(parts))
     return [*paragraphs, *audit_obstacles(found)]
@@ -68,11 +69,11 @@ def landmark(study: TableStudy) -> Candidate:
         if _constancy(study, one):
             return -1.0, 0.0
         if not study.is_selecting:
-            return 0.0, -np.nan_to_num(measured.eta_hat)
-        ratio, low, _ = measured.impact_ratio
-        is_better = _gain(study, one) > NOTICEABLE
-        level = is_better * (meets_four_fifths(ratio) + meets_four_fifths(low))
-        return level, measured.score if level else np.nan_to_num(ratio)
+            return 0.0, -np.nan_to_num(measured.eta_hat.estimate)
+        impact = measured.impact_ratio
+        is_wanted = _gain(study, one) > NOTICEABLE and bool(impact.meets_four_fifths)
+        level = is_wanted * (1 + reaches_four_fifths(impact.low))
+        return level, measured.score if level else np.nan_to_num(impact.estimate)
 
     return study.chosen or max(study.candidates if study.in_use else study.path, key=merit)
 
@@ -85,18 +86,16 @@ def rows_measured(study: TableStudy) -> str:
 
 def _constancy(study: TableStudy, model: Candidate) -> str:
     """How a model is neutral by telling nobody apart, as the end of a sentence; or nothing."""
-    data = study.data
-    if not data.classes:
-        is_flat = (
-            model.training.score >= _FLAT * np.cov(data.y, aweights=data.weight, ddof=0) ** 0.5
+    if not study.data.classes:
+        return (
+            "predicts no better than a constant, which is of no use." * model.training.is_constant
         )
-        return "predicts no better than a constant, which is of no use." if is_flat else ""
+    if model.training.is_constant:
+        return "gives everybody the same decision, which is neutral and of no use."
     in_training, in_best = (
         _has_one_decision(next(iter(one.audits.values())))
         for one in (model.training, model.best_measurement)
     )
-    if in_training and not study.settings.strata(data):
-        return "gives everybody the same decision, which is neutral and of no use."
     if in_training or in_best:
         rows = "rows" if in_best else "training rows"
         return f"gives the same decision to all {rows} that are compared, which shows nothing."
@@ -137,23 +136,28 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
     start = f"On {rows_measured(study)}, {which}"
     if constancy:
         yield f"{start} {constancy}"
+        yield from _nobody(study, own)
     else:
-        change = (own.eta_hat - free.eta_hat) / max(free.eta_hat * _ALIKE, NOTICEABLE)
+        before = free.eta_hat.estimate
+        change = (own.eta_hat.estimate - before) / max(before * _ALIKE, NOTICEABLE)
         how = "less unequal than" if change < 0 else "more unequal than"
         yield (
             f"{start} makes {outputs} that are {how if abs(change) > 1 else 'about as unequal as'} "
-            f"with no bound: against {_against(study)}, η̂ is {own.eta_hat:.3f} where it was "
-            f"{free.eta_hat:.3f}."
+            f"with no bound: against {_against(study)}, their η̂ is "
+            f"{_change(own.eta_hat, free.eta_hat)}."
         )
-        if study.data.positive and not np.isnan((impact := own.impact_ratio).estimate):
-            other = free.impact_ratio.estimate
-            gain = (impact.estimate - other) / max((1 - other) * _ALIKE, NOTICEABLE)
+        if own.probability_eta and free.probability_eta:
+            change_of_probabilities = _change(own.probability_eta, free.probability_eta)
+            yield f"The η of its probabilities is {change_of_probabilities}."
+        if study.data.positive is not None:
+            impact, other = own.impact_ratio, free.impact_ratio
+            lack = max((1 - other.estimate) * _ALIKE, NOTICEABLE)
+            gain = (impact.estimate - other.estimate) / lack
             # Either η̂ has improved and the impact ratio is worse, or only the impact ratio has.
             is_contrary = gain < 0 if change < -1 else gain > 1
             yield (
-                f"{'But the' if is_contrary else 'The'} impact ratio for "
-                f"{study.data.positive!r} is {with_interval(impact, '.2f')} "
-                f"where it was {number(other, '.2f')}."
+                f"{'But the' if is_contrary else 'The'} impact ratio for {study.data.positive!r} "
+                f"is {verdict(impact)}; it was {briefly(other, ratio_spec(other))}."
             )
     if study.data.classes:
         yield f"Its accuracy is {_price(own, free)}."
@@ -162,26 +166,42 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
         yield f"Its root-mean-square error is {own.score:{spec}} where it was {free.score:{spec}}."
 
 
+def _change(own: Finding, other: Finding) -> str:
+    return f"{stated(own._replace(low=np.nan))}{',' * bool(own.both)} where it was {briefly(other)}"
+
+
+def _nobody(study: TableStudy, measured: Measurement) -> Iterator[str]:
+    if study.data.positive is not None and np.isnan(measured.impact_ratio.estimate):
+        yield f"Its impact ratio is {verdict(measured.impact_ratio)}."
+
+
 def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
     """The model beside the one in use, or else the unconstrained one."""
     own, other = model.best_measurement, _reference(study)
     reference = "the model in use" if study.in_use else "the model with no bound"
-    verdict = _verdict(other.impact_ratio)
-    least = np.fmin.reduce(other.impact_ratio)  # without true labels there is no interval
-    if other.selection_rate > _NEARLY_ALL and meets_four_fifths(least):
-        verdict += " by selecting nearly everybody"
+    before = other.impact_ratio
+    is_met = before.meets_four_fifths and reaches_four_fifths(np.fmin(before.low, 1))
+    how = " by selecting nearly everybody" * bool(is_met and other.selection_rate > _NEARLY_ALL)
     yield (
         f"On {rows_measured(study)}, {reference} selects {other.selection_rate:.1%} as "
-        f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is {verdict}."
+        f"{study.data.positive!r}. Against {_against(study)}, its impact ratio is "
+        f"{verdict(before)}{how}."
     )
     if constancy := _constancy(study, model):
         yield f"{'This model' if study.chosen else 'Every alternative'} {constancy}"
+        yield from _nobody(study, own)
         return
-    impact = _verdict(own.impact_ratio) if study.chosen else _ratio(own.impact_ratio)
+    impact = own.impact_ratio
+    ratio = verdict(impact) if study.chosen else stated(impact, ratio_spec(impact))
     yield (
         f"{_introduction(study, model)} selects {own.selection_rate:.1%} with an impact ratio of "
-        f"{impact}; its accuracy is {_price(own, other)}."
+        f"{ratio}; its accuracy is {_price(own, other)}."
     )
+    if own.probability_eta is not None:
+        yield (
+            f"The η̂ of its decisions is {briefly(own.eta_hat)}, and the η of its probabilities "
+            f"{briefly(own.probability_eta)}."
+        )
 
 
 def _introduction(study: TableStudy, model: Candidate) -> str:
@@ -191,35 +211,17 @@ def _introduction(study: TableStudy, model: Candidate) -> str:
     if study.chosen:
         how = "hardly" if gain > 0 else "no"
         return "This model" if is_better else f"This model is {how} less disparate. It"
-    ratio, low, _ = model.best_measurement.impact_ratio
+    impact = model.best_measurement.impact_ratio
     name = "a refit with no bound" if model is study.unconstrained else model.name
     if not is_better:
         margin = f" by more than {NOTICEABLE}" if gain > 0 else ""
         return f"No alternative is less disparate{margin}. The nearest, {name},"
-    if not meets_four_fifths(ratio):
+    if not impact.meets_four_fifths:
         return f"No alternative meets four fifths. The nearest, {name},"
-    does = "clearly meets it" if meets_four_fifths(low) else "meets it"
-    if meets_four_fifths(_reference(study).impact_ratio.estimate):
+    does = "clearly meets it" if reaches_four_fifths(impact.low) else "meets it"
+    if _reference(study).impact_ratio.meets_four_fifths:
         does = f"is less disparate and {does}"
     return f"The most accurate alternative that {does}, {name},"
-
-
-def _ratio(impact: Interval) -> str:
-    """An impact ratio with its interval, never rounded up to four fifths."""
-    is_close = impact.estimate >= FOUR_FIFTHS - 0.005 and not meets_four_fifths(impact.estimate)
-    digits = min(1 - int(np.log10(FOUR_FIFTHS - impact.estimate)), 6) if is_close else 2
-    return with_interval(impact, f".{digits}f")
-
-
-def _verdict(impact: Interval) -> str:
-    """An impact ratio, and where it lies beside four fifths."""
-    if np.isnan(impact.estimate):
-        return "undefined, since nobody is selected"
-    side = "meets" if meets_four_fifths(impact.estimate) else "is under"
-    doubt = ", though not beyond chance" * (
-        meets_four_fifths(impact.high) > meets_four_fifths(impact.low)
-    )
-    return f"{_ratio(impact)}, which {side} four fifths{doubt}"
 
 
 def _price(own: Measurement, other: Measurement) -> str:

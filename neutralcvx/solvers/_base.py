@@ -1,9 +1,12 @@
 """What every solver shares: the history, and the guarantee of a neutral answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from time import perf_counter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,13 +14,23 @@ from sklearn.base import BaseEstimator
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point, Problem, remembering
-from neutralcvx.solvers._kkt import kkt_residual
-from neutralcvx.solvers._result import Iteration, Result, Status, Stop
+from neutralcvx.solvers._far_cells import close_ups, far_columns
+from neutralcvx.solvers._kkt import close_up_residual, kkt_residual
+from neutralcvx.solvers._result import (
+    LEAST_GAIN,
+    SAME_OPTIMUM,
+    Iteration,
+    Result,
+    Status,
+    Stop,
+    rank,
+)
 
 Callback: TypeAlias = Callable[[Iteration, Array], bool | None]
 Record: TypeAlias = Callable[[Point], None]
 
 _MAX_SQUARE_MATRIX = 5000
+_MAX_RESUMPTIONS = 8
 
 
 class Solver(BaseEstimator, ABC):
@@ -61,18 +74,60 @@ class Solver(BaseEstimator, ABC):
         if problem.needs_constant:
             start = problem.constant()
         start = self.default_start(problem) if start is None else _check_start(problem, start)
+        # The objective changes with the square of the gradient, so a loose `tol` allows its root.
+        tol = getattr(self, "tol", None)
+        allowance = np.clip(10 * np.sqrt(tol if isinstance(tol, float) else 0), 1e-3, 0.1)
         try:
             log.record(problem.at(start))
             if problem.needs_constant:
                 stop = Stop(start, Status.CONSTANT)
             else:
-                stop = self.minimize(problem, start, log.record)
+                stop = self._search(problem, start, log, allowance)
         except _Interrupted:
             stop = Stop(log.latest, Status.INTERRUPTED)
-        # The objective changes with the square of the gradient, so a loose `tol` allows its root.
-        tol = getattr(self, "tol", None)
-        allowance = np.clip(10 * np.sqrt(tol if isinstance(tol, float) else 0), 1e-3, 0.1)
         return _conclude(problem, stop, log, ceiling, allowance)
+
+    def _search(self, problem: Problem, start: Array, log: "_Log", allowance: float) -> Stop:
+        """`minimize`, resumed for as long as that leads to a better point."""
+        stop = self.minimize(problem, start, log.record)
+        for _ in range(_MAX_RESUMPTIONS):
+            for other in self._resumptions(problem, stop, log, allowance):
+                if _rank(problem, other) < _rank(problem, stop) - LEAST_GAIN:
+                    stop = other
+                    break
+            else:
+                break
+        return stop
+
+    def _resumptions(
+        self, problem: Problem, stop: Stop, log: "_Log", allowance: float
+    ) -> Iterator[Stop]:
+        """Searches on each scale where the point is not stationary, and from a better iterate."""
+        if not np.isfinite(stop.theta).all():
+            return
+
+        def record_whole(point: Any) -> None:
+            log.record(point.whole)
+
+        # The second set of views frees the far rows that the first ties, for another local optimum.
+        views = (close_ups(problem, stop.theta, loss) for loss in (allowance**2, np.inf))
+        for view in chain(*views):
+            if close_up_residual(view) > allowance / 100:
+                close = self.minimize(view, view.constant(), record_whole)
+                n_own = len(problem.at(stop.theta).values)
+                own = {i: value for i, value in close.multipliers.items() if i < n_own}
+                polished = self.minimize(problem, view.released(close.theta), log.record)
+                close = replace(close, theta=view.theta(close.theta), multipliers=own)
+                yield min(polished, close, key=partial(_rank, problem))
+        if stop.status != Status.ITERATION_LIMIT and log.has_passed(problem.at(stop.theta), stop):
+            yield self.minimize(problem, log.best, log.record)
+
+
+def _rank(problem: Problem, stop: Stop) -> float:
+    """`rank` where a search has stopped; ∞ unless that point can be returned."""
+    if not (np.isfinite(stop.theta).all() and _is_acceptable(point := problem.at(stop.theta))):
+        return np.inf
+    return rank(point.total_objective, stop.status == Status.CONVERGED)
 
 
 def _check_start(problem: Problem, start: Array) -> Array:
@@ -93,8 +148,8 @@ class _Log:
 
     def __init__(self, callback: Callback | None) -> None:
         self.history: list[Iteration] = []
-        self.best: Array | None = None
-        self._best_objective = np.inf
+        self.best: Any = None
+        self._best_objective, self._best_violation = np.inf, 0.0
         self._callback, self._began = callback, perf_counter()
 
     @property
@@ -106,13 +161,19 @@ class _Log:
         self.latest = np.array(point.theta)
         self.history.append(Iteration(len(self.history), self.seconds, objective, violation))
         if objective < self._best_objective and _is_acceptable(point):
-            self.best, self._best_objective = self.latest, objective
+            self.best = self.latest
+            self._best_objective, self._best_violation = objective, violation
         if self._callback is not None:
             paused = perf_counter()
             must_stop = self._callback(self.history[-1], self.latest)
             self._began += perf_counter() - paused
             if must_stop:
                 raise _Interrupted
+
+    def has_passed(self, point: Point, stop: Stop) -> bool:
+        """Whether a neutral iterate was better than a stop, by more than its violation is worth."""
+        worth = 2 * sum(stop.multipliers.values()) * self._best_violation
+        return point.total_objective > self._best_objective + worth + SAME_OPTIMUM
 
 
 def _is_acceptable(point: Point) -> bool:
@@ -134,7 +195,8 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance
     claims_optimum = status == Status.CONVERGED
 
     # The slack spares an optimum that is the constant model itself, up to rounding.
-    if point is None or point.total_objective > ceiling + 1e-9:
+    is_worse = point is not None and point.total_objective > ceiling + 1e-9
+    if point is None or is_worse or log.has_passed(point, stop):
         rivals = [
             problem.constant(),
             log.best,
@@ -144,15 +206,22 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance
         best = min(filter(_is_acceptable, points), key=lambda p: p.total_objective, default=None)
         if best is None:
             status, best = Status.NO_NEUTRAL_POINT, own or problem.at(log.latest)
-        elif claims_optimum:
+        elif claims_optimum and (point is None or is_worse):
             status = Status.STALLED if point is None else Status.WORSE_THAN_CONSTANT
         point = best
 
-    has_conditions = problem.is_smooth and status != Status.CONSTANT
-    residual = kkt_residual(point, stop.multipliers) if has_conditions else np.nan
+    residual = close = np.nan
+    if problem.is_smooth and status != Status.CONSTANT:
+        views = close_ups(problem, point.theta, allowance**2)
+        close = max((close_up_residual(view, stop.multipliers) for view in views), default=0.0)
+        if not all(view.is_complete for view in close_ups(problem, point.theta)):
+            close = np.inf
+        residual = max(kkt_residual(point, stop.multipliers), close)
     if status == Status.CONVERGED and residual > allowance:
         status = Status.STALLED
         cause = f"Its point is no optimum: the KKT residual is {residual:.1e}."
+        if close > allowance and (far := far_columns(problem)) is not None:
+            cause = far.remark("may hide a better point")
         details = details | {"cause": f"{details.get('cause', '')} {cause}".strip()}
     is_repaired = not np.array_equal(point.theta, theta)
     return Result(

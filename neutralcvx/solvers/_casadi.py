@@ -1,6 +1,7 @@
 """A `Program` handed to the IPOPT that CasADi's wheels contain."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -102,11 +103,31 @@ def run_ipopt(program: Program, options: dict[str, Any]) -> Answer:
             {"x": x, "f": objective(x), "g": constraints(x)},
             callbacks | quiet | plain | {"ipopt": options},
         )
-    except RuntimeError as error:
-        raise ValueError(f"IPOPT refused its options: {str(error).splitlines()[-1]}") from None
+    except RuntimeError:
+        _name_refused_option(options)
+        raise
     found = solver(x0=program.start, ubg=0)
     if errors:
         raise errors[0]
     facts, (x, multipliers) = solver.stats(), (found[key].full()[:, 0] for key in ("x", "lam_g"))
+    if facts["return_status"] == "Invalid_Option":
+        _name_refused_option(options)
     message = f"IPOPT: {facts['return_status']}."
     return Answer(x, facts["success"], facts.get("iter_count", 0), message, multipliers)
+
+
+def _name_refused_option(options: dict[str, Any]) -> None:
+    """Raise for the first option that IPOPT refuses after those before it. Its errors name none."""
+    x, tried = casadi.SX.sym("x"), {}
+    for name, value in options.items():
+        tried[name] = value
+        with suppress(RuntimeError):
+            settings: dict[str, Any] = {"ipopt": tried, "print_time": False}
+            solver = casadi.nlpsol("trial", "ipopt", {"x": x, "f": x**2}, settings)
+            solver(x0=0)
+            if solver.stats()["return_status"] != "Invalid_Option":
+                continue
+        raise ValueError(
+            f"IPOPT refused the option {name}={value!r}. Its name or value is wrong, it conflicts "
+            "with another option, or it needs a library that is not installed."
+        ) from None

@@ -41,6 +41,8 @@ class IPOPT(WorkingSetSolver):
     def check(self, problem: Problem) -> None:
         """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
+        if not isinstance(self.options, dict | None):
+            raise ValueError(f"options must be a dict of IPOPT's options; got {self.options!r}.")
         if twice := sorted({"tol", "max_iter"} & set(self.options or ())):
             raise ValueError(f"Pass {twice[0]} to IPOPT itself, and not among its options.")
         if find_spec("casadi") is None:

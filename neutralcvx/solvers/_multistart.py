@@ -11,7 +11,7 @@ from neutralcvx._validation import check_count
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback
 from neutralcvx.solvers._ipopt import IPOPT
-from neutralcvx.solvers._result import Result, Status
+from neutralcvx.solvers._result import Result, Status, best_of
 from neutralcvx.solvers._scp import SCP
 from neutralcvx.solvers._shor import Shor
 from neutralcvx.solvers._slsqp import SLSQP
@@ -59,11 +59,6 @@ class MultiStart(BaseEstimator):
         runs = [solver.solve(problem, start, callback)]
         while len(runs) < self.n_starts and runs[-1].status != Status.INTERRUPTED:
             runs.append(solver.solve(problem, problem.random_start(generator), callback))
-
-        def rank(run: Result) -> tuple[bool, float]:
-            # Of runs that end at one optimum, one that converged tells the truth best.
-            return run.status == Status.NO_NEUTRAL_POINT, run.objective - 1e-7 * run.converged
-
-        best = min(runs, key=rank)
+        best = best_of(runs)
         seconds = sum(run.seconds for run in runs)
         return replace(best, seconds=seconds, details=best.details | {"runs": runs})

@@ -1,10 +1,17 @@
 """What a solver reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from neutralcvx._typing import Array
+
+SAME_OPTIMUM = 1e-6
+"""Objectives this close may belong to one optimum."""
+
+LEAST_GAIN = SAME_OPTIMUM / 10
+"""A later run replaces an earlier one only if its `rank` is lower by more than this."""
 
 
 class Status(StrEnum):
@@ -83,6 +90,7 @@ class Result:
         Whatever else the solver records, such as the cone solvers that ran.
     kkt_residual : float
         The least norm of (∇objective + Jᵀλ, λ ∘ c) over λ ≥ 0, or the violation if that is larger.
+        A column with far cells counts on the scale of its ordinary ones too.
         NaN where the conditions do not apply: for decisions, and for the status "constant".
     """
 
@@ -118,5 +126,22 @@ class Result:
         """What happened, and the remedy."""
         parts = [_EXPLANATIONS[self.status], self.details.get("cause")]
         if self.repaired:
-            parts.append("Its point, kept as original_theta, was replaced by a neutral one.")
+            parts.append("Its point, kept as original_theta, was replaced by the best neutral one.")
         return " ".join(filter(None, parts))
+
+
+def rank(objective: float, has_converged: bool) -> float:
+    """Lower is better. Of runs that end at one optimum, one that converged tells the truth best."""
+    return objective - SAME_OPTIMUM * has_converged
+
+
+def best_of(runs: Sequence[Result]) -> Result:
+    """The run with the best neutral point; of several that are as good, the earliest."""
+    ranks = [
+        float("inf")
+        if run.status == Status.NO_NEUTRAL_POINT
+        else rank(run.objective, run.converged)
+        for run in runs
+    ]
+    enough = min(ranks) + LEAST_GAIN
+    return next(run for run, own in zip(runs, ranks, strict=True) if own <= enough)

@@ -1,7 +1,14 @@
 """Studies. Each returns a tidy table."""
 
 from neutralcvx.studies._audit import audit
-from neutralcvx.studies._audit_report import Audit, is_side_by_side, main_column
+from neutralcvx.studies._audit_report import (
+    FOUR_FIFTHS,
+    Audit,
+    Finding,
+    is_side_by_side,
+    main_column,
+    reaches_four_fifths,
+)
 from neutralcvx.studies._classifiers import compare_classifiers
 from neutralcvx.studies._folds import make_folds
 from neutralcvx.studies._methods import Method

@@ -30,7 +30,7 @@ from neutralcvx.studies._audit_check import add_check
 from neutralcvx.studies._audit_report import Audit, main_column, tidy
 from neutralcvx.studies._audit_tables import Question
 from neutralcvx.viewpoints import (
-    ASSUMPTIONS,
+    PROXY_ESTIMATORS,
     UNKNOWN,
     DiscreteViewpoint,
     given_groups,
@@ -71,7 +71,7 @@ def audit(
     viewpoint_noise: float | None = None,
     weights_are_counts: bool = False,
     reference_group: Any = None,
-    proxy_estimator: str | None = None,
+    proxy_estimator: str = "both",
     conditional_on: str | None = None,
     control_features: Table = None,
 ) -> Audit:
@@ -90,7 +90,8 @@ def audit(
     kind : {"decisions", "probabilities", "continuous"}
         What `y_pred` holds. One column of probabilities is that of the second of two classes.
     pos_label : label, optional
-        The prediction that means selected, for the impact ratio; by default the later of two.
+        The prediction that means selected, for the impact ratio. Without it there is none, unless
+        the labels are 0 and 1, −1 and 1, or booleans.
     confidence : float
     y_true : array of shape (n_rows,), optional
         It names the classes, and gives the error rates or the noise of continuous predictions.
@@ -101,8 +102,9 @@ def audit(
         one, as in a survey. Only the intervals and effective sizes depend on this.
     reference_group : label, optional
         The group by whose selection rate the others are divided, in the table `impact`.
-    proxy_estimator : {"weighted", "regression"}, optional
-        Without labels, take this estimate's assumption as true, and give intervals under it.
+    proxy_estimator : {"both", "weighted", "regression"}
+        Without labels there are two estimates. "both" takes the less favourable for each measure
+        of the summary. The others take that estimate's assumption as true, and give intervals.
     conditional_on, control_features : optional
         Compare groups only within strata, as in the metrics.
 
@@ -120,7 +122,7 @@ def audit(
     """
     check_kind(kind, target_noise)
     confidence = check_number("confidence", confidence, high=1, ends="()")
-    check_choice("proxy_estimator", proxy_estimator or "weighted", tuple(ASSUMPTIONS))
+    check_choice("proxy_estimator", proxy_estimator, PROXY_ESTIMATORS)
     for name, value in {"pos_label": pos_label, "reference_group": reference_group}.items():
         if value is not None and kind == "continuous":
             raise ValueError(f'{name} does not apply to kind="continuous".')
@@ -146,7 +148,7 @@ def audit(
         basis = ProxyAndLabels(sample, viewpoint.groups, codes[kept], counts[kept])
     elif sensitive_proba is not None:
         basis = proxy_alone(sample, viewpoint.groups, proxy_estimator)
-    if proxy_estimator is not None and "regression" not in basis.beside:
+    if proxy_estimator != "both" and "regression" not in basis.beside:
         warn("proxy_estimator is not used: it applies only to sensitive_proba without labels.")
 
     def gaussian_eta(one: Basis) -> float:
@@ -205,6 +207,9 @@ def _answer(question: Question, basis: Basis) -> tuple[dict[str, pd.DataFrame], 
             tables[name] = table[is_there].reset_index(drop=True)
     if not basis.has_intervals:
         tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
+        summary, both = tables["summary"], tables["summary"][list(basis.beside)]
+        is_impact = summary["measure"] == "impact_ratio"
+        summary["estimate"] = both.max(axis=1).mask(is_impact, both.min(axis=1))
     return tables, remarks
 
 

@@ -22,10 +22,10 @@ from neutralcvx.viewpoints import (
 )
 
 _SIDE_BY_SIDE = (
-    "No row has a true label, so there are no intervals. Weighting rows by group probabilities "
-    "can understate the disparity of a model that saw more than they did. An audit also gives a "
-    "regression estimate, which is right if they are calibrated, and unrelated to the model within "
-    "each true group. Labels for a random sample of rows would settle it."
+    "No row has a true label, so there are two estimates and no intervals. The weighted one is "
+    "right if the group probabilities saw every input, and can understate the disparity if not. "
+    "The regression one is right if they are calibrated, and unrelated to the model within each "
+    "true group. Labels for a random sample of rows would settle it."
 )
 
 
@@ -160,11 +160,11 @@ class ProxyAndLabels(_Unbiased):
         return np.where(is_unknown, 0 * most, low), np.where(is_unknown, most, high)
 
 
-def proxy_alone(proxy: Sample, groups: list[Any], estimator: str | None) -> Basis:
-    """The weighted and the regression estimate, with intervals only if an `estimator` is chosen."""
+def proxy_alone(proxy: Sample, groups: list[Any], estimator: str) -> Basis:
+    """The weighted and the regression estimate, with intervals only if `estimator` is one."""
     found: dict[str, Any] = {"weighted": Basis(proxy, groups), "regression": None}
     caveats = [_SIDE_BY_SIDE]
-    if estimator is not None:
+    if estimator != "both":
         caveats = [
             f"The {estimator} estimates and their intervals are about the true groups only if "
             f"{ASSUMPTIONS[estimator]}. Nothing here checks that."
@@ -184,7 +184,7 @@ def proxy_alone(proxy: Sample, groups: list[Any], estimator: str | None) -> Basi
                 f"The regression gives group {names} a negative rate, which is shown as 0. It is "
                 "too noisy there, or its assumption fails."
             )
-    basis = copy(found[estimator or "weighted"])
+    basis = copy(found["weighted" if estimator == "both" else estimator])
     basis.against, basis.beside, basis.caveats = "group probabilities", found, caveats
-    basis.has_intervals = estimator is not None
+    basis.has_intervals = estimator != "both"
     return basis

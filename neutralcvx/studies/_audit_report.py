@@ -1,13 +1,55 @@
 """What an audit returns."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
+
+FOUR_FIFTHS = 0.8
+
+
+def reaches_four_fifths(ratio: float) -> bool:
+    """Whether a ratio does so to six places, since 0.36 / 0.45 is under 0.8 in floating point."""
+    return bool(round(ratio, 6) >= FOUR_FIFTHS)
+
+
+class Finding(NamedTuple):
+    """One measure of an audit, with NaN for what it lacks.
+
+    Attributes
+    ----------
+    estimate, low, high : float
+    both : dict of str to float
+        The "weighted" and the "regression" estimate for a proxy without labels; otherwise empty.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    both: dict[str, float]
+
+    @classmethod
+    def worst(cls, found: Sequence[Self], pick: Callable[[Sequence[float]], Any]) -> Self:
+        """What `pick` chooses of each number, among the findings for several viewpoints."""
+        estimate, low, high = (
+            float(pick(x)) for x in zip(*(one[:3] for one in found), strict=True)
+        )
+        names = dict.fromkeys(name for one in found for name in one.both)
+        both = {x: float(pick([one.both.get(x, one.estimate) for one in found])) for x in names}
+        return cls(estimate, low, high, both)
+
+    @property
+    def meets_four_fifths(self) -> bool | None:
+        """Whether an impact ratio does so by every estimate; None if a missing one would decide."""
+        ratios = [self.estimate, *self.both.values()]
+        if not all(np.isnan(ratio) or reaches_four_fifths(ratio) for ratio in ratios):
+            return False
+        return None if np.isnan(ratios).any() else True
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -19,8 +61,9 @@ class Audit:
 
     Against group probabilities, each table of estimates has a further column, `weighted`, which
     weights rows by them. If no row has a label it also has `regression`, and the main estimate is
-    one of those two: the weighted one, unless `proxy_estimator` chooses. With strata, `rates`,
-    `ratios` and `impact` begin with a column `stratum`.
+    one of those two. Unless `proxy_estimator` chooses, that is the less favourable in `summary`,
+    and the weighted one elsewhere. With strata, `rates`, `ratios` and `impact` begin with a column
+    `stratum`.
 
     Attributes
     ----------
@@ -79,6 +122,21 @@ class Audit:
         values = {one.name: getattr(self, one.name) for one in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, pd.DataFrame)}
 
+    def finding(self, measure: str) -> Finding:
+        """One row of `summary`."""
+        row = self.summary.set_index("measure").reindex([measure]).astype(float).iloc[0].to_dict()
+        both = {name: row[name] for name in ("weighted", "regression") if "regression" in row}
+        return Finding(row["estimate"], row["low"], row["high"], both)
+
+    @property
+    def meets_four_fifths(self) -> bool | None:
+        """Whether the impact ratio of decisions is at least 0.8, by every estimate that it has.
+
+        It is None for other predictions, and where a missing impact ratio or estimate would decide.
+        """
+        is_decided = self.subject.startswith("decisions")
+        return self.finding("impact_ratio").meets_four_fifths if is_decided else None
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values for `json.dumps`: a table is a list of records, and NaN is None."""
         records = {
@@ -90,8 +148,8 @@ class Audit:
             for name, table in self.tables.items()
         }
         heading = {"subject": self.subject, "n_rows": self.n_rows, "confidence": self.confidence}
-        last = {"selection_rate": self.selection_rate, "caveats": list(self.caveats)}
-        return heading | records | last
+        last = {"selection_rate": self.selection_rate, "meets_four_fifths": self.meets_four_fifths}
+        return heading | records | last | {"caveats": list(self.caveats)}
 
     def __repr__(self) -> str:
         is_unchecked = is_side_by_side(self.summary)
@@ -99,6 +157,9 @@ class Audit:
         parts = [f"Audit of {self.subject}: {self.n_rows:,} rows, {intervals} intervals"]
         if self.selection_rate is not None:
             parts[0] += f"\n{self.selection_rate:.2%} of the rows are selected."
+        if self.meets_four_fifths is not None:
+            side = "meets" if self.meets_four_fifths else "does not meet"
+            parts[0] += f" The impact ratio {side} four fifths."
         for name, table in self.tables.items():
             hidden = [main_column(table), "low", "high"] if is_unchecked and "low" in table else []
             text = table.drop(columns=hidden).to_string(index=False, float_format="{:.4f}".format)

@@ -10,7 +10,7 @@ import pandas as pd
 from neutralcvx._intervals import Interval, Sample
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
-from neutralcvx.metrics import selected_shares
+from neutralcvx.metrics import selected_class
 from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.studies._audit_bases import Basis
 from neutralcvx.studies._audit_intervals import (
@@ -72,11 +72,11 @@ class Question:
         """Pr(y₊) over all rows, if it is known what means selected."""
         if self.classes is None:
             return None
-        shares = pd.DataFrame(basis.sample.class_shares, index=self.classes)
         try:
-            return float(selected_shares(shares, self.pos_label)[0])
+            position = selected_class(self.classes, self.pos_label)
         except ValueError:
             return None
+        return 0.0 if position is None else float(basis.sample.class_shares[position])
 
     def _of_classes(
         self, basis: Basis, classes: list[Any]
@@ -136,16 +136,15 @@ class Question:
     ) -> tuple[int | None, list[str]]:
         """Its position if anybody is selected, and the caveats of the impact ratio."""
         try:
-            selected = selected_shares(pd.DataFrame(joint, index=classes), self.pos_label)
+            position = selected_class(classes, self.pos_label)
         except ValueError:
             if self.pos_label is not None or self.reference_group is not None:
                 raise
             return None, ["There is no impact ratio until pos_label says what means selected."]
-        if not selected.any():
+        if position is None or not joint[position].any():
             return None, ["Nobody is selected, so the impact ratio is undefined."]
-        position = len(classes) - 1 if self.pos_label is None else classes.index(self.pos_label)
         caveats = [f"The impact ratio takes the prediction {classes[position]!r} to mean selected."]
-        if never := [basis.groups[v] for v in np.flatnonzero(selected == 0)]:
+        if never := [basis.groups[v] for v in np.flatnonzero(joint[position] == 0)]:
             doubt = ", by this estimate" if basis.beside else ""
             caveats.insert(
                 0,

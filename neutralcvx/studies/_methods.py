@@ -25,6 +25,8 @@ class Method:
     Parameters
     ----------
     estimator : classifier
+        It is fitted with its own parameters. The paper's method is `NeutralLogisticRegression`
+        with `constrain="probabilities"` and `proxy_estimator="weighted"`.
     viewpoint : {"labels", "model", "none"}
         `fit` receives the labels as `sensitive_features`, or g as `sensitive_proba`, or neither.
         So does `predict`, if it has that parameter.
@@ -94,7 +96,7 @@ def fit_each_value(method: Method, given: Given, y: Array) -> list[Any]:
     # smaller η is the optimum there too.
     models, last = {}, None
     for eta in sorted(method.values, reverse=True):
-        if last is None or last.eta_ > eta or not last.result_.converged:
+        if last is None or last.etas_.max(axis=None) > eta or not last.result_.converged:
             last = fit(eta=eta)
         models[eta] = last
     return [models[eta] for eta in method.values]

@@ -5,7 +5,8 @@ from neutralcvx.tables._bounds import Bound
 from neutralcvx.tables._comparison import Case, compare_on, paper_case, table_case
 from neutralcvx.tables._data import TableData, prepare_table
 from neutralcvx.tables._fit import study_table
-from neutralcvx.tables._measure import Measurement, summary_row
+from neutralcvx.tables._measure import Measurement
+from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._settings import Settings
 from neutralcvx.tables._study import Candidate, Measured, TableStudy
 from neutralcvx.tables._viewpoints import Declared, Values, groups_to_pool

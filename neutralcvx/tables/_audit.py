@@ -22,6 +22,7 @@ from neutralcvx.tables._predictions import (
 )
 from neutralcvx.tables._roles import (
     complete_rows,
+    missing_positive,
     read_weights,
 )
 from neutralcvx.tables._settings import noise_by_name
@@ -32,21 +33,17 @@ from neutralcvx.viewpoints import match_groups
 
 @dataclass(frozen=True)
 class TableAudit:
-    """The audits of one column of predictions, by viewpoint, and the settings behind them.
-
-    `guessed_classes` has the two decisions, if only their order says that the second selects.
-    """
+    """The audits of one column of predictions, by viewpoint, and the settings behind them."""
 
     table: UserTable
     settings: dict[str, Any]
     viewpoints: list[Declared]
     values: dict[str, Values]
     audits: dict[str, Audit]
-    guessed_classes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. `eta_hat` is the largest over the viewpoints."""
-        etas = [one.summary["estimate"].iloc[0] for one in self.audits.values()]
+        etas = [one.finding("eta_hat").estimate for one in self.audits.values()]
         return {
             "neutralcvx": __version__,
             "file": self.table.name,
@@ -74,7 +71,7 @@ def audit_table(
     sensitive_continuous: Sequence[str] = (),
     viewpoint_noise: Sequence[float] = (),
     pool_below: int | None = None,
-    proxy_estimator: str | None = None,
+    proxy_estimator: str = "both",
     reference_group: str | None = None,
     conditional_on: str | None = None,
     control_features: Sequence[str] = (),
@@ -95,7 +92,8 @@ def audit_table(
         kind = "decisions"
     if target_noise is None and kind in (None, "continuous"):
         target_noise = written_noise(table, columns[0])
-    kind = kind or only_possible_kind(table, columns, target, target_noise)
+    has_classes = positive is not None or columns[0] in categorical
+    kind = kind or only_possible_kind(table, columns, target, target_noise, has_classes)
     check_choice("--kind", kind, KINDS)
     if len(columns) > 1 and kind != "probabilities":
         raise ValueError(f"--prediction names {len(columns)} columns, but --kind {kind} takes one.")
@@ -120,6 +118,12 @@ def audit_table(
         predicted = probabilities_by_class(table, columns, positive, target)
     else:
         predicted = read_predictions(table, columns, kind, positive, target)
+    if predicted["pos_label"] is None and kind != "continuous":
+        classes = list(getattr(predicted["y_pred"], "categories", predicted["y_pred"]))
+        if reference_group is not None:
+            raise missing_positive("--reference-group", classes)
+        if conditional_on == "positive":
+            raise missing_positive("--conditional-on positive", classes)
     options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
     options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
     options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on}
@@ -148,9 +152,7 @@ def audit_table(
     settings |= {"selects": cut and str(cut), "target": target, "control_features": control}
     settings |= {"reference_group": reference_group, "weight": weight, "viewpoint_noise": noises}
     settings = {name: value for name, value in settings.items() if value}
-    is_guessed = kind == "decisions" and not is_cut and not positive and "positive" in settings
-    guessed = list(predicted["y_pred"].categories) if is_guessed else []
-    return TableAudit(table, settings, viewpoints, values, audits, guessed)
+    return TableAudit(table, settings, viewpoints, values, audits)
 
 
 def _check_cut(

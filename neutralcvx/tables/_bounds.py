@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 
 from neutralcvx._validation import warn
 from neutralcvx.estimators import eta_path
+from neutralcvx.solvers import Status
 from neutralcvx.tables._design import Design, rewording
 
 _HUGE_ETA = 1e12  # since a regression's must be finite
@@ -53,12 +54,18 @@ _SIGNS = str.maketrans("", "", "=≥,")
 NO_BOUND = Bound(None)
 
 
+def achieved_etas(estimator: Any) -> dict[str, float]:
+    """For each output that a fit bounds, its largest η of any viewpoint and estimate."""
+    etas = estimator.etas_.max().clip(lower=0.0)
+    return etas.to_dict() if is_classifier(estimator) else {"predictions": float(etas.max())}
+
+
 def default_etas(unconstrained: Any) -> list[float]:
     """Round values below the unconstrained model's η, about evenly spaced in log(1 + η)."""
-    # Whole rows can hardly be shared out exactly, so at 0 everybody would get the same decision.
-    has_decisions = getattr(unconstrained, "constrain", None) == "decisions"
-    powers = (*_GRID_POWERS, 0.05 if has_decisions else 0.0)
-    return [float(f"{(1 + max(unconstrained.eta_, 0)) ** power - 1:.2g}") for power in powers]
+    etas = achieved_etas(unconstrained)
+    # At 0, decisions and a regression's predictions can hardly be anything but constant.
+    powers = (*_GRID_POWERS, 0.0 if list(etas) == ["probabilities"] else 0.05)
+    return [float(f"{(1 + max(etas.values())) ** power - 1:.2g}") for power in powers]
 
 
 def fit_unbounded(template: Any, design: Design) -> Any:
@@ -90,8 +97,10 @@ def fit_bounds(
     fits, failures = {}, []
     if chosen is not None:
         progress(chosen.name)
-        with rewording(design.in_table_terms):
+        with rewording(design.in_table_terms) as caught:
             fits[chosen] = _fit(template, design, chosen, **({"certify": True} if certify else {}))
+            if fits[chosen].result_.status == Status.CONSTANT:
+                caught.clear()  # the estimator can only guess at the cause, which a study tests
     rest = sorted({*grid} - {*fits}, key=lambda bound: bound.strictness)
     paths = [list(same) for _, same in groupby(rest, lambda bound: bound.min_impact_ratio)]
     for path in paths:

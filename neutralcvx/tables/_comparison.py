@@ -1,6 +1,6 @@
 """SCP, Shor and SLSQP on one problem: a data set of the paper, or a user's table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,12 +66,16 @@ def paper_case(name: str, eta: float | None) -> Case:
 
 
 def table_case(data: TableData, settings: Settings, eta: float | None) -> Case:
-    """The problem that `neutralcvx fit` would solve."""
-    if settings.constrain == "decisions" or settings.threshold is not None:
+    """The paper's problem on a table: a bound on probabilities, against any proxy as it is."""
+    if settings.constrain not in (None, "probabilities") or settings.threshold is not None:
         raise ValueError(
-            "Solvers are compared on one smooth problem, so compare takes neither "
-            "--constrain decisions nor --threshold."
+            "Solvers are compared on the paper's smooth problem, so compare bounds only "
+            "probabilities, and takes no --threshold."
         )
+    if data.classes:
+        settings = replace(settings, constrain="probabilities")
+    if any(one.is_proxy_alone for one in data.roles.viewpoints):
+        settings = replace(settings, proxy_estimator="weighted")
     estimator = settings.estimator(data, eta=eta)
     warn_of_stand_ins(data)
     design = Design(data, settings)

@@ -74,9 +74,10 @@ class Baseline:
         auc = roc_auc_score(data.y, scores, sample_weight=data.weight)
         sign = 1 if auc >= 0.5 else -1
         if max(auc, 1 - auc) < _NO_SKILL:
-            warn(
+            raise ValueError(
                 f"The baseline {column!r} hardly predicts the target (AUC {max(auc, 1 - auc):.2f}),"
-                " so it is not clear which of its values are the better. Check the column."
+                " so nothing shows which of its values mean selected. Check the column, or measure "
+                "it alone with `neutralcvx audit`."
             )
         if is_decided:
             if threshold is not None:

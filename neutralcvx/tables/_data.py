@@ -31,8 +31,6 @@ class Roles:
 
     Attributes
     ----------
-    positive : str or None
-        The class that means selected, if the user has named it.
     control : list of str
         The columns whose values are strata.
     baseline : str or None
@@ -45,7 +43,6 @@ class Roles:
 
     target: str
     task: str
-    positive: str | None
     viewpoints: list[Declared]
     weight: str | None
     control: list[str]
@@ -64,6 +61,12 @@ class Roles:
         numbers.extend(filter(None, [self.weight]))
         used = complete_rows(table, labels=labels, numbers=numbers, drop=self.drop_incomplete)
         return read_weights(used, self.weight)
+
+    def pooling(self, table: UserTable, below: int) -> Self:
+        """The roles in which no group has fewer than `below` of a table's rows."""
+        whole = (replace(one, pooled=[]) for one in self.viewpoints)
+        pooled = [one.pooling(one.read(table, self.categorical), below) for one in whole]
+        return replace(self, viewpoints=pooled)
 
     def read(self, table: UserTable) -> dict[str, Any]:
         """The `values`, `control` and `baseline` of a `TableData`."""
@@ -94,9 +97,9 @@ class TableData:
     y : array of shape (n_rows,)
         Positions in `classes`, or the numbers of a regression.
     classes : list of str
-        Empty for regression. Of two, the second is the positive one.
+        Empty for regression. Of two, a positive one is the second.
     positive : str or None
-        The class that means selected.
+        The class that means selected, if the user has named it.
     values : dict of viewpoint to Values
     control, baseline : Series or None
         Each row's stratum; its score, or as a category its decision.
@@ -132,6 +135,12 @@ class TableData:
             values={name: values.take(rows) for name, values in self.values.items()},
             **{name: part(getattr(self, name)) for name in names},
         )
+
+    def pooling(self, below: int) -> Self:
+        """The same rows as --pool-below would give them."""
+        used = self.table.take(self.table.cells.index.get_indexer(pd.Index(self.row_numbers)))
+        roles = self.roles.pooling(used, below)
+        return replace(self, roles=roles, **roles.read(used)).in_own_order()
 
     def in_own_order(self) -> Self:
         """The rows, shuffled in a way that depends on their contents and not on the file's order.
@@ -176,9 +185,8 @@ def prepare_table(
     categorical = table.find_all(categorical, "--categorical")
     roles = Roles(
         target=target,
-        positive=positive,
         viewpoints=declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous),
-        task=task or _guess_task(table, target, numeric, categorical),
+        task=task or _task_of(table, target, numeric, categorical, positive),
         weight=None if weight is None else table.find(weight, "--weight"),
         control=table.find_all(control_features, "--control-features"),
         baseline=None if baseline is None else table.find(baseline, "--baseline"),
@@ -199,8 +207,7 @@ def prepare_table(
     if np.ptp(y) == 0:
         raise ValueError(f"The target {target!r} has only one value, so there is nothing to learn.")
     if pool_below is not None:
-        pooled = [one.pooling(one.read(used, categorical), pool_below) for one in roles.viewpoints]
-        roles = replace(roles, viewpoints=pooled)
+        roles = roles.pooling(used, pool_below)
     found = roles.read(used)
     return TableData(
         table=table,
@@ -243,7 +250,9 @@ def _left_out(
     return reasons | {roles.target: "target"}
 
 
-def _guess_task(table: UserTable, target: str, numeric: list[str], categorical: list[str]) -> str:
+def _task_of(
+    table: UserTable, target: str, numeric: list[str], categorical: list[str], positive: str | None
+) -> str:
     """Regression if the target is a quantity: more than two values, fractional or many."""
     if target in numeric or target in categorical:
         return "regression" if target in numeric else "classification"
@@ -253,11 +262,12 @@ def _guess_task(table: UserTable, target: str, numeric: list[str], categorical: 
         return "classification"
     if len(found) > _MAX_GUESSED_CLASSES or (found % 1).any():
         return "regression"
-    warn(
-        f"The target {target!r} has {len(found)} distinct whole numbers, which are taken as "
-        "classes. Set --task to classification or regression to say which you mean."
+    if positive is not None:
+        return "classification"
+    raise ValueError(
+        f"The target {target!r} has {len(found)} distinct whole numbers, which may be classes or a "
+        "quantity. Say which: --task classification or --task regression."
     )
-    return "classification"
 
 
 def _read_classes(
@@ -275,7 +285,6 @@ def _read_classes(
         positive = find_label(positive, classes)
     if len(classes) == 2:
         classes.sort(key=lambda label: label == positive)
-        positive = classes[1]
     return pd.Index(classes).get_indexer(labels.categories)[labels.codes], classes, positive
 
 

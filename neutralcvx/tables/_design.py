@@ -82,12 +82,15 @@ class Design:
 
 
 @contextmanager
-def rewording(reword: Callable[[str], str]) -> Iterator[None]:
-    """Pass on the warnings and any refusal of some work, each as `reword` gives it."""
+def rewording(reword: Callable[[str], str]) -> Iterator[list[warnings.WarningMessage]]:
+    """Pass on the warnings and any refusal of some work, each as `reword` gives it.
+
+    It yields the list of the warnings that are still to be passed on.
+    """
     caught: list[warnings.WarningMessage] = []
     try:
         with warnings.catch_warnings(record=True) as caught:
-            yield
+            yield caught
     except ValueError as error:
         raise ValueError(reword(str(error))) from error
     finally:

@@ -2,21 +2,22 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._validation import check_number, warn
-from neutralcvx.io import UserTable, count, quote
+from neutralcvx.io import UserTable, count
 from neutralcvx.solvers import SLSQP
 from neutralcvx.tables._bounds import NO_BOUND, Bound, default_etas, fit_bounds, fit_unbounded
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import Design, rewording
 from neutralcvx.tables._holdout import assign_folds, read_holdout
-from neutralcvx.tables._measure import Yardstick
+from neutralcvx.tables._measure import Measurement, Yardstick
+from neutralcvx.tables._pooling import find_pooling
+from neutralcvx.tables._roles import missing_positive
 from neutralcvx.tables._settings import Settings, alias, wrong_task
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
 from neutralcvx.tables._study import Candidate, InUse, TableStudy
@@ -74,8 +75,6 @@ def study_table(
     folds = _check_folds(folds, holdout)
     _check_bounds(data, settings, etas or (), min_impact_ratios, certify)
     is_selecting = bool(min_impact_ratios or settings.selection_rate or data.roles.baseline)
-    if is_selecting:
-        settings = replace(settings, constrain=settings.constrain or "decisions")
     baseline = Baseline.of(data, baseline_threshold, settings.selection_rate)
     eta = np.inf if eta is None and min_impact_ratios else eta
     etas = [np.inf] if etas is None and min_impact_ratios else etas
@@ -124,7 +123,21 @@ def study_table(
         found = {"model": model, "training": training, "held_out": held_out}
         return Candidate.of(bound, fits[bound], design, **found)
 
+    def refit(rows: TableData, bound: Bound) -> Measurement:
+        progress("Trying with small groups pooled", bound.name)
+        pooled = Design(rows, settings)
+        model = pooled.model(fit_bounds(template, pooled, bound, ())[bound])
+        return yardstick.of_model(rows, model.outputs(rows.inputs.frame))
+
     candidates = {bound: measured(bound) for bound in outputs or fits}
+    free = candidates.pop(NO_BOUND)
+    path = sorted(candidates.values(), key=lambda one: one.bound.strictness)
+    suspect = (
+        candidates[chosen] if chosen else next((x for x in path if x.training.is_constant), None)
+    )
+    pooling = None
+    if suspect is not None:
+        pooling = find_pooling(data, suspect.bound, suspect.training, free.training, refit)
     options = {"solver": solver, "precondition": precondition or None, "folds": folds, "seed": seed}
     return TableStudy(
         data=data,
@@ -134,9 +147,10 @@ def study_table(
         options=_parameters(template, data, chosen) | options,
         viewpoint_noise=noise,
         in_use=None if baseline is None else InUse.of(baseline, yardstick, data, later),
-        unconstrained=candidates.pop(NO_BOUND),
+        unconstrained=free,
         chosen=chosen and candidates[chosen],
-        path=sorted(candidates.values(), key=lambda one: one.bound.strictness),
+        path=path,
+        pooling=pooling,
     )
 
 
@@ -159,18 +173,25 @@ def _check_bounds(
         raise ValueError("--certify applies to classification; a regression has no certificate.")
     if certify and settings.model != "linear":
         raise ValueError("--certify applies only to --model linear.")
-    for name, is_given in (("min_impact_ratio", ratios), ("control_features", data.roles.control)):
-        if is_given and not data.classes:
+    for name, value in (("min_impact_ratio", ratios), ("control_features", data.roles.control)):
+        if value and not data.classes:
             raise ValueError(wrong_task(name, "classification", data))
-    selects = ratios or settings.selection_rate is not None or settings.conditional_on == "positive"
-    if selects and data.classes and data.positive is None:
-        raise ValueError(f"--positive must say which of {quote(data.classes, 10)} means selected.")
     if settings.selection_rate is not None:
         check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
     for eta in etas:
         check_number("Each of --etas", eta, ends="[]" if data.classes else "[)")
     for ratio in ratios:
         check_number("--min-impact-ratio", ratio, high=1, ends="[]")
+    is_selecting = {
+        "--min-impact-ratio": bool(ratios),
+        "--selection-rate": settings.selection_rate is not None,
+        "--baseline": data.roles.baseline is not None,
+        "--threshold": settings.threshold is not None and len(data.classes) == 2,
+        "--conditional-on positive": settings.conditional_on == "positive",
+    }
+    for option, is_given in is_selecting.items():
+        if is_given and data.classes and data.positive is None:
+            raise missing_positive(option, data.classes)
 
 
 def _solver(name: str, precondition: bool) -> Any:
@@ -182,6 +203,7 @@ def _solver(name: str, precondition: bool) -> Any:
 def _parameters(template: Any, data: TableData, chosen: Bound | None) -> dict[str, Any]:
     """The estimator's plain parameters, those left at their defaults too."""
     names = ["threshold"] * (len(data.classes) == 2) + ["constrain", "C", "alpha", "n_estimators"]
+    names += ["proxy_estimator"] * any(one.is_proxy_alone for one in data.roles.viewpoints)
     found = {name: getattr(template, name) for name in names if hasattr(template, name)}
     return (chosen._asdict() if chosen else {}) | found
 

@@ -66,8 +66,8 @@ def _under_same_names(table: UserTable, roles: Roles) -> tuple[UserTable, Roles]
             labels = {}
         if one.labels and (not labels or any(is_unlabelled(table, name).all() for name in labels)):
             warn(
-                f"It has no labels of {quote(one.labels)}, so the held-out figures are against the "
-                "group probabilities, which can understate a disparity."
+                f"It has no labels of {quote(one.labels)}, so the held-out figures are estimated "
+                "from the group probabilities alone."
             )
             one, labels = replace(one, labels=[]), {}
         names |= labels

@@ -1,19 +1,20 @@
 """How one model does on some rows, against the viewpoints' own columns."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from neutralcvx._intervals import Interval
 from neutralcvx._typing import Array
-from neutralcvx.studies import Audit, audit
+from neutralcvx.studies import Audit, Finding, audit
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._settings import Settings
+
+_FLAT = 0.999  # of the target's deviation
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Selection:
         size; selection_rate; bad_rate, among the selected; and beside a baseline swapped_in and
         swapped_out, the shares that only one of the two selects, with the bad_rate of each.
     groups : dict of viewpoint to DataFrame
-        The same for each group, which is the index.
+        The same for each group, which is the index. A proxy alone adds selection_rate_weighted
+        and selection_rate_regression.
     """
 
     auc: float
@@ -42,55 +44,73 @@ class Measurement:
 
     Attributes
     ----------
-    score : float
-        The accuracy, or the root-mean-square error.
-    probability_eta : dict of viewpoint to float
-        η of the class probabilities; empty where there are none.
+    error : float
+        The share that is predicted wrongly, or the root-mean-square error.
+    is_constant : bool
+        Whether every row gets one class, or a regression is no better than a constant.
     audits : dict of viewpoint to Audit
         Of the decisions, or of a regression's predictions.
+    probability_etas : dict of viewpoint to Finding
+        η of the class probabilities; empty where there are none.
     """
 
     n_rows: int
-    score: float
-    probability_eta: dict[str, float]
+    score_name: str
+    error: float
+    is_constant: bool
     audits: dict[str, Audit]
+    probability_etas: dict[str, Finding] = field(default_factory=dict)
     selection: Selection | None = None
 
-    def interval(self, viewpoint: str, measure: str = "eta_hat") -> Interval:
-        """One row of an audit's summary."""
-        return summary_row(self.audits[viewpoint], measure)
+    @property
+    def score(self) -> float:
+        """The accuracy, or the root-mean-square error."""
+        return 1 - self.error if self.score_name == "accuracy" else self.error
 
     @property
-    def eta_hat(self) -> float:
-        """η̂ against the viewpoint for which it is largest."""
-        return max(self.interval(name).estimate for name in self.audits)
+    def eta_hat(self) -> Finding:
+        """The largest η̂ of any viewpoint."""
+        return Finding.worst([one.finding("eta_hat") for one in self.audits.values()], np.max)
 
     @property
-    def impact_ratio(self) -> Interval:
+    def probability_eta(self) -> Finding | None:
+        """The largest η of the class probabilities, if there are any."""
+        found = list(self.probability_etas.values())
+        return Finding.worst(found, np.max) if found else None
+
+    @property
+    def impact_ratio(self) -> Finding:
         """The least impact ratio of any viewpoint, and the least of each limit."""
-        found = [self.interval(name, "impact_ratio") for name in self.audits]
-        return Interval(*np.min(found, axis=0).tolist())
+        return Finding.worst([one.finding("impact_ratio") for one in self.audits.values()], np.min)
 
     @property
     def selection_rate(self) -> float:
         """The share of everybody that is selected; NaN without a `selection`."""
         return self.selection.everybody["selection_rate"] if self.selection else np.nan
 
-    def to_dict(self, score_name: str) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
+        measures = {
+            "eta_hat": self.eta_hat,
+            "eta_of_probabilities": self.probability_eta,
+            "impact_ratio": self.impact_ratio,
+        }
+        numbers: dict[str, float] = {}
+        for name, found in measures.items():
+            numbers |= {name: np.nan} if found is None else as_columns(name, found)
         return {
             "n_rows": self.n_rows,
-            score_name: self.score,
-            "eta_hat": self.eta_hat,
-            "eta_of_probabilities": max(self.probability_eta.values(), default=None),
+            self.score_name: self.score,
+            "is_constant": self.is_constant,
+            **{name: None if np.isnan(value) else value for name, value in numbers.items()},
+            "meets_four_fifths": self.impact_ratio.meets_four_fifths,
             "audits": {name: audit.to_dict() for name, audit in self.audits.items()},
         }
 
 
-def summary_row(found: Audit, measure: str) -> Interval:
-    """A measure with its limits; NaN if the audit has none."""
-    row = found.summary.set_index("measure").reindex([measure])
-    return Interval(*row[list(Interval._fields)].iloc[0].astype(float).tolist())
+def as_columns(name: str, found: Finding) -> dict[str, float]:
+    """An estimate under its name, and those of a proxy alone as NAME_weighted, NAME_regression."""
+    return {name: found.estimate} | {f"{name}_{x}": value for x, value in found.both.items()}
 
 
 @dataclass(frozen=True)
@@ -118,7 +138,8 @@ class Yardstick:
         prediction, noise = outputs["prediction"].to_numpy(), outputs["prediction_sd"].iloc[0]
         error = np.sqrt(np.average((prediction - data.y) ** 2, weights=data.weight))
         audits = self._audits(data, prediction, kind="continuous", target_noise=noise)
-        return Measurement(len(data), float(error), {}, audits)
+        is_flat = error >= _FLAT * np.sqrt(np.cov(data.y, aweights=data.weight, ddof=0))
+        return Measurement(len(data), "rmse", float(error), bool(is_flat), audits)
 
     def of_baseline(self, baseline: Baseline, data: TableData) -> Measurement:
         """The same for the model in use."""
@@ -132,17 +153,18 @@ class Yardstick:
         strata: dict[str, Any] = {"control_features": data.control}
         if self.settings.conditional_on is not None:
             strata |= {"conditional_on": self.settings.conditional_on, "y_true": classes[data.y]}
-        is_known = len(set(chosen)) == 1 or data.positive in prediction
+        is_constant = not np.ptp(chosen)
+        is_known = is_constant or data.positive in prediction
         is_needed = is_known or self.settings.conditional_on == "positive"
         strata["pos_label"] = data.positive if is_needed else None
         audits, etas = self._audits(data, prediction, **strata), {}
         if proba is not None:
             table = pd.DataFrame(proba, columns=data.classes)
             found = self._audits(data, table, kind="probabilities", **strata)
-            etas = {name: summary_row(one, "eta_hat").estimate for name, one in found.items()}
-        accuracy = float(np.average(chosen == data.y, weights=data.weight))
+            etas = {name: one.finding("eta_hat") for name, one in found.items()}
+        error = float(np.average(chosen != data.y, weights=data.weight))
         selection = self._selection(data, chosen == 1, proba) if self.is_selecting else None
-        return Measurement(len(data), accuracy, etas, audits, selection)
+        return Measurement(len(data), "accuracy", error, is_constant, audits, etas, selection)
 
     def _audits(self, data: TableData, predictions: Any, **options: Any) -> dict[str, Audit]:
         audits = {}
@@ -155,7 +177,7 @@ class Yardstick:
                 )
                 given["sensitive_features"] = values.features.ffill().bfill()
                 given["sample_weight"] = weight
-            if values.features is None and self.settings.proxy_estimator != "both":
+            if values.features is None and self.settings.proxy_estimator is not None:
                 given["proxy_estimator"] = self.settings.proxy_estimator
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # the caveats say the same
@@ -176,6 +198,10 @@ class Yardstick:
             table = self._rates(_shares(found, 8), found.groups.set_index("group")["size"])
             # An estimate for true groups depends on the outcomes, and must match the other tables'.
             groups[name] = table.assign(selection_rate=_shares(plain[name], 2)[1])
+            if "regression" in plain[name].summary:
+                for estimator in ("weighted", "regression"):
+                    rates = _shares(plain[name], 2, estimator)[1]
+                    groups[name][f"selection_rate_{estimator}"] = rates
         return Selection(auc, everybody, groups)
 
     def _rates(self, shares: pd.DataFrame, size: Any) -> pd.DataFrame:
@@ -189,7 +215,7 @@ class Yardstick:
         return pd.DataFrame(found)
 
 
-def _shares(found: Audit, n_outcomes: int) -> pd.DataFrame:
+def _shares(found: Audit, n_outcomes: int, column: str = "rate") -> pd.DataFrame:
     """Pr(outcome | group), with a row for each group."""
-    rates = pd.DataFrame(found.rates).pivot(index="group", columns="prediction", values="rate")
+    rates = pd.DataFrame(found.rates).pivot(index="group", columns="prediction", values=column)
     return rates.reindex(found.groups["group"], columns=range(n_outcomes), fill_value=0.0)

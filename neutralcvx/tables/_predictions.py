@@ -8,7 +8,13 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import UserTable, key, quote
 from neutralcvx.problems import MAX_CLASSES
-from neutralcvx.tables._roles import check_size, find_label, read_outcome, read_probabilities
+from neutralcvx.tables._roles import (
+    check_size,
+    find_label,
+    missing_positive,
+    read_outcome,
+    read_probabilities,
+)
 from neutralcvx.viewpoints import match_groups
 
 _DECISIONS = ["not selected", "selected"]
@@ -23,9 +29,16 @@ def written_noise(table: UserTable, prediction: str) -> float | None:
 
 
 def only_possible_kind(
-    table: UserTable, columns: list[str], target: str | None, target_noise: float | None
+    table: UserTable,
+    columns: list[str],
+    target: str | None,
+    target_noise: float | None,
+    has_classes: bool,
 ) -> str:
-    """The kind of the predictions, where the other options or their values leave no doubt."""
+    """The kind of the predictions, where the other options or their values leave no doubt.
+
+    `has_classes` says whether an option takes the predictions for classes.
+    """
     if len(columns) > 1:
         return "probabilities"
     if target_noise is not None:
@@ -33,9 +46,17 @@ def only_possible_kind(
     numbers, is_text = table.reading(columns[0])
     found = numbers[~np.isnan(numbers)]
     is_from_predict = f"probability_{table.cells[columns[0]].iloc[0]}" in table.columns
-    is_whole = not (found % 1).any() and len(np.unique(found)) <= MAX_CLASSES
-    if is_text.mean() > 0.5 or is_whole or is_from_predict:
+    n_values = len(np.unique(found))
+    may_be_classes = not (found % 1).any() and n_values <= MAX_CLASSES
+    are_classes = may_be_classes and (n_values <= 2 or has_classes)
+    if is_text.mean() > 0.5 or are_classes or is_from_predict:
         return "decisions"
+    if may_be_classes:
+        raise ValueError(
+            f"Column {columns[0]!r} holds {n_values} distinct whole numbers. Say what they are: "
+            "--kind decisions for classes, or --kind continuous for a quantity. To audit the "
+            "decisions taken from scores, give --threshold or --top-share."
+        )
     has_many_targets = target is not None and table.cells[target].nunique() > MAX_CLASSES
     if found.min() < 0 or found.max() > 1 or has_many_targets:
         return "continuous"
@@ -65,9 +86,9 @@ def read_predictions(
         # Everybody got one decision, which need not be the positive one.
         positive = classes[0] if key(positive) == key(classes[0]) else positive
     elif positive is not None:
-        positive = find_label(positive, classes)
-    elif len(classes) == 2:
-        positive = classes[1]
+        # A column of probabilities goes by its class too, as probability_yes does by yes.
+        position = match_groups([positive], classes)[0] if kind == "probabilities" else None
+        positive = find_label(positive, classes) if position is None else classes[position]
     y_true = None
     if kind == "decisions" and target is not None:
         y_true = table.labels(target)
@@ -85,7 +106,9 @@ def as_decisions(
         y_true = read_outcome(table, target, "class")
         if len(names := list(y_true.categories)) != 2:
             raise ValueError(f"Beside a cut-off, --target needs two classes; got {quote(names)}.")
-        positive = names[1] if positive is None else find_label(positive, names)
+        if positive is None:
+            raise missing_positive("Beside a cut-off, --target", names)
+        positive = find_label(positive, names)
         names.sort(key=lambda name: name == positive)
         is_positive = np.asarray(y_true == positive)
         if is_selected[is_positive].mean() < is_selected[~is_positive].mean():
@@ -105,11 +128,12 @@ def probabilities_by_class(
     """`read_predictions` for probabilities whose columns must be paired with the true classes."""
     y_true = read_outcome(table, target, "class")
     proba, classes = read_probabilities(table, columns, "--prediction"), list(y_true.categories)
-    if positive is not None or len(classes) == 2:
-        positive = classes[1] if positive is None else find_label(positive, classes)
+    positive = None if positive is None else find_label(positive, classes)
     positions = match_groups(classes, columns)
     if len(columns) == 1 and len(classes) == 2:  # it is of the class in its name, or the positive
         own = classes[positions.index(0)] if 0 in positions else positive
+        if own is None:
+            raise missing_positive(f"To pair {columns[0]!r} with a class, --target", classes)
         positions = [int(name == own) for name in classes]
     if None in positions or len(classes) != proba.shape[1]:
         raise ValueError(

@@ -128,3 +128,11 @@ def find_label(wanted: str, labels: Sequence[str]) -> str:
         if key(label) == key(wanted):
             return label
     raise ValueError(f"--positive {wanted!r} is none of the classes, {quote(labels, 10)}.")
+
+
+def missing_positive(option: str, classes: Sequence[str]) -> ValueError:
+    """The refusal of an option that needs the selected class, where none is named."""
+    return ValueError(
+        f"{option} needs to know which of {quote(classes, 10)} means selected. Name it with "
+        "--positive."
+    )

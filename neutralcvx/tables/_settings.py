@@ -169,14 +169,28 @@ class Settings:
         kind = TreeEncoding if self.model == "boosting" else Encoding
         return kind(data.inputs.frame, data.weight, max_levels=self.max_levels)
 
-    def describe(self, data: TableData) -> str:
-        """What the bounds apply to, such as "probabilities against a model of sex"."""
-        outputs = (self.constrain or "probabilities") if data.classes else "predictions"
+    def outputs(self, data: TableData) -> list[str]:
+        """What the bounds apply to: probabilities, decisions or both, or predictions."""
+        if not data.classes:
+            return ["predictions"]
+        is_both = self.constrain in (None, "both")
+        return ["probabilities", "decisions"] if is_both else [str(self.constrain)]
+
+    def against(self, data: TableData) -> str:
+        """What they are held against, such as "a model of sex, within each job"."""
+        how = self.proxy_estimator or "both"
+        how = " by both estimates" if how == "both" else f" by the {how} estimate"
         against = [
-            f"a model of {one.title}" if self.is_modelled(one) else one.against
+            f"a model of {one.title}"
+            if self.is_modelled(one)
+            else one.against + how * one.is_proxy_alone
             for one in data.roles.viewpoints
         ]
-        return f"{outputs} against {' and '.join(against)}{self.strata(data)}"
+        return " and ".join(against) + self.strata(data)
+
+    def describe(self, data: TableData) -> str:
+        """Both of those, such as "probabilities against a model of sex"."""
+        return f"{' and '.join(self.outputs(data))} against {self.against(data)}"
 
     def strata(self, data: TableData) -> str:
         """Such as ", within each job", or nothing if groups are compared over all rows."""

@@ -9,11 +9,12 @@ import pandas as pd
 
 from neutralcvx import __version__
 from neutralcvx.io import Predictor, as_json
-from neutralcvx.tables._bounds import Bound
+from neutralcvx.tables._bounds import Bound, achieved_etas
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import Design
-from neutralcvx.tables._measure import Measurement, Yardstick
+from neutralcvx.tables._measure import Measurement, Yardstick, as_columns
+from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._settings import Settings
 
 
@@ -30,12 +31,12 @@ class Measured:
         """On held-out rows if there are any, else on the training rows."""
         return self.held_out or self.training
 
-    def to_dict(self, score_name: str) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
         return {
-            "eta_hat": self.training.eta_hat,
-            "training": self.training.to_dict(score_name),
-            "held_out": self.held_out and self.held_out.to_dict(score_name),
+            "eta_hat": self.training.eta_hat.estimate,
+            "training": self.training.to_dict(),
+            "held_out": self.held_out and self.held_out.to_dict(),
         }
 
 
@@ -66,14 +67,14 @@ class Candidate(Measured):
 
     Attributes
     ----------
-    achieved_eta : float
-        Of whatever was constrained, on the training rows.
+    achieved_etas : dict of str to float
+        Of each output that was bounded, on the training rows.
     guarantee : str or None
         What a fit with a confidence promises.
     """
 
     bound: Bound
-    achieved_eta: float
+    achieved_etas: dict[str, float]
     status: str
     iterations: int
     certificate: Any
@@ -87,13 +88,18 @@ class Candidate(Measured):
         return cls(
             name=bound.name,
             bound=bound,
-            achieved_eta=max(float(estimator.eta_), 0.0),
+            achieved_etas=achieved_etas(estimator),
             status=str(estimator.result_.status),
             iterations=estimator.result_.n_iter,
             certificate=getattr(estimator, "certificate_", None),
             guarantee=guarantee and design.in_table_terms(guarantee.message),
             **found,
         )
+
+    @property
+    def achieved_eta(self) -> float:
+        """The largest η that was bounded."""
+        return max(self.achieved_etas.values())
 
     def outcome(self) -> dict[str, Any]:
         """How the fit ended, as plain values."""
@@ -102,6 +108,7 @@ class Candidate(Measured):
             "eta": plain(self.bound.eta),
             "min_impact_ratio": self.bound.min_impact_ratio,
             "achieved_eta": self.achieved_eta,
+            "achieved_etas": self.achieved_etas,
             "status": self.status,
             "iterations": self.iterations,
             "certificate": self.certificate
@@ -109,9 +116,9 @@ class Candidate(Measured):
             "guarantee": self.guarantee,
         }
 
-    def to_dict(self, score_name: str) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        return self.outcome() | super().to_dict(score_name)
+        return self.outcome() | super().to_dict()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +137,8 @@ class TableStudy:
         The model to keep.
     path : list of Candidate
         All neutral models, the chosen one too, from the loosest bound to the tightest.
+    pooling : Pooling or None
+        Where tiny groups are what the chosen model, or else the first constant one, pays for.
     """
 
     data: TableData
@@ -142,11 +151,12 @@ class TableStudy:
     unconstrained: Candidate
     chosen: Candidate | None
     path: list[Candidate]
+    pooling: Pooling | None
 
     @property
     def score_name(self) -> str:
         """Either "accuracy" or "rmse"."""
-        return "accuracy" if self.data.classes else "rmse"
+        return self.unconstrained.training.score_name
 
     @property
     def constrained(self) -> str:
@@ -205,11 +215,19 @@ class TableStudy:
         """A row for each candidate. The unconstrained one's `eta` is NaN."""
         rows = []
         for one in self.candidates:
-            row = {"eta": one.bound.eta, "achieved_eta": one.achieved_eta, "status": one.status}
+            row: dict[str, Any] = {
+                "eta": one.bound.eta,
+                "achieved_eta": one.achieved_eta,
+                "status": one.status,
+            }
             for prefix, measured in (("training", one.training), ("held_out", one.held_out)):
                 if measured is not None:
                     row[f"{prefix}_{self.score_name}"] = measured.score
-                    row[f"{prefix}_eta_hat"] = measured.eta_hat
+                    row |= as_columns(f"{prefix}_eta_hat", measured.eta_hat)
+                    if (found := measured.probability_eta) is not None:
+                        row |= as_columns(f"{prefix}_eta_of_probabilities", found)
+                    if self.data.positive is not None:
+                        row |= as_columns(f"{prefix}_impact_ratio", measured.impact_ratio)
             rows.append(row | {"model": one.name})
         return pd.DataFrame(rows).astype({"eta": float})
 
@@ -218,8 +236,9 @@ class TableStudy:
         rows = []
         for one in self.models:
             if (found := (measured := one.best_measurement).selection) is not None:
-                ratio, low, high = measured.impact_ratio
-                row = {"model": one.name, "impact_ratio": ratio, "low": low, "high": high}
+                impact = measured.impact_ratio
+                row = {"model": one.name, **as_columns("impact_ratio", impact)}
+                row |= {"low": impact.low, "high": impact.high}
                 rows.append(row | {"accuracy": measured.score, "auc": found.auc, **found.everybody})
         return pd.DataFrame(rows)
 
@@ -241,7 +260,7 @@ class TableStudy:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. The chosen model's are at the top level."""
-        data, inputs, name = self.data, self.data.inputs, self.score_name
+        data, inputs = self.data, self.data.inputs
         found = self._record() | {
             "n_rows_read": len(data.table),
             "task": data.roles.task,
@@ -256,12 +275,12 @@ class TableStudy:
         if self.held_out is not None and not self.n_folds_used:
             table = self.held_out.table
             found["holdout"] = {"file": table.name, "sha256": table.sha256}
-        found |= self.chosen.to_dict(name) if self.chosen else {}
-        found["unconstrained"] = self.unconstrained.to_dict(name)
+        found |= self.chosen.to_dict() if self.chosen else {}
+        found["unconstrained"] = self.unconstrained.to_dict()
         if self.chosen is None or len(self.path) > 1:
-            found["path"] = [one.to_dict(name) for one in self.path]
+            found["path"] = [one.to_dict() for one in self.path]
         if self.in_use is not None:
-            found["baseline"] = {"rule": str(self.in_use.baseline)} | self.in_use.to_dict(name)
+            found["baseline"] = {"rule": str(self.in_use.baseline)} | self.in_use.to_dict()
         if self.is_selecting:
             found["alternatives"] = json.loads(as_json(self.alternatives()))
             found["alternatives_by_group"] = json.loads(as_json(self.alternatives_by_group()))

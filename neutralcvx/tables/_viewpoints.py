@@ -84,6 +84,11 @@ class Declared:
         return " × ".join(self.labels) or self.name
 
     @property
+    def is_proxy_alone(self) -> bool:
+        """Whether it has probabilities and no labels, and so two estimates of the true groups."""
+        return self.kind == "probabilities" and not self.labels
+
+    @property
     def against(self) -> str:
         """What a measure of its columns is a measure of, in words."""
         if self.kind != "probabilities":

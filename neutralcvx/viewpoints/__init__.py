@@ -1,7 +1,7 @@
 """Labels, probabilities or a model, turned into g(v | x)."""
 
 from neutralcvx.viewpoints._declare import PROXY_ESTIMATORS, declare, is_continuous
-from neutralcvx.viewpoints._fitted import ASSUMPTIONS, FittedViewpoint, Given
+from neutralcvx.viewpoints._fitted import ASSUMPTIONS, FittedViewpoint, Given, RegressedProxy
 from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
 from neutralcvx.viewpoints._known import (
     UNKNOWN,
@@ -29,6 +29,7 @@ from neutralcvx.viewpoints._memberships import (
     estimate_groups,
     labelled_share,
     regress,
+    regression_matrix,
 )
 from neutralcvx.viewpoints._models import as_attribute, fit_viewpoints
 from neutralcvx.viewpoints._screening import screen, screen_columns, screen_groups

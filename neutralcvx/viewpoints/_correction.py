@@ -119,13 +119,16 @@ def _plain(X: Table) -> Table:
 
 
 def _encoder(X: Table) -> Any:
-    """A transformer to numbers without gaps, which leaves the last columns last."""
+    """A transformer to numbers without gaps, which leaves the last columns last.
+
+    Its output is never a DataFrame, whatever scikit-learn's global setting.
+    """
     steps = [SimpleImputer(keep_empty_features=True)]
     if isinstance(X := _plain(X), pd.DataFrame):
         levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS)
         is_text = [not is_numeric_dtype(kind) for kind in X.dtypes]
         steps.insert(0, make_column_transformer((levels, is_text), remainder="passthrough"))
-    return make_pipeline(*steps)
+    return make_pipeline(*steps).set_output(transform="default")
 
 
 def _dense(table: Any) -> Array:

@@ -12,6 +12,7 @@ from neutralcvx.viewpoints._fitted import (
     Given,
     LearntProxy,
     RegressedProxy,
+    SecondEstimate,
     WeightedProxy,
 )
 from neutralcvx.viewpoints._several import Proxy, Viewpoints, declared_entries
@@ -19,9 +20,7 @@ from neutralcvx.viewpoints._several import Proxy, Viewpoints, declared_entries
 PROXY_ESTIMATORS = ("weighted", "regression", "both")
 
 
-def declare(
-    viewpoint: Any, given: Given, proxy_estimator: str = "weighted"
-) -> list[FittedViewpoint]:
+def declare(viewpoint: Any, given: Given, proxy_estimator: str) -> list[FittedViewpoint]:
     """The viewpoints to be bounded, with their models not yet fitted."""
     check_choice("proxy_estimator", proxy_estimator, PROXY_ESTIMATORS)
     is_several, entries = isinstance(viewpoint, Viewpoints), declared_entries(viewpoint)
@@ -42,11 +41,8 @@ def declare(
             found.append(
                 (FittedViewpoint if given.proba is None else BesideProxy)(name, model, columns)
             )
-    if proxy_estimator != "weighted" and not any(isinstance(x, RegressedProxy) for x in found):
-        warn(
-            f"proxy_estimator={proxy_estimator!r} is not used: it applies only to sensitive_proba "
-            "without labels."
-        )
+    if proxy_estimator == "regression" and not any(isinstance(x, RegressedProxy) for x in found):
+        warn("proxy_estimator is not used: it applies only to sensitive_proba without labels.")
     return found
 
 
@@ -68,7 +64,7 @@ def _declare_proxy(
     if has_labels:
         return [LearntProxy(name, proxy.model, **sources)]
     if estimator == "both":
-        return [weighted, RegressedProxy(f"{name} (regression)", **sources)]
+        return [weighted, SecondEstimate(f"{name} (regression)", **sources)]
     return [weighted if estimator == "weighted" else RegressedProxy(name, **sources)]
 
 

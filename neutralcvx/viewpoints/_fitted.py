@@ -75,6 +75,7 @@ class FittedViewpoint:
     noise: float | None = None
 
     assumption = ASSUMPTIONS["weighted"]
+    is_declared = True  # as one of the user's own, and not a second estimate of one
 
     def labels(self, given: Given) -> Table:
         """Its own columns of `sensitive_features`, or None."""
@@ -147,6 +148,12 @@ class RegressedProxy(WeightedProxy):
     def evaluate(self, given: Given) -> Viewpoint:
         proxy: Any = super().evaluate(given)
         return regress(proxy, given.weights)
+
+
+class SecondEstimate(RegressedProxy):
+    """The regression estimate of a proxy whose weighted one comes just before it."""
+
+    is_declared = False
 
 
 @dataclass(frozen=True)

@@ -20,19 +20,24 @@ class Memberships(DiscreteViewpoint):
 
 def regress(proxy: DiscreteViewpoint, weight: Array) -> Memberships:
     """G (GᵀG / N)⁻¹ diag(Ḡ), whose rates are the coefficients of a regression of f on G."""
-    weight = weight / weight.sum()
-    shares = weight @ proxy.proba
-    roots, present = np.sqrt(shares[shares > 0]), proxy.proba[:, shares > 0]
-    gram = (present.T * weight) @ present / np.outer(roots, roots)
-    if np.linalg.eigvalsh(gram)[0] < _LEAST_EIGENVALUE:
+    gram = (proxy.proba.T * (weight / weight.sum())) @ proxy.proba
+    return Memberships(proxy.proba @ regression_matrix(gram), proxy.groups, proxy.name)
+
+
+def regression_matrix(gram: Array) -> Array:
+    """(GᵀG / N)⁻¹ diag(Ḡ) from GᵀG / N, whose rows sum to Ḡ. An empty group stays empty."""
+    is_present = gram.sum(axis=1) > 0
+    block, roots = np.ix_(is_present, is_present), np.sqrt(gram.sum(axis=1)[is_present])
+    scaled = gram[block] / np.outer(roots, roots)
+    if np.linalg.eigvalsh(scaled)[0] < _LEAST_EIGENVALUE:
         raise ValueError(
-            f"The probabilities of {proxy.name} cannot tell its groups apart: one column is a "
-            "combination of the others, so there is no regression estimate. Merge those groups, "
-            "or label some rows."
+            "The group probabilities cannot tell their groups apart: one column is a combination "
+            "of the others, so there is no regression estimate. Merge those groups, or label some "
+            'rows. If the probabilities saw every input, state proxy_estimator="weighted".'
         )
-    found = np.zeros(proxy.shape)
-    found[:, shares > 0] = (present / roots) @ np.linalg.solve(gram, np.diag(roots))
-    return Memberships(found, proxy.groups, proxy.name)
+    matrix = np.zeros(gram.shape)
+    matrix[block] = np.linalg.solve(scaled, np.diag(roots)) / roots[:, None]
+    return matrix
 
 
 def labelled_share(codes: Array, weight: Array) -> float:

@@ -50,22 +50,23 @@ def fit_viewpoints(
 def as_attribute(viewpoint: Any, fitted: list[FittedViewpoint], field: str) -> Any:
     """One field of the fitted viewpoints: a dict by name if `viewpoint` declares several."""
     if isinstance(viewpoint, Viewpoints):
-        return {one.name: getattr(one, field) for one in fitted}
+        return {one.name: getattr(one, field) for one in fitted if one.is_declared}
     return getattr(fitted[0], field)
 
 
 def _defer(declared: list[FittedViewpoint], given: Given) -> DeferredGroups:
     one, model = declared[0], declared[0].model
-    if isinstance(declared[-1], RegressedProxy):
-        raise ValueError('With a Dask array proxy_estimator must be "weighted". Pass X.compute().')
-    is_single = len(declared) == 1 and one.columns is None and not isinstance(one, LearntProxy)
-    if not is_single or is_continuous(model) or not isinstance(model, FrozenEstimator | None):
+    is_single = sum(x.is_declared for x in declared) == 1 and one.columns is None
+    is_learnt = isinstance(one, LearntProxy) or not isinstance(model, FrozenEstimator | None)
+    if not is_single or is_learnt or is_continuous(model):
         raise ValueError(
             "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
             "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator."
         )
     if model is None:
-        return DeferredGroups.given(given.features, one.probabilities(given))
+        estimates = tuple((x.name, isinstance(x, RegressedProxy)) for x in declared)
+        found = DeferredGroups.given(given.features, one.probabilities(given))
+        return replace(found, estimates=estimates)
     groups = np.asarray(getattr(model, "classes_", [])).tolist()
     return DeferredGroups(map_rows(model.predict_proba, given.X), is_proba=True, groups=groups)
 

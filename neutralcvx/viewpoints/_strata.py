@@ -135,9 +135,13 @@ def read_strata(
 
 
 def find_positive(classes: list[Any], pos_label: Any) -> int:
-    """The position of the class that means selected; by default the later of two."""
-    if pos_label is None and len(classes) == 2:
-        return 1
+    """The position of the class that means selected.
+
+    Without `pos_label` that is 1 or True, as in scikit-learn. No other labels say which it is:
+    "denied" sorts after "approved", and "yes" after "no".
+    """
+    if pos_label is None and (set(classes) <= {0, 1} or set(classes) <= {-1, 1}):
+        pos_label = 1
     if pos_label not in classes:
         raise ValueError(
             f"pos_label must say which of {list_some(classes)} means selected; got {pos_label!r}."

@@ -82,11 +82,15 @@ Viewpoint: TypeAlias = DiscreteViewpoint | ContinuousViewpoint
 
 @dataclass(frozen=True)
 class DeferredGroups:
-    """Labels or probabilities for the rows of a Dask array, which its workers will read."""
+    """Labels or probabilities for the rows of a Dask array, which its workers will read.
+
+    `estimates` has the name of each viewpoint made from them, and whether it is by regression.
+    """
 
     table: Table
     is_proba: bool
     groups: list[Any] | None = None
+    estimates: tuple[tuple[str, bool], ...] = (("viewpoint", False),)
 
     @classmethod
     def given(cls, sensitive_features: Table, sensitive_proba: Table) -> "DeferredGroups":

@@ -83,7 +83,7 @@ class SCP(Solver):
     ) -> Result:
         """Solve the problem; see `Solver.solve`.
 
-        Without a `start`, a small problem that turns out hard is briefly tried from others too.
+        Without a `start`, a small problem that may have several optima is tried from others too.
         The callback sees every run, and `details["runs"]` then holds them.
         """
         first = super().solve(problem, start, callback)

@@ -15,6 +15,9 @@ from neutralcvx.solvers._result import Status
 from neutralcvx.solvers._scp._hessians import Hessians
 from neutralcvx.solvers._scp._linearization import MAX_PRICE, WORKING_SET, Linearization
 
+FIRST_RADIUS = 2.0
+"""Over a step of this length, f is nearly linear."""
+
 UNUSED_SLACK = 1e-7
 """A slack up to this is the cone solver's rounding."""
 
@@ -83,7 +86,7 @@ class TrustRegion:
     """
 
     def __init__(self, step: Any, tol: float) -> None:
-        self.radius, self.obstacles, self.merit = 2.0, np.empty(0, dtype=int), Merit()
+        self.radius, self.obstacles, self.merit = FIRST_RADIUS, np.empty(0, dtype=int), Merit()
         self._length, self._tol = step.length, tol
 
     def enter(self, point: Point, cone_solvers: list[str]) -> Point:

@@ -1,0 +1,203 @@
+"""The search on a linear model's decisions, which needs only the rows near the cut.
+
+Of those rows it needs the scores, the memberships, and the scores of a few directions. Everything
+else is a sum over blocks, so the inputs may be wide, sparse, or on Dask's workers.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit, softmax
+
+from neutralcvx._rows import Block
+from neutralcvx._typing import Array
+from neutralcvx.constraints import Chosen, Comparisons
+from neutralcvx.decisions._search import Objective, Rule, search_decisions
+from neutralcvx.decisions._task import DecisionTask, baseline
+from neutralcvx.problems import DecisionProblem, LogisticProblem, find_ties, loss_curvature
+
+MAX_ROWS = 2**14
+_NEW_COLUMNS = _SMOOTH_BOUNDS = 24
+_SHRINKING_COST = 2.0  # in log-loss, of mending a ratio of the probabilities afterwards
+_DISTANCES = np.append(np.geomspace(1e-9, 1e3, 1000), np.inf)
+
+
+class _Scorer(NamedTuple):
+    """Weights on the standardised inputs: of the model, the unconstrained fit and the directions.
+
+    The first two have a row for each class but class 0, whose score is that of the `threshold`.
+    """
+
+    own: Array
+    free: Array
+    directions: Array
+    threshold: float
+
+    def on(self, block: Block) -> tuple[Array, Array, Array]:
+        """The scores (K, n), the gains of each decision (K, n), and the directions' scores."""
+        table = block.design.dot(np.vstack([self.own, self.free, self.directions]))
+        own, free, features = np.split(table, np.array([1, 2]) * len(self.own))
+        # Expected accuracy under the unconstrained fit. Unlike the training accuracy it is not
+        # noisy, so the search runs up to the bound and cannot fit the labels' accidents.
+        gain = softmax(np.pad(free, ((1, 0), (0, 0))), axis=0)
+        if len(gain) == 2:
+            gain *= [[2 * self.threshold], [2 - 2 * self.threshold]]
+        return np.vstack([np.full(own.shape[1], logit(self.threshold)), own]), gain, features
+
+
+def _gains(block: Block, scorer: _Scorer) -> tuple[float, Array]:
+    scores, gain, _ = scorer.on(block)
+    return gain[scores.argmax(axis=0), np.arange(gain.shape[1])] @ block.weight, gain @ block.weight
+
+
+def _distances(scores: Array, features: Array) -> Array:
+    """About how far the weights on the features must move to change each row's decision."""
+    runner_up, best = np.partition(scores, -2, axis=0)[-2:]
+    return (best - runner_up) / np.sqrt(1 + np.square(features).mean(axis=0))
+
+
+def _histogram(block: Block, scorer: _Scorer) -> tuple[Array]:
+    bins = np.searchsorted(_DISTANCES, _distances(*scorer.on(block)[::2]))
+    return (np.bincount(bins[block.weight > 0], minlength=len(_DISTANCES)),)
+
+
+def _within(block: Block, scorer: _Scorer, reach: float) -> tuple[list[Array], ...]:
+    scores, gain, features = scorer.on(block)
+    is_near = (block.weight > 0) & (_distances(scores, features) <= reach)
+    return tuple([t[..., is_near]] for t in (block.weight, scores, gain, features, block.viewpoint))
+
+
+class Lagrangian(NamedTuple):
+    """What a search minimises in place of errors: its gradient, and bounds to stay within."""
+
+    gradient: Array
+    smooth: LogisticProblem
+
+
+class LineSearches:
+    """Searches on the decisions of one problem.
+
+    Attributes
+    ----------
+    near_advantage : float
+        The `advantage` of the best decisions so far that narrowly miss the bounds.
+    is_frozen : array of shape (n_features + 1,)
+        The inputs whose coefficients are left alone.
+    """
+
+    def __init__(self, problem: DecisionProblem, unconstrained: Array) -> None:
+        self.problem = problem
+        self._linear: Any = problem.model.scores
+        self._free = self._weights(unconstrained)
+        # Of a continuous viewpoint's columns, only those that the search has run into are heeded.
+        self._is_point = ~np.isnan(problem.constraints.columns.centre)
+        lines = problem.constraints.lines
+        self._columns = np.setdiff1d(lines.column, np.flatnonzero(self._is_point))
+        self.is_frozen: Array = np.zeros(self._free.shape[1], bool)
+        self.near_advantage = 0.0
+
+    def _weights(self, theta: Array) -> Array:
+        return self._linear.contrasts @ theta.reshape(self._linear.shape)
+
+    def _scorer(self, theta: Array, directions: Array) -> _Scorer:
+        return _Scorer(self._weights(theta), self._free, directions, self.problem.threshold)
+
+    def advantage(self, theta: Array) -> float:
+        """How much more the decisions gain than the best that ignore the inputs."""
+        own, gains = self.problem.rows.exact.sum(_gains, self._scorer(theta, self._free[:0]))
+        return float(own - baseline(gains, self.problem.constraints))
+
+    def search(self, theta: Array, cost: Lagrangian | None = None) -> Array:
+        """Search from θ, for accuracy or else for a low `cost`.
+
+        It is repeated if it breaks a bound through a row or a column that it left out.
+        """
+        problem, constraints, start = self.problem, self.problem.constraints, theta
+        for _ in range(8):
+            _, worst = constraints.locate(problem.at(theta).working_set(_NEW_COLUMNS))
+            self._columns = np.union1d(self._columns, constraints.lines.column[worst])
+            theta, rule = self._search_allowed(theta, cost)
+            if not rule.is_met or problem.allows(theta):
+                break
+            cost = cost and cost._replace(gradient=0 * theta)  # only the repair is left to do
+        # A search that fails by giving nearly everybody one class leaves nothing to go on from.
+        is_lost = not rule.is_met and self.advantage(theta) < self.advantage(start) / 4
+        return start if is_lost else theta
+
+    def _search_allowed(self, start: Array, cost: Lagrangian | None) -> tuple[Array, Rule]:
+        """Search, and again without any coefficients that this took out of the user's bounds."""
+        terms = self.problem.user_terms
+        while True:
+            theta, rule = self._search_once(start, cost)
+            if self.is_frozen[:-1].all() or terms is None or not terms.strays(theta, start):
+                return theta, rule
+            moves = np.abs(terms.nearest(theta) - theta).reshape(-1, len(self.is_frozen))
+            moves = moves.max(axis=0)[:-1] * ~self.is_frozen[:-1]
+            self.is_frozen[:-1] |= moves >= 0.01 * moves.max()
+
+    def _search_once(self, theta: Array, cost: Lagrangian | None) -> tuple[Array, Rule]:
+        problem, rates = self.problem, self.problem.at(theta).rates
+        curvature, directions = self._directions(theta)
+        weight, scores, gain, features, viewpoint = self._near(self._scorer(theta, directions))
+        constraints, share = problem.constraints.banded(rates), weight.sum()
+        lines = np.isin(constraints.lines.column, self._columns)
+        task = DecisionTask(gain, constraints, viewpoint, weight / share, lines)
+        task.add_fixed_rows(scores.argmax(axis=0), share, rates, self.advantage(theta))
+
+        # Class k's weights on the directions and on 1 add outer(to_theta[k], weights @ ways) to θ.
+        ways = np.vstack([directions, np.eye(1, len(self.is_frozen), len(self.is_frozen) - 1)])
+        to_theta = np.linalg.pinv(self._linear.contrasts).T
+        to_theta = np.vstack([-to_theta.sum(axis=0), to_theta])
+        objective = None
+        if cost is not None:
+            # The commonest class's curvature serves for all, in proportion to their variances.
+            shares, common = problem.class_shares, problem.class_shares.argmax()
+            coupling = np.diag(shares) - np.outer(shares, shares)
+            steps = np.kron(to_theta[common], ways)
+            gram = steps @ curvature.dot(steps.T) / coupling[common, common]
+            ids = (point := cost.smooth.at(theta)).working_set(_SMOOTH_BOUNDS)
+            slopes = np.vstack([cost.gradient, _SHRINKING_COST * point.jacobian(ids)])
+            slopes = to_theta @ slopes.reshape(len(slopes), -1, ways.shape[1]) @ ways.T / share
+            hinges = _SHRINKING_COST * point.constraints(ids) / share, slopes[1:]
+            objective = Objective(0.0, slopes[0], coupling, gram / share, hinges)
+        rule = search_decisions(task, scores, features, objective)
+        self.near_advantage = max(self.near_advantage, share * (rule.near_value - task.baseline))
+        table = np.column_stack([rule.weights, rule.intercepts])
+        return theta + (to_theta.T @ table @ ways).ravel(), rule
+
+    def _near(self, scorer: _Scorer) -> list[Array]:
+        """`_within` for about `MAX_ROWS` rows at most, with each set of identical ones as one."""
+        rows, reach = self.problem.rows.exact, np.inf
+        if self.problem.rows.count > MAX_ROWS:
+            counts = rows.sum(_histogram, scorer)[0].cumsum()
+            reach = _DISTANCES[np.searchsorted(counts[:-1], MAX_ROWS)]
+        weight, *tables = map(np.hstack, rows.sum(_within, scorer, reach))
+        first, places = find_ties(np.vstack(tables))
+        return [np.bincount(places, weight), *(table[:, first] for table in tables)]
+
+    def _directions(self, theta: Array) -> tuple[Any, Array]:
+        """The loss's curvature, and the coefficients that raise each Pr(y, v) at the least cost.
+
+        Those of the commonest class serve for all classes.
+        """
+        problem, linear, is_point = self.problem, self._linear, self._is_point[self._columns]
+        # Neighbouring points have nearly the same direction.
+        points = self._columns[is_point]
+        spread = points[np.linspace(0, len(points) - 1, min(len(points), 6)).astype(int)]
+        rates = Comparisons(np.union1d(self._columns[~is_point], spread)).select()
+        common = int(problem.class_shares.argmax())
+        a, b = rates.linear_form(problem.constraints.columns)
+        chosen = Chosen(np.full(len(b), common), a, b)
+        point = problem.sharpened(1.0, problem.threshold).at(theta)
+        curvature, fixed = loss_curvature(point, True), np.tile(self.is_frozen, linear.shape[0])
+        steps = curvature.solve(point.gradients(chosen).T)
+        if fixed.any():
+            pushes = curvature.solve(
+                1.0 * (np.arange(len(fixed))[:, None] == np.flatnonzero(fixed))
+            )
+            steps -= pushes @ np.linalg.lstsq(pushes[fixed], steps[fixed])[0]
+            steps[fixed] = 0
+        own_row = linear.basis[common if len(problem.classes) > 2 else 0]
+        directions = own_row @ steps.T.reshape(-1, *linear.shape)
+        lengths = np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        return curvature, directions / lengths

@@ -1,0 +1,96 @@
+"""A classifier's problem with the constraints of a second one on the same θ."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neutralcvx._typing import Array
+from neutralcvx.constraints import largest
+from neutralcvx.problems._base import Problem
+from neutralcvx.problems._classifier_point import ClassifierPoint, LagrangianTerms
+from neutralcvx.problems._logistic import LogisticProblem
+
+
+class JointProblem(LogisticProblem):
+    """A `LogisticProblem` whose constraints are followed by `further` ones.
+
+    Those are another problem's on the same rows, or `LinearConstraints`.
+    """
+
+    further: Any
+
+    @classmethod
+    def of(cls, problem: LogisticProblem, further: Any) -> "JointProblem":
+        """Join them."""
+        return problem._recomposed(cls, further=further)  # noqa: SLF001
+
+    def _point(self, theta: Array) -> "JointPoint":
+        return JointPoint(self, theta)
+
+    def _constant_loss(self) -> float:
+        return Problem._constant_loss(self)  # noqa: SLF001
+
+    def coarse(self) -> None:
+        """None, since the further constraints have no sample."""
+
+
+class JointPoint(ClassifierPoint):
+    """Both sets of constraints at one θ."""
+
+    @cached_property
+    def _further(self) -> Any:
+        return self.problem.further.at(self.theta)
+
+    @cached_property
+    def _measured(self) -> tuple[Array, Array]:
+        values, slack = self._constraints.measure(self._sums.rates)
+        return np.append(values, self._further.values), np.append(slack, self._further.slack())
+
+    def working_set(self, size: int) -> Array:
+        """The worst of each set's own working set."""
+        n_own = len(self._constraints)
+        own = self._constraints.working_set(self.values[:n_own], size)
+        pool = np.append(own, n_own + self._further.working_set(size))
+        return pool[largest(self.values[pool], size)]
+
+    def jacobian(self, ids: Array) -> Array:
+        """The gradients of the given constraints."""
+        is_own, jacobian = ids < len(self._constraints), np.empty((len(ids), len(self.theta)))
+        jacobian[is_own] = super().jacobian(ids[is_own])
+        jacobian[~is_own] = self._further.jacobian(ids[~is_own] - len(self._constraints))
+        return jacobian
+
+    def costs(self, ids: Array, multipliers: Array) -> LagrangianTerms:
+        """The terms of both sets in the Lagrangian."""
+        is_own = ids < len(self._constraints)
+        further = self._further.costs(ids[~is_own] - len(self._constraints), multipliers[~is_own])
+        return super().costs(ids[is_own], multipliers[is_own]) + further
+
+
+class LinearConstraints:
+    """matrix @ θ ≤ limits, for arrays of shape (m, n_params) and (m,)."""
+
+    def __init__(self, matrix: Array, limits: Array) -> None:
+        self.matrix, self.limits = matrix, limits
+
+    def at(self, theta: Array) -> "_LinearPoint":
+        """Evaluate them."""
+        return _LinearPoint(self.matrix, self.matrix @ theta - self.limits)
+
+
+class _LinearPoint:
+    def __init__(self, matrix: Array, values: Array) -> None:
+        self._matrix, self.values = matrix, values
+
+    def slack(self) -> Array:
+        return -self.values
+
+    def working_set(self, size: int) -> Array:
+        return largest(self.values, size)
+
+    def jacobian(self, ids: Array) -> Array:
+        return self._matrix[ids]
+
+    def costs(self, ids: Array, multipliers: Array) -> LagrangianTerms:
+        return []
