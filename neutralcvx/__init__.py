@@ -3,19 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from neutralcvx.exceptions import (
+    FitWarning,
+    InfeasibleError,
+    InputError,
+    InputWarning,
+    SideEffectWarning,
+)
+
 if TYPE_CHECKING:
     from neutralcvx.estimators import (
         NeutralBoostingClassifier,
         NeutralLinearRegression,
         NeutralLogisticRegression,
         NeutralPostProcessor,
-        SideEffectWarning,
         eta_path,
     )
     from neutralcvx.viewpoints import Proxy, Viewpoints
 
 __version__ = "0.1.0"
 __all__ = [
+    "FitWarning",
+    "InfeasibleError",
+    "InputError",
+    "InputWarning",
     "NeutralBoostingClassifier",
     "NeutralLinearRegression",
     "NeutralLogisticRegression",

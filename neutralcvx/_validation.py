@@ -13,11 +13,12 @@ import pandas as pd
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
+from neutralcvx.exceptions import InputError, InputWarning
 
 
-def warn(message: str) -> None:
+def warn(message: str, parameter: str | None = None, rows: Any = ()) -> None:
     """Warn about the user's input."""
-    warnings.warn(message, UserWarning, stacklevel=3)
+    warnings.warn(InputWarning(message, parameter, rows), stacklevel=3)
 
 
 def list_some(labels: Sequence[Any]) -> str:
@@ -56,27 +57,28 @@ def check_number(
         below = number <= high if ends[1] == "]" else number < high
         if above and below:
             return number
-    raise ValueError(
-        f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}."
-    )
+    span = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
+    raise InputError(f"{name} must be a number in {span}; got {value!r}.", name)
 
 
 def check_count(name: str, value: Any) -> None:
     """Refuse a `value` that is not a whole number of at least 1."""
     if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least 1; got {value!r}.", name)
 
 
 def check_flag(name: str, value: Any) -> None:
     """Refuse a `value` that is neither True nor False, such as the text "no"."""
     if value not in (False, True):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise InputError(f"{name} must be True or False; got {value!r}.", name)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Refuse a `value` that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(
+            f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.", name
+        )
 
 
 def count_rows(table: Table) -> int:
@@ -85,11 +87,12 @@ def count_rows(table: Table) -> int:
     return table.shape[0] if has_shape else len(np.asarray(table, dtype=object))
 
 
-def name_rows(is_bad: Array) -> str:
-    """Say how many rows a mask marks and where the first ones are, for an error message."""
-    rows = np.flatnonzero(is_bad)
-    first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
-    return f"{len(rows)} row{'s' * (len(rows) != 1)} (position {first}, counting from 0)"
+def check_rows(name: str, is_bad: Array, fault: str, remedy: str = "") -> None:
+    """Refuse the rows that a mask marks, as "`name` `fault` in 2 rows (…). `remedy`"."""
+    if len(rows := np.flatnonzero(is_bad)):
+        first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
+        where = f"{len(rows)} row{'s' * (len(rows) != 1)} (position {first}, counting from 0)"
+        raise InputError(f"{name} {fault} in {where}. {remedy}".strip(), name, rows)
 
 
 def check_aligned(reference_name: str, reference: Table, **tables: Table) -> None:
@@ -99,21 +102,24 @@ def check_aligned(reference_name: str, reference: Table, **tables: Table) -> Non
         if table is None:
             continue
         if isinstance(table, str | dict) or np.isscalar(table):
-            raise ValueError(
+            raise InputError(
                 f"{name} must hold one entry for each row of {reference_name}; got a "
-                f"{type(table).__name__}. Pass the column itself, or a DataFrame of columns."
+                f"{type(table).__name__}. Pass the column itself, or a DataFrame of columns.",
+                name,
             )
         if count_rows(table) != count_rows(reference):
-            raise ValueError(
+            raise InputError(
                 f"{name} has {count_rows(table)} rows but {reference_name} has "
-                f"{count_rows(reference)}. Pass one entry for each row."
+                f"{count_rows(reference)}. Pass one entry for each row.",
+                name,
             )
         both_labelled = isinstance(table, labelled) and isinstance(reference, labelled)
         if both_labelled and not table.index.equals(reference.index):
-            raise ValueError(
+            raise InputError(
                 f"{name} and {reference_name} have different pandas indexes, so their rows may not "
                 f"match. Align them with .loc[{reference_name}.index], or pass .to_numpy() to "
-                "match by position."
+                "match by position.",
+                name,
             )
 
 
@@ -126,7 +132,8 @@ def warn_if_misordered(**tables: Table) -> None:
         if not indexes[first].equals(indexes[second]):
             warn(
                 f"{first} and {second} have different pandas indexes, but are matched by position. "
-                f"Align them with .loc[{first}.index], or pass .to_numpy() if their rows do match."
+                f"Align them with .loc[{first}.index], or pass .to_numpy() if their rows do match.",
+                second,
             )
 
 
@@ -135,14 +142,11 @@ def check_finite(name: str, values: Table) -> Array:
     try:
         numbers = np.asarray(pd.DataFrame(values).astype(float))
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}.") from error
+        raise InputError(f"{name} must hold numbers: {error}.", name) from error
     if numbers.shape[1] != 1:
-        raise ValueError(f"{name} must be one column; got {numbers.shape[1]}.")
+        raise InputError(f"{name} must be one column; got {numbers.shape[1]}.", name)
     is_bad = ~np.isfinite(numbers[:, 0])
-    if is_bad.any():
-        raise ValueError(
-            f"{name} is missing or infinite in {name_rows(is_bad)}. Fill or drop those rows."
-        )
+    check_rows(name, is_bad, "is missing or infinite", "Fill or drop those rows.")
     return numbers[:, 0]
 
 
@@ -154,7 +158,9 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array:
         sample_weight = np.full(n_rows, sample_weight)
     weight = check_weight_values(sample_weight)
     if len(weight) != n_rows:
-        raise ValueError(f"sample_weight has {len(weight)} entries for {n_rows} rows.")
+        raise InputError(
+            f"sample_weight has {len(weight)} entries for {n_rows} rows.", "sample_weight"
+        )
     check_total_weight(weight.sum())
     return weight
 
@@ -162,14 +168,15 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array:
 def check_total_weight(total: float) -> None:
     """Refuse non-negative weights whose sum is 0."""
     if total == 0:
-        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+        raise InputError(
+            "Every sample_weight is zero. At least one weight must be positive.", "sample_weight"
+        )
 
 
 def check_weight_values(sample_weight: Table) -> Array:
     """Return one column of finite, non-negative weights."""
     weight = check_finite("sample_weight", np.asarray(sample_weight))
-    if (weight < 0).any():
-        raise ValueError(f"sample_weight is negative in {name_rows(weight < 0)}.")
+    check_rows("sample_weight", weight < 0, "is negative")
     return weight
 
 
@@ -181,33 +188,25 @@ def check_probabilities(name: str, table: Table) -> Array:
     try:
         proba = np.asarray(table.astype(float) if hasattr(table, "iloc") else table, dtype=float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold probabilities: {error}.") from error
+        raise InputError(f"{name} must hold probabilities: {error}.", name) from error
     if proba.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"{name} must have one column for each outcome; got shape {proba.shape}. "
-            "For two outcomes pass np.column_stack([1 - p, p])."
+            "For two outcomes pass np.column_stack([1 - p, p]).",
+            name,
         )
     total = proba @ np.ones(proba.shape[1])
-    if not np.isfinite(total).all():
-        raise ValueError(
-            f"{name} is missing (NaN) or infinite in {name_rows(~np.isfinite(total))}. "
-            "Fill or drop those rows."
-        )
+    is_missing = ~np.isfinite(total)
+    check_rows(name, is_missing, "is missing (NaN) or infinite", "Fill or drop those rows.")
     if proba.min(initial=0.0) < 0:
-        raise ValueError(
-            f"{name} is negative in {name_rows(proba.min(axis=1) < 0)}. "
-            "Pass probabilities, not scores or codes for missing values."
-        )
-    is_off = np.abs(total - 1) > ROUNDING_ALLOWANCE + 1e-12
-    if is_off.any():
+        remedy = "Pass probabilities, not scores or codes for missing values."
+        check_rows(name, proba.min(axis=1) < 0, "is negative", remedy)
+    if (is_off := np.abs(total - 1) > ROUNDING_ALLOWANCE + 1e-12).any():
         example = total[is_off][0]
         remedy = (
             "These look like percentages: divide them by 100."
             if abs(example / 100 - 1) <= 2 * ROUNDING_ALLOWANCE
             else "Give one column for every outcome, the remainder included."
         )
-        raise ValueError(
-            f"{name} does not sum to 1 in {name_rows(is_off)}; the first sums to {example:g}. "
-            + remedy
-        )
+        check_rows(name, is_off, "does not sum to 1", f"The first sums to {example:g}. {remedy}")
     return proba / total[:, None]

@@ -6,13 +6,11 @@ from neutralcvx.estimators._path import eta_path
 from neutralcvx.estimators._postprocessor import NeutralPostProcessor
 from neutralcvx.estimators._predict import LinearClassifier, LinearModel, LinearRegressor
 from neutralcvx.estimators._regressor import NeutralLinearRegression
-from neutralcvx.estimators._side_effects import SideEffectWarning
 
 __all__ = [
     "NeutralBoostingClassifier",
     "NeutralLinearRegression",
     "NeutralLogisticRegression",
     "NeutralPostProcessor",
-    "SideEffectWarning",
     "eta_path",
 ]

@@ -24,7 +24,8 @@ from neutralcvx._validation import (
 )
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.estimators._predict import LinearModel
-from neutralcvx.estimators._side_effects import SideEffectWarning, side_effects
+from neutralcvx.estimators._side_effects import side_effects
+from neutralcvx.exceptions import SideEffectWarning
 from neutralcvx.guarantees import Evidence, LinearFamily, select, set_aside
 from neutralcvx.problems import INPUT_CHECKS, remembering
 from neutralcvx.solvers import Result, Status, as_solver, solve_next

@@ -31,7 +31,8 @@ from neutralcvx.estimators._base import ROUTED, routed
 from neutralcvx.estimators._base_model import Classifier, Regressor
 from neutralcvx.estimators._out_of_fold import make_folds
 from neutralcvx.estimators._rule_groups import RuleGroups
-from neutralcvx.estimators._side_effects import SideEffectWarning, describe_emptied
+from neutralcvx.estimators._side_effects import describe_emptied
+from neutralcvx.exceptions import SideEffectWarning
 from neutralcvx.guarantees import Evidence, RuleFamily, select, set_aside
 from neutralcvx.problems import heaviest_tie
 from neutralcvx.viewpoints import (

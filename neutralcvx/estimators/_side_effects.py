@@ -35,10 +35,6 @@ _POOLING = (
 )
 
 
-class SideEffectWarning(UserWarning):
-    """A fit meets its bounds, but in a way that is probably of no use."""
-
-
 class _Profile(NamedTuple):
     """A model's scores: their deviation, and their correlation with the viewpoints.
 

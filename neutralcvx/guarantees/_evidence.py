@@ -23,6 +23,13 @@ from neutralcvx.viewpoints import (
 _CONTINUITY = 0.5  # of a row, which keeps the limits outside the exact ones for a count
 
 
+class Limits(NamedTuple):
+    """Pr(y | v) and Pr(y | v) / Pr(y), as arrays of shape (n_outcomes, n_cells)."""
+
+    rates: Interval
+    ratios: Interval
+
+
 class _Columns(NamedTuple):
     """Groups, on the last axis.
 
@@ -72,6 +79,7 @@ class Evidence:
         is_held: Array,
     ) -> None:
         self._is_held, weight = is_held, given.weights
+        self._y = np.searchsorted(np.unique(y[weight > 0]), y)
         self._fit_weight, self._held_weight = weight[~is_held], weight[is_held]
         self._groups: list[tuple[str, Any]] = []
         self.assumptions: dict[str, str | None] = {}
@@ -102,7 +110,7 @@ class Evidence:
             self._numbers, table = strata.numbers, cell_shares(strata, presence, weight)
             self._cells, self.columns = find_cells(Columns(self._groups, shares), strata, table)
 
-    def _by_cell(self, is_held: bool, limits: Callable[[Any], Interval]) -> Interval:
+    def _by_cell(self, is_held: bool, limits: Callable[[Any], Any]) -> Limits:
         """The `limits` of each stratum's rows on one side, for the cells that exist."""
         numbers = self._numbers[self._is_held == is_held]
         stratum, group = self._cells.stratum, self._cells.group
@@ -112,7 +120,18 @@ class Evidence:
             ]
             for s in np.unique(stratum)
         ]
-        return Interval(*np.concatenate(parts, axis=-1))
+        return Limits(*(Interval(*table) for table in np.concatenate(parts, axis=-1)))
+
+    def rows(self, is_held: bool) -> tuple[Array, Array, Array]:
+        """The y (n,), the memberships in `columns.groups` (n, n_cells) and the weights of a side.
+
+        y holds positions among the classes, and the weights sum to 1.
+        """
+        side = self._is_held == is_held
+        g = self._columns.held if is_held else self._columns.fitted
+        weight = self._held_weight if is_held else self._fit_weight
+        cells = self._cells.expand(self._numbers[side], g.T)[: len(self._cells.group)]
+        return self._y[side], cells.T, weight / weight.sum()
 
     def _add(self, one: FittedViewpoint, value: Any, given: Given, y: Array) -> _Columns:
         everyone: Any = one.evaluate(given)
@@ -143,13 +162,13 @@ class Evidence:
         memberships = debias(guess, codes, weight).proba
         return _Columns(value.proba, memberships, extremes, np.full(len(guess.groups), share))
 
-    def test(self, held: Array, fitted: Array, z: float) -> Interval:
-        """The ratios with their one-sided limits, from a model's outcomes on both sides."""
+    def test(self, held: Array, fitted: Array, z: float) -> Limits:
+        """The estimates with their one-sided limits, from a model's outcomes on both sides."""
         sample = Sample(held, self._columns.held, self._held_weight, self._held_weight**2)
         rest = _ends(np.vstack([held, fitted])), self._columns.extremes, z, _CONTINUITY
-        return self._by_cell(True, lambda rows: score_limits(sample.take(rows).moments(), *rest)[1])
+        return self._by_cell(True, lambda rows: score_limits(sample.take(rows).moments(), *rest))
 
-    def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Interval:
+    def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Limits:
         """What `test` would give if the fit's memberships were right, from the fit's rows alone.
 
         With a `growth`, for that many times the labels, and as many rows as those need.
@@ -165,9 +184,9 @@ class Evidence:
         extremes = np.where(has_labels, debiased_extremes(g, share), _ends(g))
         sample = Sample(fitted, g, weight, weight**2 * (self.n_rows - self.n_held) / n_held)
 
-        def limits(rows: Any) -> Interval:
+        def limits(rows: Any) -> tuple[Interval, Interval]:
             moments = sample.take(rows).moments(*(power[rows] for power in powers))
-            return score_limits(moments, _ends(fitted), extremes, z, _CONTINUITY)[1]
+            return score_limits(moments, _ends(fitted), extremes, z, _CONTINUITY)
 
         return self._by_cell(False, limits)
 

@@ -137,7 +137,7 @@ class Ladder:
 
     def _rung(self, candidate: Candidate) -> Rung:
         forecast = self._evidence.forecast(candidate.outcome, self._z)
-        return Rung(candidate, Margins(forecast, self.tested))
+        return Rung(candidate, Margins(forecast.ratios, self.tested))
 
     def _tighten(self, level: float) -> bool:
         """Add a fit that aims at a safety, and say whether a further one could be safer still."""

@@ -41,7 +41,7 @@ def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, 
     ladder, passed = Ladder(family, plain, evidence, max(z, stats.norm.isf(0.05))), None
     for candidate, _ in reversed(ladder.rungs):
         limits = evidence.test(family.held_outcome(candidate), candidate.outcome, z)
-        if not (last := Margins(limits, ladder.tested)).are_met:
+        if not (last := Margins(limits.ratios, ladder.tested)).are_met:
             break
         passed = Rung(candidate, last)
 
@@ -97,7 +97,7 @@ def _growth(safest: Rung, evidence: Evidence, z: float) -> float | None:
 
     def is_enough(growth: float) -> bool:
         forecast = evidence.forecast(candidate.outcome, z, growth)
-        return Margins(forecast, margins.constraints).safety >= 2 * max(margins.safety, 1)
+        return Margins(forecast.ratios, margins.constraints).safety >= 2 * max(margins.safety, 1)
 
     position = bisect_left(_GROWTHS, True, key=is_enough)
     return float(_GROWTHS[position]) if position < len(_GROWTHS) else None

@@ -100,7 +100,7 @@ def read_probabilities(table: UserTable, columns: list[str], option: str) -> pd.
 
 
 def _with_row_numbers(message: str, table: UserTable) -> str:
-    """A message of `name_rows`, with the file's row numbers in the place of positions."""
+    """A message of `check_rows`, with the file's row numbers in the place of positions."""
 
     def renumber(found: re.Match[str]) -> str:
         return re.sub(r"\d+", lambda position: str(table.cells.index[int(position[0])]), found[1])

@@ -11,7 +11,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import as_pandas, check_finite, name_rows
+from neutralcvx._validation import as_pandas, check_finite, check_rows
 
 MAX_GROUPS = 500
 MAX_NUMERIC_GROUPS = 100
@@ -52,11 +52,8 @@ def encode_labels(name: str, column: Table, remedy: str = "") -> tuple[Array, li
     """Number the labels of one column in sorted order, and refuse missing ones."""
     codes, found = pd.factorize(pd.Series(column), sort=True)
     labels = found.tolist()
-    if (is_missing := _are_blank(codes, labels)).any():
-        raise ValueError(
-            f"{name} has a missing label in {name_rows(is_missing)}. "
-            f"Drop those rows, or give them a label of their own such as 'unknown'.{remedy}"
-        )
+    remedy = f"Drop those rows, or give them a label of their own such as 'unknown'.{remedy}"
+    check_rows(name, _are_blank(codes, labels), "has a missing label", remedy)
     return codes, labels
 
 
