@@ -19,9 +19,10 @@ from neutralcvx import (
     Viewpoints,
     eta_path,
 )
+from neutralcvx.decisions._problem import DecisionProblem
 from neutralcvx.decisions._refit import refit
 from neutralcvx.decisions._stand_in import _StandIn
-from neutralcvx.problems import BothProblem, JointProblem, LogisticProblem
+from neutralcvx.problems import JointProblem, LogisticProblem
 from neutralcvx.solvers import SCP, Solver, Status, Stop
 from tests import definitions, paper
 from tests.reference import OPTIMA, encoded
@@ -242,15 +243,16 @@ def test_no_model_of_two_inputs_has_a_much_lower_loss():
     assert model.result_.objective == pytest.approx(rival.fun, abs=0.001)
 
 
-def both_problem(data):
-    return BothProblem(LogisticProblem(data.X, data.y, sensitive_proba=data.G, eta=0.1))
+def both_problem(data, eta=0.1):
+    smooth = LogisticProblem(data.X, data.y, sensitive_proba=data.G, eta=eta)
+    return DecisionProblem(smooth, bounds_probabilities=True)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_stand_in_has_its_derivatives_and_ignores_the_scale_of_the_scores(n_classes):
     problem = both_problem(sample(0, n_classes=n_classes))
-    theta = problem.unconstrained_fit()
-    joint = JointProblem.of(problem.probabilities, _StandIn(problem.decisions, theta, 0.3))
+    theta = problem.smooth.unconstrained_fit()
+    joint = JointProblem(problem.probabilities, _StandIn(problem, theta, 0.3))
     point, step = joint.at(theta), 1e-6 * np.random.default_rng(0).normal(size=len(theta))
     change = joint.at(theta + step).values - joint.at(theta - step).values
     assert point.jacobian(np.arange(len(change))) @ step == pytest.approx(change / 2, rel=1e-4)
@@ -260,9 +262,9 @@ def test_the_stand_in_has_its_derivatives_and_ignores_the_scale_of_the_scores(n_
 
 def test_a_refit_changes_no_decision_and_is_the_optimum_for_those():
     data = sample(0, n_rows=150)
-    problem = both_problem(data).with_eta(np.inf)
+    problem = (both := both_problem(data, np.inf)).smooth
     decided = problem.parameters(np.array([[0.0, 0, 0, 0, 0, 1]]), np.zeros(1))
-    found = refit(problem, decided, decided)
+    found = refit(both, decided, decided)
     side, (w, b) = np.sign(data.X[:, -1]), (cp.Variable(6), cp.Variable())
     scores = data.X @ w + b
     loss = cp.sum(cp.logistic(cp.multiply(1 - 2 * data.y, scores))) + cp.sum_squares(w) / 2

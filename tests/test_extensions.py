@@ -11,9 +11,9 @@ from scipy.stats import norm
 
 from neutralcvx.constraints import Bound
 from neutralcvx.convexification import certify, relax
-from neutralcvx.decisions import solve_decisions
+from neutralcvx.decisions import DecisionFamily
 from neutralcvx.models import Likelihood, Scores
-from neutralcvx.problems import DecisionProblem, LogisticProblem, check_derivatives
+from neutralcvx.problems import LogisticProblem, check_derivatives
 from neutralcvx.solvers import SCP, SLSQP, Shor, Step
 from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint
 from tests import definitions, paper
@@ -204,7 +204,7 @@ def test_a_bound_that_nothing_meets_has_its_status():
 
 def test_the_search_on_decisions_takes_a_new_bound():
     smooth = logistic(eta=0.3).with_bounds(Given((1, np.ones(300), 0.35)), EqualOpportunity(0.03))
-    decided = smooth.scores(solve_decisions(DecisionProblem(smooth), SCP()).theta)[:, 0] > 0
+    decided = smooth.scores(DecisionFamily(smooth, SCP()).solve().theta)[:, 0] > 0
     f = definitions.one_hot(decided)
     assert 0.3 < SHARE @ decided <= 0.35 + 1e-6
     assert opportunity_slack(f, 0.03).min() >= -1e-6

@@ -82,9 +82,9 @@ class Corrections:
             for _ in steps:
                 now = z + way * (trees * self._is_own).sum(axis=0)
                 f, bounded = model.likelihood.proba(now)[k], model.bounded.proba(now)
-                pull = bounded[k] * (costs[k] - (bounded * costs).sum(axis=0))
-                gradient = weight * (f - p[k] + pull)
-                hessian = weight * (f * (1 - f) + np.maximum(pull * (1 - 2 * bounded[k]), 0))
+                slope = bounded[k] * (costs[k] - (bounded * costs).sum(axis=0))
+                gradient = weight * (f - p[k] + slope)
+                hessian = weight * (f * (1 - f) + np.maximum(slope * (1 - 2 * bounded[k]), 0))
                 trees += [self._tree(gradient * own, hessian * own) for own in self._is_own]
             self.mean.append(trees.mean(axis=0))
             self.own.append((trees * self._is_own).sum(axis=0))

@@ -1,6 +1,6 @@
 """A forest and its corrections, as a linear model on their outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from neutralcvx.boosting._corrections import Corrections
 from neutralcvx.boosting._forest import Forest, raw_scores
 from neutralcvx.boosting._text import rescaled
 from neutralcvx.problems import LogisticProblem
+from neutralcvx.solvers import LinearFamily
 
 
 class Weights(NamedTuple):
@@ -48,14 +49,14 @@ class Ensemble:
         """The forest's scores and each correction, on any rows."""
         return np.hstack([raw_scores(self.forest.booster, X), self.corrections.predict(X)])
 
-    def problem(
-        self, bounds: LogisticProblem, corrections: list[Array], anchor: Weights
-    ) -> LogisticProblem:
-        """The weights that meet a problem's bounds with the probabilities nearest an anchor's."""
+    def family(
+        self, bounds: LinearFamily, corrections: list[Array], anchor: Weights
+    ) -> LinearFamily:
+        """The weights under a family's `bounds`. The best give the probabilities of an `anchor`."""
         is_monotone = any(self.forest.text.slopes)
         limits = partial(_limits, is_monotone) if is_monotone or len(anchor.coef) > 1 else None
-        problem = bounds.with_inputs(self.training_features(corrections), limits)
-        return problem.anchored(anchor.theta(problem))
+        problem = bounds.problem.with_inputs(self.training_features(corrections), limits)
+        return replace(bounds, problem=problem.anchored(anchor.theta(problem)))
 
     def booster(self, weights: Weights) -> lightgbm.Booster:
         """One plain model with these weights in its leaves."""

@@ -1,4 +1,4 @@
-"""Stages of corrections. After each, SCP weighs all trees so far and so prices the bounds."""
+"""Stages of corrections. After each, SCP weighs all trees so far and finds the multipliers."""
 
 import numpy as np
 
@@ -7,26 +7,26 @@ from neutralcvx.boosting._corrections import Corrections
 from neutralcvx.boosting._ensemble import Ensemble, Weights
 from neutralcvx.boosting._forest import Forest, explained
 from neutralcvx.constraints import ACCEPTED_VIOLATION
-from neutralcvx.problems import DecisionProblem, LogisticProblem
-from neutralcvx.solvers import SCP, WORKING_SET
+from neutralcvx.problems import LogisticProblem
+from neutralcvx.solvers import SCP, WORKING_SET, LinearFamily
 
 _MAX_STAGES = 4
 _WORTHWHILE = 0.1  # the share of the divergence that a stage must remove for another to follow
 
 
 @explained()
-def grow(forest: Forest, bounds: LogisticProblem, parts: Array) -> Ensemble:
+def grow(forest: Forest, bounds: LinearFamily, parts: Array) -> Ensemble:
     """The forest with corrections, if it breaks the bounds.
 
     Bounds and multipliers are those of the corrections that have not seen each row.
     """
     ensemble = Ensemble(forest, corrections := Corrections(forest, parts))
-    weights, weight = ensemble.plain, bounds.rows.all.column("weight")
+    weights, weight = ensemble.plain, bounds.problem.rows.all.column("weight")
 
     def smooth(weights: Weights) -> tuple[LogisticProblem, Array]:
-        problem = ensemble.problem(bounds, corrections.unseen, ensemble.plain)
-        theta = weights.theta(problem)
-        return problem.shifted(theta) if isinstance(problem, DecisionProblem) else problem, theta
+        family = ensemble.family(bounds, corrections.unseen, ensemble.plain)
+        theta = weights.theta(family.problem)
+        return family.smooth_near(theta), theta
 
     problem, theta = smooth(weights)
     plain, p = problem.at(theta), problem.predict_proba(theta).T

@@ -1,11 +1,22 @@
-"""Bounds: mean(f_ik a_i) ≤ b for a classifier, and the ratio of densities for a regression."""
+"""Bounds, and their constraints: mean(f_ik a_i) ≤ b, or for a regression ratios of densities."""
 
-from neutralcvx.constraints._bounds import Bound, Chosen, Comparisons, store
+from neutralcvx.constraints._bounds import (
+    Bound,
+    Ceiling,
+    Fixed,
+    Floor,
+    ImpactRatio,
+    SelectionRate,
+    check_eta,
+    read_bounds,
+)
 from neutralcvx.constraints._cells import Cells, cell_shares, find_cells, stratify
 from neutralcvx.constraints._columns import Coefficients, Columns, build_columns
+from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons
 from neutralcvx.constraints._constraints import Constraints
-from neutralcvx.constraints._demands import check_ceiling, check_floor, read_demands
 from neutralcvx.constraints._densities import DensityRatios
+from neutralcvx.constraints._evaluation import Evaluation, RateEvaluation
+from neutralcvx.constraints._inequalities import read_inequalities, with_bounds
 from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest
 
-__all__ = ["Bound"]
+__all__ = ["Bound", "Ceiling", "Floor", "ImpactRatio", "SelectionRate"]

@@ -1,120 +1,221 @@
-"""The one form of every bound, mean(f_ik a_i) ≤ b, and the two ways to state it."""
+"""What a user can ask of a classifier, and the keywords that are shorthand for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from neutralcvx._rows import Rows
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_finite, check_number
-from neutralcvx.constraints._columns import Coefficients, Columns
+from neutralcvx._validation import check_number
+from neutralcvx.constraints._comparisons import NOBODY, Comparisons
+from neutralcvx.constraints._selection import ACCEPTED_VIOLATION
+from neutralcvx.exceptions import InputError
 
-NOBODY = -1
-"""As a reference, a rate of 1 whatever the model does."""
+if TYPE_CHECKING:
+    from neutralcvx.constraints._constraints import Constraints
 
-EVERY_CLASS = -1
+_MANY_PAIRS = 100
 
 
-class Bound(ABC):
-    """A kind of bound on a classifier. A new one supplies `inequalities`."""
+class Bound:
+    """Constraints on a classifier's outputs f. A new kind supplies `inequalities`."""
 
-    @abstractmethod
     def inequalities(self, y: Array, g: Array, weight: Array) -> Iterable[tuple[int, Array, float]]:
         """Yield (k, a, b) for each constraint Σ_i weight_i f_ik a_i ≤ b.
 
-        k is a position in `problem.classes`, and a has shape (n_rows,). Each constraint is met to
-        within a millionth of Σ_i weight_i |a_i|.
+        f_ik is row i's probability of class k, or for decisions 1 if it gets that class and else 0.
+        k is a position among the sorted classes, and a has shape (n_rows,). Each constraint is met
+        to within a millionth of Σ_i weight_i |a_i|.
 
         Parameters
         ----------
         y : array of shape (n_rows,)
-            Each row's position in `problem.classes`.
+            Each row's position among the sorted classes.
         g : array of shape (n_rows, n_groups)
-            The group probabilities of all discrete viewpoints, side by side. With strata, there
-            is a column for each group in each stratum.
+            The memberships in the groups of all discrete viewpoints, side by side. With strata,
+            there is a column for each group in each stratum.
         weight : array of shape (n_rows,)
             They sum to 1.
         """
+        raise NotImplementedError(f"{type(self).__name__} must supply inequalities(y, g, weight).")
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        """The constraints as comparisons of rates: here, on the stored a of `inequalities`."""
+        return Comparisons.join(*(own for one, own in constraints.columns.stored if one is self))
+
+    def simplified(self, constraints: "Constraints", rates: Array) -> "Bound":
+        """A bound that implies this one near some `Columns.rates`, and suits a search better."""
+        return self
+
+    def claim(self, subject: str) -> str:
+        """What holds if the bound is met, for a sentence about a `subject` such as "decisions"."""
+        return f"the {subject} meet {self}"
+
+    def __repr__(self) -> str:
+        return type(self).__name__
 
 
-class Comparisons(NamedTuple):
-    """Lines sign · (rate on `column` − bound · rate on `reference`) ≤ 0, for one class or for each.
+class RateBound(Bound, ABC):
+    """A bound on the rates of groups. It stores nothing for each row, so it suits any rows."""
 
-    That is the one form with a = sign · (u_column − bound · u_reference), which need not be stored.
-    Each field has an entry for each line, or one for all.
-    """
-
-    column: Array
-    reference: Any = NOBODY
-    bound: Any = 0.0
-    sign: Any = 1.0
-    only_class: Any = EVERY_CLASS
-
-    def select(self, lines: Array | slice = slice(None)) -> "Comparisons":
-        """Some of the lines, with every field as an array."""
-        return Comparisons(*(field[lines] for field in np.broadcast_arrays(*self)))
-
-    def linear_form(self, columns: Columns, scale: Any = 1.0) -> tuple[Coefficients, Array]:
-        """The a and b of lines whose fields are arrays, times `scale`."""
-        is_absolute, factor = self.reference == NOBODY, self.sign * scale
-        terms = np.array([self.column, np.where(is_absolute, columns.everybody, self.reference)])
-        factors = np.array([factor, -factor * self.bound * ~is_absolute])
-        return columns.mix(terms, factors), factor * self.bound * is_absolute
-
-    def values(self, rates: Array) -> tuple[Array, Array]:
-        """From `Columns.rates`, each line's value and its reference's rate, by class and line."""
-        reference = with_nobody(rates)[:, self.reference]
-        return self.sign * (rates[:, self.column] - self.bound * reference), reference
-
-    def applies(self, n_classes: int) -> Array:
-        """Whether each line applies to each class, of shape (n_classes, n_lines)."""
-        return (self.only_class == EVERY_CLASS) | (self.only_class == np.arange(n_classes)[:, None])
+    @abstractmethod
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        """The constraints."""
 
 
-def with_nobody(rates: Array) -> Array:
-    """A table of `Columns.rates` with a last column for `NOBODY`."""
-    return np.column_stack([rates, np.ones(len(rates))])
+@dataclass(frozen=True, eq=False)
+class Fixed(RateBound):
+    """Comparisons that a search or a guarantee has derived from the user's bounds."""
+
+    given: Comparisons
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        return self.given
 
 
-class Chosen(NamedTuple):
-    """Constraints mean(f_k a) − b ≤ 0: each one's k, a and b."""
+@dataclass(frozen=True, repr=False)
+class _Level(RateBound):
+    """A bound that is one number between 0 and `highest`. Messages name it by its `keyword`."""
 
-    classes: Array
-    coefficients: Coefficients
-    limits: Array
+    value: float
 
-    def costs(self, multipliers: Array, n_classes: int) -> Coefficients:
-        """c_ik, the coefficient of f_ik in the Lagrangian, with a row for each class."""
-        is_own = self.classes == np.arange(n_classes)[:, None]
-        return self.coefficients.combined(is_own * multipliers)
+    keyword: ClassVar[str]
+    highest: ClassVar[float] = 1.0
+    ends: ClassVar[str] = "[]"
+
+    def __post_init__(self) -> None:
+        value = check_number(self.keyword, self.value, high=self.highest, ends=self.ends)
+        object.__setattr__(self, "value", value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.value:g})"
+
+    def __str__(self) -> str:
+        return f"{self.keyword}={self.value:g}"
 
 
-def store(
-    bound: Bound, columns: Columns, rows: Rows, n_classes: int
-) -> tuple[Comparisons, Columns, Rows]:
-    """A bound's lines, and the columns and rows with each of its a added to them."""
-    if not isinstance(bound, Bound):
-        raise ValueError(f"Each bound must be a Bound object; got {bound!r}.")
-    y, weight, stored = map(rows.column, ("target", "weight", "viewpoint"))
-    name, g = type(bound).__name__, stored[: len(columns.groups)].T
-    found = list(bound.inequalities(y.astype(int), g, weight.copy()))
-    for k, a, b in found:
-        if k not in range(n_classes) or np.shape(a) != y.shape:
-            raise ValueError(
-                f"{name} must yield a class position below {n_classes} and an a of shape "
-                f"{y.shape}; got {k!r} and shape {np.shape(a)}."
+class Ceiling(_Level):
+    """`Ceiling(η)`: Pr(y | v) ≤ (1 + η) Pr(y), for every class and value. Short: `eta=`."""
+
+    keyword, highest = "eta", np.inf
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        columns = constraints.columns
+        own = np.arange(columns.everybody)
+        # No ratio passes 1 / Pr(v), and coefficients of 1e9 would drown the others in rounding.
+        bound = np.minimum(1 + self.value, 100 / columns.marginal[own])
+        return Comparisons(own, columns.references, bound)
+
+    def claim(self, subject: str) -> str:
+        return f"every ratio of the {subject} is at most {1 + self.value:g}"
+
+
+class Floor(_Level):
+    """`Floor(r)`: Pr(y | v) ≥ r Pr(y), for every class and value. Short: `min_ratio=`."""
+
+    keyword = "min_ratio"
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        columns = constraints.columns
+        return Comparisons(np.arange(columns.everybody), columns.references, self.value, -1.0)
+
+    def claim(self, subject: str) -> str:
+        return f"every ratio of the {subject} is at least {self.value:g}"
+
+
+class SelectionRate(_Level):
+    """`SelectionRate(s)`: Pr(y₊) = s over all rows. Short: `selection_rate=`."""
+
+    keyword, ends = "selection_rate", "()"
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        sign, everybody = np.array([1.0, -1.0]), np.full(2, constraints.columns.everybody)
+        bound = self.value + sign * constraints.leeway
+        return Comparisons(everybody, NOBODY, bound, sign, constraints.positive, neutral=bound)
+
+
+class _Pairwise(_Level):
+    """A bound on every two peers: groups of one viewpoint and stratum."""
+
+    @abstractmethod
+    def _of_pairs(self, first: Array, second: Array, constraints: "Constraints") -> Comparisons:
+        """The comparisons of all ordered pairs."""
+
+    @abstractmethod
+    def _least(self, highest: Array) -> Array:
+        """The least rate that is allowed beside a peer's."""
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        if continuous := constraints.columns.continuous:
+            raise InputError(
+                f"{self.keyword} compares groups, and {continuous[0].viewpoint.name} is "
+                "continuous. Cut it into bands, or use min_ratio.",
+                self.keyword,
             )
-        check_finite(f"{name}'s a", np.asarray(a))
-        check_number(f"{name}'s b", b, low=-np.inf, ends="()")
-    if not found:
-        raise ValueError(f"{name} yields no inequality.")
-    classes, table, limits = (np.array(part, dtype=float) for part in zip(*found, strict=True))
-    sizes = np.maximum(np.abs(table) @ weight, 1e-100)
-    numbers = len(columns.source) + np.arange(len(found))
-    lines = Comparisons(numbers, NOBODY, limits / sizes, only_class=classes.astype(int))
-    others = [*columns.others, *((name, number, size) for number, size in enumerate(sizes))]
-    blocks = [b._replace(viewpoint=np.vstack([b.viewpoint, a])) for b, a in rows.beside(table)]
-    return lines, replace(columns, others=others), Rows(blocks)
+        peers = constraints.columns.peers
+        first, second = np.nonzero((peers == peers[:, None]) & ~np.eye(len(peers), dtype=bool))
+        return self._of_pairs(first, second, constraints)
+
+    def simplified(self, constraints: "Constraints", rates: Array) -> Bound:
+        """Among many groups, a band for each class: least(t) ≤ Pr(y | v) ≤ t for all peers.
+
+        A search on whole rows gets lost among the comparisons of all pairs.
+        """
+        pairs = self.comparisons(constraints).select()
+        if len(pairs.indicator) <= _MANY_PAIRS:
+            return self
+        classes = np.flatnonzero(pairs.applies(len(rates)).any(axis=1)).tolist()
+        return Fixed(Comparisons.join(*(self._band(constraints, rates[k], k) for k in classes)))
+
+    def _band(self, constraints: "Constraints", rates: Array, k: int) -> Comparisons:
+        """The band whose t, for each set of peers, the class's `rates` miss by least."""
+        columns = constraints.columns
+        peers, own, usual = columns.peers, rates[: columns.everybody], rates[columns.references]
+        at_0, at_1 = self._least(np.array([0.0, 1.0]))
+        levels = np.linspace(usual, (usual - at_0) / (at_1 - at_0), 401)
+        misses = np.maximum(own - levels, self._least(levels) - own).clip(0) * columns.shares
+        top = np.empty(len(peers))
+        for is_peer in peers == np.unique(peers)[:, None]:
+            totals = misses[:, is_peer].sum(axis=1)
+            top[is_peer] = np.median(levels[totals <= totals.min() + 1e-12][:, is_peer])
+        # Each side is met only to within its tolerance.
+        bounds = np.append(top - ACCEPTED_VIOLATION, self._least(top) + ACCEPTED_VIOLATION)
+        groups, sign = np.tile(np.arange(len(peers)), 2), np.repeat([1.0, -1.0], len(peers))
+        return Comparisons(groups, NOBODY, bounds, sign, k, neutral=bounds)
+
+
+class ImpactRatio(_Pairwise):
+    """`ImpactRatio(ρ)`: Pr(y₊ | v) ≥ ρ Pr(y₊ | u), for all peers. Short: `min_impact_ratio=`."""
+
+    keyword, ends = "min_impact_ratio", "(]"
+
+    def _of_pairs(self, first: Array, second: Array, constraints: "Constraints") -> Comparisons:
+        return Comparisons(first, second, self.value, -1.0, constraints.positive)
+
+    def _least(self, highest: Array) -> Array:
+        return self.value * highest
+
+    def claim(self, subject: str) -> str:
+        return f"the impact ratio of the {subject} is at least {self.value:g}"
+
+
+def read_bounds(keywords: dict[str, Any]) -> tuple[Bound, ...]:
+    """The bounds but η that some `keywords` state: first the shorthand, and then `bounds`."""
+    found: list[Bound] = []
+    for kind in Floor, ImpactRatio, SelectionRate:
+        value = keywords.get(kind.keyword)
+        is_ratio = kind is not SelectionRate  # of which 0 asks nothing
+        if value is None or (is_ratio and not check_number(kind.keyword, value, high=1, ends="[]")):
+            continue
+        found.append(kind(value))
+    given = () if keywords.get("bounds") is None else keywords["bounds"]
+    if not isinstance(given, Sequence) or not all(isinstance(one, Bound) for one in given):
+        raise InputError(f"bounds must be a list of Bound objects; got {given!r}.", "bounds")
+    return (*found, *given)
+
+
+def check_eta(eta: float) -> float:
+    """Return a classifier's η, which is infinite to leave only the other bounds."""
+    return Ceiling(eta).value

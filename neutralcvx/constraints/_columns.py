@@ -75,6 +75,8 @@ class Columns:
         Whether each row's probabilities sum to 1 in every viewpoint, as they should.
     within : array of shape (n_groups,) or None
         If the groups are cells of strata, the position of each one's stratum in `others`.
+    stored : tuple of (Bound, Comparisons)
+        The bounds that have brought indicators, each with its comparisons of them.
     everybody : int
         The number of that column, which is also how many the viewpoints have.
     """
@@ -85,6 +87,7 @@ class Columns:
     others: list[tuple[str, Any, float]] = field(default_factory=list)
     is_partition: bool = True
     within: Array | None = None
+    stored: tuple[tuple[Any, Any], ...] = ()
 
     def __post_init__(self) -> None:
         sizes = [1] * len(self.groups) + [len(part.rows) for part in self.continuous]
@@ -102,6 +105,12 @@ class Columns:
         """The column with which each of the viewpoints' is compared: its stratum, or everybody."""
         steps = np.zeros(self.everybody, int) if self.within is None else 1 + self.within
         return self.everybody + steps
+
+    @property
+    def peers(self) -> Array:
+        """A number for each group, which it shares with those of its viewpoint and stratum."""
+        names = np.unique([name for name, _ in self.groups], return_inverse=True)[1]
+        return names * len(self.source) + self.references
 
     @property
     def strata(self) -> list[Any]:

@@ -1,37 +1,38 @@
 """All the constraints of one classifier."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
-from neutralcvx.constraints._bounds import NOBODY, Chosen, Comparisons, with_nobody
+from neutralcvx.constraints._bounds import Bound, Ceiling, Fixed, ImpactRatio, SelectionRate
 from neutralcvx.constraints._columns import Columns
-from neutralcvx.constraints._demands import Ceiling, Demand, Floor, ImpactRatio, SelectionRate
+from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons, with_nobody
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
-
-_MANY_PAIRS = 100
+from neutralcvx.exceptions import InfeasibleError, InputError
+from neutralcvx.viewpoints import find_positive
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """Constraints (mean(f_ik a_i) − b) / π_k ≤ 0, where π_k puts each on the scale of a ratio.
 
-    Their ids run over the bounds (those `stated`, then the others), then classes, then lines.
-    Methods that take `rates` want the table of `Columns.rates`.
+    Their ids run over the bounds that are `stated`, then classes, then comparisons. Methods that
+    take `rates` want the table of `Columns.rates`.
 
     Attributes
     ----------
     columns : Columns
     classes, class_shares : arrays of shape (n_classes,)
     eta : float
-    min_ratio : float or None
-    demands : tuple of Demand
-        Those on the selected class.
-    others : tuple of Comparisons
+    bounds : tuple of Bound
+        Those beside η.
+    pos_label : label or None
+    leeway : float
+        By how much a selection rate may be missed.
     offsets : array of shape (n_constraints,) or None
         Added to the values.
     margin : float
@@ -42,103 +43,95 @@ class Constraints:
     classes: Array
     class_shares: Array
     eta: float
-    min_ratio: float | None = None
-    demands: tuple[Demand, ...] = ()
-    others: tuple[Comparisons, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    pos_label: Any = None
+    leeway: float = 0.0
     offsets: Array | None = None
     margin: float = 0.0
 
+    def checked(self) -> Self:
+        """These constraints, if every bound applies to these classes and viewpoints."""
+        if sum(isinstance(one, SelectionRate) for one in self.bounds) > 1:
+            raise InputError("There can be only one selection rate.", "bounds")
+        _ = self.comparisons  # each bound checks itself as it makes its own
+        return self
+
     @property
-    def stated(self) -> list[Demand]:
-        """The ceiling and the floor, if there are any, and the `demands`."""
-        ceiling: list[Demand] = [Ceiling(self.eta)] if np.isfinite(self.eta) else []
-        return [*ceiling, *([Floor(self.min_ratio)] if self.min_ratio else []), *self.demands]
+    def stated(self) -> tuple[Bound, ...]:
+        """The ceiling, if η is finite, and the other bounds."""
+        return (Ceiling(self.eta), *self.bounds) if np.isfinite(self.eta) else self.bounds
+
+    @cached_property
+    def positive(self) -> int:
+        """The position of the class that means selected."""
+        return find_positive(self.classes.tolist(), self.pos_label)
 
     @property
     def rate(self) -> SelectionRate | None:
-        """The demand for a selection rate."""
-        return next((one for one in self.demands if isinstance(one, SelectionRate)), None)
+        """The selection rate, if there is one."""
+        return next((one for one in self.bounds if isinstance(one, SelectionRate)), None)
 
     @property
     def constant_shares(self) -> Array:
-        """The likeliest class probabilities that are the same for all rows, and allowed."""
-        return self.class_shares if self.rate is None else self.rate.shares(self.class_shares)
+        """The likeliest class probabilities that are the same for all rows, and meet the rate."""
+        if self.rate is None:
+            return self.class_shares
+        rate, others = self.rate.value, max(1 - self.class_shares[self.positive], 1e-300)
+        shares = self.class_shares * (1 - rate) / others
+        shares[self.positive] = rate
+        return shares
 
-    def without(self, *unwanted: Demand | None) -> "Constraints":
-        """The same but for some of those `stated`."""
-        return replace(
-            self,
-            eta=np.inf if Ceiling(self.eta) in unwanted else self.eta,
-            min_ratio=None if Floor(self.min_ratio or 0) in unwanted else self.min_ratio,
-            demands=tuple(one for one in self.demands if one not in unwanted),
-        )
+    def without(self, *unwanted: Bound | None) -> Self:
+        """These constraints but for some that are `stated`."""
+        eta = np.inf if Ceiling(self.eta) in unwanted else self.eta
+        kept = (one for one in self.bounds if all(one is not other for other in unwanted))
+        return replace(self, eta=eta, bounds=tuple(kept))
 
-    def halved(self) -> "Constraints":
-        """The same, with every ratio allowed half as far from 1."""
-        demands = tuple(
-            replace(one, value=(1 + one.value) / 2) if isinstance(one, ImpactRatio) else one
-            for one in self.demands
-        )
-        floor = self.min_ratio and (1 + self.min_ratio) / 2
-        return replace(self, eta=self.eta / 2, min_ratio=floor, demands=demands)
+    def with_comparisons(self, comparisons: Comparisons) -> Self:
+        """These constraints, followed by further ones on the same indicators."""
+        return replace(self, bounds=(*self.bounds, Fixed(comparisons)))
 
-    def with_leeway(self, leeway: float) -> "Constraints":
-        """The same, with so much room on both sides of any selection rate."""
-        rate = self.rate and replace(self.rate, leeway=leeway)
-        demands = (rate if rate and one is self.rate else one for one in self.demands)
-        return replace(self, demands=tuple(demands))
+    def halved(self) -> Self:
+        """These constraints with half the room beyond a constant model's values."""
+        rest = self.without(self.rate).comparisons
+        room = rest.sign * (rest.bound - rest.neutral)
+        half = rest._replace(bound=rest.bound - rest.sign * room.clip(0) / 2)
+        return replace(self, eta=np.inf, bounds=(Fixed(half), *filter(None, [self.rate])))
 
-    def banded(self, rates: Array) -> "Constraints":
-        """An impact ratio among many groups as a band near some `rates`, which implies it.
-
-        A search on whole rows gets lost among the lines of all pairs.
-        """
-        for one in self.demands:
-            if isinstance(one, ImpactRatio) and len(one.lines(self.columns).column) > _MANY_PAIRS:
-                band = one.band(self.columns, rates)
-                return replace(self.without(one), others=(*self.others, band))
-        return self
-
-    def conflict(self, can_meet: Callable[["Constraints"], bool], *others: str) -> str:
-        """Name the demands without any one of which `can_meet` holds, beside the `others`."""
-        stated = [str(one) for one in self.stated]
-        needed = [str(one) for one in self.stated if can_meet(self.without(one))]
-        if not needed and (not others or can_meet(self.without(*self.stated))):
-            needed = stated
-        *first, last = [*needed, *others]
-        if not first:
-            return f"{last} cannot be met."
-        return f"{', '.join(first)} and {last} conflict."
+    def simplified(self, rates: Array) -> Self:
+        """Constraints that imply these near some `rates`, and suit a search on whole rows."""
+        return replace(self, bounds=tuple(one.simplified(self, rates) for one in self.bounds))
 
     def check_selected(self, shares: Array) -> None:
         """Refuse decisions, with these shares of the classes, whose impact ratio is 0 / 0."""
-        for one in self.demands:
-            if isinstance(one, ImpactRatio) and not shares[one.positive] > 0:
-                raise ValueError(
+        for one in self.bounds:
+            if isinstance(one, ImpactRatio) and not shares[self.positive] > 0:
+                raise InfeasibleError(
                     f"{one} is not met: the best model that was found selects nobody, so it has no "
                     "impact ratio. Set a selection_rate or another threshold, loosen the bounds, "
-                    "merge small groups, or add other inputs."
+                    "merge small groups, or add other inputs.",
+                    [one],
                 )
 
     @cached_property
-    def _bounds(self) -> list[Comparisons]:
-        bounds = [*(one.lines(self.columns) for one in self.stated), *self.others]
-        if not any(np.size(bound.column) for bound in bounds):
-            # A line that cannot bind spares every solver the case of having none.
-            bounds = [Comparisons(np.array([self.columns.everybody]), NOBODY, 2.0)]
-        return [bound.select() for bound in bounds]
+    def _of_bounds(self) -> list[Comparisons]:
+        found = [one.comparisons(self).select() for one in self.stated]
+        if any(len(one.indicator) for one in found):
+            return found
+        # A constraint that cannot bind spares every solver the case of having none.
+        return [Comparisons(np.array([self.columns.everybody]), NOBODY, 2.0).select()]
 
     @cached_property
-    def lines(self) -> Comparisons:
-        """The lines of all bounds."""
-        lines = Comparisons(*map(np.concatenate, zip(*self._bounds, strict=True)))
-        return lines._replace(bound=lines.bound + lines.sign * self.margin)
+    def comparisons(self) -> Comparisons:
+        """The comparisons of all bounds."""
+        joined = Comparisons.join(*self._of_bounds)
+        return joined._replace(bound=joined.bound + joined.sign * self.margin)
 
     @cached_property
     def _cells(self) -> Array:
-        """Each id's place in a flattened table of shape (n_classes, n_lines)."""
-        applies = self.lines.applies(len(self.classes))
-        ends = np.cumsum([len(bound.column) for bound in self._bounds])[:-1]
+        """Each id's place in a flattened table of shape (n_classes, n_comparisons)."""
+        applies = self.comparisons.applies(len(self.classes))
+        ends = np.cumsum([len(one.indicator) for one in self._of_bounds])[:-1]
         places = np.where(applies, np.arange(applies.size).reshape(applies.shape), -1)
         return np.concatenate([part[part >= 0] for part in np.hsplit(places, ends)])
 
@@ -148,15 +141,18 @@ class Constraints:
     @property
     def allow_every_constant(self) -> bool:
         """Whether any model that ignores the inputs is known to meet them."""
-        return not self.others and self.offsets is None and self.rate is None
+        is_absolute = self.bounds and (self.comparisons.reference == NOBODY).any()
+        return not is_absolute and self.offsets is None
 
-    def locate(self, ids: Array) -> tuple[Array, Array]:
-        """The class and the line of each given constraint."""
-        return np.divmod(self._cells[np.asarray(ids, dtype=int)], len(self.lines.column))
+    def of(self, ids: Array) -> Comparisons:
+        """The comparison of each given constraint, with its class as `only_class`."""
+        cells = self._cells[np.asarray(ids, dtype=int)]
+        classes, places = np.divmod(cells, len(self.comparisons.indicator))
+        return self.comparisons.select(places)._replace(only_class=classes)
 
     def are_overall(self, ids: Array) -> Array:
         """Whether each given constraint is on a rate over all rows, as a selection rate's are."""
-        return self.lines.column[self.locate(ids)[1]] == self.columns.everybody
+        return self.of(ids).indicator == self.columns.everybody
 
     def choose(self, ids: Array) -> Chosen:
         """The given constraints, in the one form."""
@@ -171,20 +167,20 @@ class Constraints:
         return {}
 
     def _choose(self, ids: Array) -> Chosen:
-        classes, lines = self.locate(ids)
-        a, b = self.lines.select(lines).linear_form(self.columns, 1 / self.class_shares[classes])
+        classes = (chosen := self.of(ids)).only_class
+        a, b = chosen.linear_form(self.columns, 1 / self.class_shares[classes])
         return Chosen(classes, a, b if self.offsets is None else b - self.offsets.take(ids))
 
     def measure(self, rates: Array) -> tuple[Array, Array]:
-        """Each constraint's value, and how far its ratio lies inside its bound.
+        """Each constraint's value, and how far it lies inside its bound, in the bound's units.
 
         A ratio whose reference has a rate of 0 is infinitely far inside, or outside.
         """
-        tables = self.lines.values(rates)
-        values, reference = ((t / self.class_shares[:, None]).flat[self._cells] for t in tables)
+        tables = self.comparisons.values(rates)
+        values, units = ((t / self.class_shares[:, None]).flat[self._cells] for t in tables)
         values += 0.0 if self.offsets is None else self.offsets
         undefined = np.where(values > 0, -np.inf, np.inf)
-        return values, np.divide(-values, reference, out=undefined, where=reference != 0)
+        return values, np.divide(-values, units, out=undefined, where=units != 0)
 
     def ratios(self, rates: Array) -> Array:
         """Pr(y, v) / (Pr(y) Pr(v)), (n_classes, n_values); 1 for a class that nobody gets."""
@@ -214,27 +210,28 @@ class Constraints:
     @cached_property
     def _stretches(self) -> tuple[Array, list[Array]]:
         """Each id's v̂_j or NaN, and the runs of ids along one continuous axis for one class."""
-        classes, lines = self.locate(np.arange(len(self)))
-        column = self.lines.column[lines]
-        centre, source = self.columns.centre[column], self.columns.source[column]
-        edges = np.flatnonzero(np.diff([classes, source]).any(axis=0)) + 1
+        each = self.of(np.arange(len(self)))
+        centre, source = self.columns.centre[each.indicator], self.columns.source[each.indicator]
+        edges = np.flatnonzero(np.diff([each.only_class, source]).any(axis=0)) + 1
         runs = np.split(np.arange(len(self)), edges)
         return centre, [ids for ids in runs if not np.isnan(centre[ids[0]])]
 
     def describe(self, ids: Array, rates: Array) -> pd.DataFrame:
         """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
-        classes, lines = self.locate(ids)
-        column, reference, bound, *_ = self.lines.select(lines)
-        table = with_nobody(rates)
-        own, other = table[classes, column], table[classes, reference]
+        chosen, table, groups = self.of(ids), with_nobody(rates), self.columns.groups
+        indicator, reference, bound, _, classes, *_ = chosen
+        own, other = table[classes, indicator], table[classes, reference]
         ratio = np.divide(own, other, out=np.ones(len(own)), where=other != 0)
-        unit = np.where(reference == NOBODY, self.columns.marginal[column], 1)
-        facts = zip(column, self.classes[classes], ratio * unit, bound * unit, strict=True)
+        ratio[chosen.is_difference] = np.nan
+        unit = np.where(reference == NOBODY, self.columns.marginal[indicator], 1)
+        facts = zip(indicator, self.classes[classes], ratio * unit, bound * unit, strict=True)
         records = [(*self.columns.describe(c), *rest) for c, *rest in facts]
-        found, groups = pd.DataFrame(records, columns=DESCRIPTION), self.columns.groups
+        found, peers = pd.DataFrame(records, columns=DESCRIPTION), range(len(groups))
         if self.columns.within is not None:
             strata = self.columns.strata
-            found["stratum"] = [strata[c] if c < len(groups) else None for c in column]
-        if any(isinstance(one, ImpactRatio) for one in self.demands):
-            found["against"] = [groups[c][1] if 0 <= c < len(groups) else None for c in reference]
+            found["stratum"] = [strata[c] if c in peers else None for c in indicator]
+        if np.isin(self.comparisons.reference, peers).any():
+            found["against"] = [groups[c][1] if c in peers else None for c in reference]
+        if self.comparisons.is_difference.any():
+            found["difference"] = np.where(chosen.is_difference, own - other, np.nan)
         return found

@@ -4,7 +4,7 @@ They depend on the model only through its `positions`, the predictions in noise 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,13 +19,16 @@ from neutralcvx._ratios import (
     ratios_with_groups,
 )
 from neutralcvx._typing import Array
+from neutralcvx.constraints._bounds import Bound, Ceiling
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
 from neutralcvx.viewpoints import DiscreteViewpoint, Viewpoint
+
+_NO_BOUND = 1e9  # since a regression's η must be finite
 
 
 @dataclass(frozen=True, eq=False)
 class DensityRatios:
-    """Constraint ids run over (line, row); a line is one group, or one continuous viewpoint.
+    """Constraint ids run over (curve, row); a curve is one group's or continuous viewpoint's.
 
     Attributes
     ----------
@@ -40,6 +43,8 @@ class DensityRatios:
     weight: Array
     eta: float
 
+    rate = None  # only a classifier has a selection rate
+
     @classmethod
     def on(cls, viewpoints: Sequence[Viewpoint], kept: Array, weight: Array, eta: float) -> Self:
         """The constraints for viewpoints on all rows."""
@@ -51,19 +56,28 @@ class DensityRatios:
 
         return cls([(one, distribution(one)) for one in viewpoints], kept, weight, eta)
 
+    @property
+    def stated(self) -> tuple[Bound, ...]:
+        """The one bound."""
+        return (Ceiling(self.eta),)
+
+    def without(self, *unwanted: Bound | None) -> Self:
+        """These constraints, or if their bound is `unwanted`, ones that never bind."""
+        return replace(self, eta=_NO_BOUND) if Ceiling(self.eta) in unwanted else self
+
     @cached_property
-    def lines(self) -> list[tuple[Any, Any, Array | GaussianAxis]]:
-        """Each line's viewpoint, group label, and probabilities or axis."""
-        lines: list[tuple[Any, Any, Array | GaussianAxis]] = []
+    def curves(self) -> list[tuple[Any, Any, Array | GaussianAxis]]:
+        """Each curve's viewpoint, group label, and probabilities or axis."""
+        curves: list[tuple[Any, Any, Array | GaussianAxis]] = []
         for viewpoint, g in self.viewpoints:
             if isinstance(g, GaussianAxis):
-                lines.append((viewpoint, None, g))
+                curves.append((viewpoint, None, g))
             else:
-                lines += [(viewpoint, group, g[:, v]) for v, group in enumerate(viewpoint.groups)]
-        return lines
+                curves += [(viewpoint, group, g[:, v]) for v, group in enumerate(viewpoint.groups)]
+        return curves
 
     def ratios(self, positions: Array) -> Array:
-        """The ratio at every point, of shape (n_lines, n_rows)."""
+        """The ratio at every point, of shape (n_curves, n_rows)."""
         return np.vstack(
             [
                 ratios_at_rows(positions, g)
@@ -75,18 +89,18 @@ class DensityRatios:
 
     def largest_ratios(self, ratios: Array) -> dict[str, float]:
         """The largest of `ratios` for each viewpoint."""
-        own = np.array(names := [viewpoint.name for viewpoint, *_ in self.lines])
+        own = np.array(names := [viewpoint.name for viewpoint, *_ in self.curves])
         return {name: ratios[own == name].max() for name in dict.fromkeys(names)}
 
     def working_set(self, positions: Array, ratios: Array, size: int) -> Array:
-        """A spread of the worst points of each line."""
+        """A spread of the worst points of each curve."""
         if size == 1:
             return largest(ratios.ravel(), size)
         candidates = []
-        for line, (_, _, g) in enumerate(self.lines):
+        for curve, (_, _, g) in enumerate(self.curves):
             axes = [positions, *([g.positions] if isinstance(g, GaussianAxis) else [])]
-            rows = spread_out(ratios[line], axes, POINTS_PER_STEP * len(axes))
-            candidates.append(line * len(positions) + rows)
+            rows = spread_out(ratios[curve], axes, POINTS_PER_STEP * len(axes))
+            candidates.append(curve * len(positions) + rows)
         pool = np.concatenate(candidates)
         return pool[largest(ratios.flat[pool], min(size, 4 * POINTS_PER_STEP))]
 
@@ -95,11 +109,11 @@ class DensityRatios:
 
         Each has shape (len(ids), n_rows), and the rows of p and q sum to 1.
         """
-        lines, rows = np.divmod(ids, len(positions))
+        curves, rows = np.divmod(ids, len(positions))
         q = kernel(positions[rows], positions) * self.weight
         p = q.copy()
-        for weights, line, row in zip(p, lines, rows, strict=True):
-            g = self.lines[line][2]
+        for weights, curve, row in zip(p, curves, rows, strict=True):
+            g = self.curves[curve][2]
             is_axis = isinstance(g, GaussianAxis)
             weights *= kernel(g.positions[[row]], g.positions)[0] if is_axis else g
         q /= q.sum(axis=1, keepdims=True)
@@ -111,9 +125,9 @@ class DensityRatios:
     def describe(self, ids: Array, predictions: Array, ratios: Array) -> pd.DataFrame:
         """The viewpoint, its group or value, the row, its prediction, the ratio and the bound."""
         records = []
-        for line, row in zip(*np.divmod(ids, len(predictions)), strict=True):
-            (viewpoint, group, g), number = self.lines[line], self.kept[row]
+        for curve, row in zip(*np.divmod(ids, len(predictions)), strict=True):
+            (viewpoint, group, g), number = self.curves[curve], self.kept[row]
             value = viewpoint.prediction[number] if isinstance(g, GaussianAxis) else group
-            facts = predictions[row], ratios[line, row], 1 + self.eta
+            facts = predictions[row], ratios[curve, row], 1 + self.eta
             records.append((viewpoint.name, value, number, *facts))
         return pd.DataFrame(records, columns=DESCRIPTION)

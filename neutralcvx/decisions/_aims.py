@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -11,9 +10,10 @@ from scipy.optimize import minimize_scalar
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._typing import Array
 from neutralcvx.decisions._near import Lagrangian, LineSearches
+from neutralcvx.decisions._problem import DecisionProblem, shrink_towards
 from neutralcvx.decisions._refit import refit
 from neutralcvx.decisions._stand_in import Guide
-from neutralcvx.problems import BothProblem, DecisionProblem, Problem
+from neutralcvx.problems import Problem
 
 _LOSS_COST = 0.02  # of nearly equal decisions, those with the better probabilities are kept
 _SHIFTED_ROUNDS = 3
@@ -32,8 +32,10 @@ class Aim(ABC):
 
     Attributes
     ----------
-    decisions, smooth : problems
-        With only the bounds on the decisions, and with only the others.
+    decisions : DecisionProblem
+        With only the bounds on the decisions.
+    smooth : LogisticProblem
+        With only the others.
     small_loss : float
         A loss of `worth` that is not worth a further round.
     """
@@ -41,11 +43,13 @@ class Aim(ABC):
     small_loss: float
 
     def __init__(
-        self, problem: Any, unconstrained: Array, solve: Callable[[Problem, Array], Array]
+        self,
+        problem: DecisionProblem,
+        unconstrained: Array,
+        solve: Callable[[Problem, Array], Array],
     ) -> None:
-        self.problem, self.decisions, self._solve = problem, problem.outputs["decisions"], solve
-        self.smooth = problem.outputs.get("probabilities") or problem.unbounded()
-        self.unconstrained = unconstrained
+        self.problem, self.decisions, self._solve = problem, problem.decisions_alone, solve
+        self.smooth, self.unconstrained = problem.probabilities, unconstrained
         self.searches = LineSearches(self.decisions, unconstrained)
 
     @abstractmethod
@@ -66,7 +70,7 @@ class Aim(ABC):
 
     def give_up(self, start: Array) -> Array:
         """What is left if the search finds nothing."""
-        return self.problem.constant()
+        return self.problem.smooth.constant()
 
     def _tempered(self, theta: Array) -> Array:
         """θ scaled around the cut-off to the lowest objective."""
@@ -76,14 +80,13 @@ class Aim(ABC):
             bounds=(-4, 4),
             options={"xatol": 0.02},
         )
-        tempered, terms = pivot + np.exp(best.x) * (theta - pivot), problem.user_terms
+        tempered, terms = pivot + np.exp(best.x) * (theta - pivot), self.smooth.user_terms
         return theta if terms is not None and terms.strays(tempered, theta) else tempered
 
 
 class Accuracy(Aim):
     """The most expected accuracy, with bounds on the decisions alone."""
 
-    problem: DecisionProblem
     small_loss = 0.005
 
     def worth(self, theta: Array) -> float:
@@ -108,7 +111,6 @@ class Accuracy(Aim):
 class LogLoss(Aim):
     """The least objective, with bounds on the decisions and on the probabilities."""
 
-    problem: BothProblem
     small_loss = 5e-4
 
     def worth(self, theta: Array) -> float:
@@ -119,10 +121,10 @@ class LogLoss(Aim):
 
     @cached_property
     def _ceiling(self) -> float:
-        return self.problem.constant_objective
+        return max(one.constant_objective for one in self.problem.outputs.values())
 
     def search(self, guide: Guide) -> Array:
-        terms, is_frozen, theta = self.problem.user_terms, self.searches.is_frozen, guide.theta
+        terms, is_frozen, theta = self.smooth.user_terms, self.searches.is_frozen, guide.theta
         if has_penalty := terms is not None and terms.has_penalty:  # whose zeros should stay
             is_frozen[:-1] = np.abs(theta).reshape(-1, len(is_frozen)).max(axis=0)[:-1] < 1e-6
         found = self.searches.search(theta, Lagrangian(guide.gradient, self.smooth))
@@ -133,20 +135,19 @@ class LogLoss(Aim):
         is_cheap = self.worth(shrunk) >= self.worth(theta) - self.small_loss / 2
         if is_cheap and not has_penalty and self.problem.allows(shrunk):
             return shrunk
-        rows = self.problem.rows
+        rows = self.smooth.rows
         if terms is None and rows.compact is None and rows.count > _PINNING_ROWS * len(theta):
             return self._best(shrunk, self._shrunk(self._tempered(found)))
         return self._best(shrunk, self._refitted(found, found))
 
     def give_up(self, start: Array) -> Array:
         """The best probabilities whose decisions are those of the constant model."""
-        constant = self.problem.constant()
-        return self._best(
-            constant, self.problem.make_neutral(start), self._refitted(constant, start)
-        )
+        constant = self.problem.smooth.constant()
+        shrunk = shrink_towards(constant, start, self.problem.violation)
+        return self._best(constant, shrunk, self._refitted(constant, start))
 
     def _shrunk(self, theta: Array) -> Array:
-        return self.smooth.make_neutral(theta, self.problem.pivot())
+        return shrink_towards(self.problem.pivot(), theta, lambda x: self.smooth.at(x).violation)
 
     def _refitted(self, theta: Array, guess: Array) -> Array:
         if len(theta) > MAX_DENSE_PARAMS:  # each row's constraint would need a solve of its own

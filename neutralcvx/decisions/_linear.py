@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from time import perf_counter
 from typing import Any
 
@@ -12,10 +12,18 @@ from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.decisions._aims import Accuracy, Aim, LogLoss
+from neutralcvx.decisions._problem import DecisionProblem
 from neutralcvx.decisions._rounds import Rounds
-from neutralcvx.decisions._task import describe_coarseness, describe_rate, ever_looser
-from neutralcvx.problems import BothProblem, DecisionProblem, Problem
-from neutralcvx.solvers import Iteration, Result, Status, solve_next
+from neutralcvx.decisions._task import (
+    FOUND,
+    NOT_FOUND,
+    NOT_NEEDED,
+    describe_coarseness,
+    describe_rate,
+    ever_looser,
+)
+from neutralcvx.problems import LogisticProblem, Problem
+from neutralcvx.solvers import Iteration, LinearFamily, Result, Status
 
 # A shifted problem that cannot be met exactly still moves the model the right way.
 _FAILURES = (Status.ITERATION_LIMIT, Status.SUBPROBLEM_FAILED, Status.INTERRUPTED)
@@ -27,59 +35,72 @@ _ONE_CLASS = (
 _ONLY_SCORES = ' If you use only the probabilities, state constrain="probabilities".'
 
 
-@dataclass(frozen=True)
-class DecisionResult(Result):
-    """A `Result` whose `eta` and `violation` cover the training decisions.
+@dataclass(frozen=True, eq=False)
+class DecisionFamily(LinearFamily):
+    """Linear classifiers with the bounds on their decisions, and perhaps on their probabilities.
 
-    An iteration is one round of the search, and `details["solves"]` holds the solver's results.
+    With both, the best has the least objective, and otherwise the most expected accuracy. An
+    iteration of a result is one round of the search, and `details["solves"]` holds the solver's
+    own results.
     """
+
+    bounds_probabilities: bool = False
+
+    @cached_property
+    def decision_problem(self) -> DecisionProblem:
+        """What the search works on."""
+        problem = DecisionProblem(self.problem, self.threshold, self.bounds_probabilities)
+        return problem.allowing_for_ties()
 
     @property
-    def message(self) -> str:
-        """What happened, and the remedy."""
-        if self.status == Status.CONSTANT:
-            return self.details["caveat"]
-        if self.status == Status.NO_NEUTRAL_POINT:
-            return f"No decisions were found that meet every demand. {self.details['cause'] or ''}"
-        if self.status != Status.CONVERGED:
-            return super().message
-        if self.n_iter == 0:
-            return "The unconstrained fit's decisions meet the bounds."
-        return "The decisions meet the bounds. They come from a local search, not a proven optimum."
+    def problems(self) -> dict[str, Any]:
+        return self.decision_problem.outputs
+
+    @property
+    def of_probabilities(self) -> LinearFamily:
+        """The same models with only the bounds on their probabilities, if there are any."""
+        return LinearFamily(self.decision_problem.probabilities, self.solver, self.threshold)
+
+    def solve(self, earlier: Sequence[Result] = ()) -> Result:
+        if self.bounds_probabilities:
+            firsts = [result.details["solves"][0] for result in earlier]
+            return self._go_on(self.of_probabilities.solve(firsts))
+        # Newton's method alone would drop a column that has far cells.
+        if self.problem.user_terms is None and self.problem.rows.scaling.far is None:
+            search = _Search(self.decision_problem, self.solver, [])
+            return search.run(self.problem.unconstrained_fit())
+        return self.solve_from(None)
+
+    def solve_from(self, start: Array | None) -> Result:
+        first = self.of_probabilities.solve_from(start)
+        if self.bounds_probabilities:
+            return self._go_on(first)
+        return _Search(self.decision_problem, self.solver, [first]).run(first.theta)
+
+    def smooth_near(self, theta: Array) -> LogisticProblem:
+        return self.decision_problem.shifted(theta)
+
+    def shrunk(self, theta: Array, share: float) -> Result | None:
+        """Only the constant model: short of it, shrinking need not make decisions more neutral."""
+        return None if share else super().shrunk(theta, share)
+
+    def _go_on(self, first: Result) -> Result:
+        """Go on from a result for the probabilities, which stands if its decisions will do."""
+        if not self.of_probabilities.violation(first.theta) <= TOLERANCE:
+            return first
+        result = _Search(self.decision_problem, self.solver, [first]).run(first.theta)
+        if result.status == Status.CONSTANT:
+            caveat = result.message + _ONLY_SCORES
+            return replace(result, explanation=caveat, details=result.details | {"caveat": caveat})
+        if result.n_iter and result.converged and not first.converged:
+            details = first.details | result.details
+            return replace(result, status=first.status, explanation=None, details=details)
+        if result.n_iter:
+            return result
+        return replace(first, eta=result.eta, details=result.details | first.details)
 
 
-def solve_decisions(
-    problem: DecisionProblem, solver: Any, earlier: Sequence[Result] = ()
-) -> Result:
-    """Find a θ whose decisions meet the bounds. `earlier` are the results at larger η.
-
-    It has the least objective for a `BothProblem`, and otherwise the most expected accuracy.
-    """
-    if isinstance(problem, BothProblem):
-        firsts = [result.details["solves"][0] for result in earlier]
-        return bound_decisions(problem, solver, solve_next(solver, problem.probabilities, firsts))
-    # Newton's method alone would drop a column that has far cells.
-    if problem.user_terms is None and problem.rows.scaling.far is None:
-        return _Course(problem, solver, []).run(problem.unconstrained_fit())
-    free = solver.solve(problem.unbounded(), None)
-    return _Course(problem, solver, [free]).run(free.theta)
-
-
-def bound_decisions(problem: BothProblem, solver: Any, first: Result) -> Result:
-    """Go on from a result for the probabilities alone, which stands if its decisions will do."""
-    if not problem.probabilities.at(first.theta).violation <= TOLERANCE:
-        return first
-    result = _Course(problem, solver, [first]).run(first.theta)
-    if result.status == Status.CONSTANT:
-        return replace(result, details=result.details | {"caveat": result.message + _ONLY_SCORES})
-    if result.n_iter and result.converged and not first.converged:
-        return replace(result, status=first.status, details=first.details | result.details)
-    if result.n_iter:
-        return result
-    return replace(first, eta=result.eta, details=result.details | first.details)
-
-
-class _Course:
+class _Search:
     """The rounds of one fit. `solves` are the solver's results so far."""
 
     def __init__(self, problem: DecisionProblem, solver: Any, solves: list[Result]) -> None:
@@ -87,21 +108,21 @@ class _Course:
         self.began = perf_counter() - sum(result.seconds for result in solves)
         self.history: list[Iteration] = []
 
-    def run(self, start: Array) -> DecisionResult:
+    def run(self, start: Array) -> Result:
         """Go on from the last solve's θ, or else from the unconstrained fit."""
         problem = self.problem
         self.record(start)
         if self.solves and self.solves[0].status == Status.NO_NEUTRAL_POINT:
             return self.conclude(start, Status.NO_NEUTRAL_POINT)
-        unconstrained = cache(problem.unconstrained_fit if self.solves else lambda: start)
+        unconstrained = cache(problem.smooth.unconstrained_fit if self.solves else lambda: start)
         has_rate = problem.constraints.rate is not None
-        mean_row = 1 / problem.rows.all.sum(_count)[0] if has_rate else 0.0
+        mean_row = 1 / problem.smooth.rows.all.sum(_count)[0] if has_rate else 0.0
         for constraints in ever_looser(problem.constraints, mean_row):
             self.problem = problem = problem.with_constraints(constraints)
             if problem.allows(start):
-                is_constant = problem.at(start).is_chosen.sum() == 1
+                is_constant = problem.at(start).is_constant
                 return self.conclude(start, caveat=_ONE_CLASS if is_constant else None)
-            kind = LogLoss if isinstance(problem, BothProblem) else Accuracy
+            kind = LogLoss if problem.bounds_probabilities else Accuracy
             if (result := self.run_nearer(kind, start, mean_row)) is not None:
                 return result
             aim = kind(problem, unconstrained(), self.solve)
@@ -112,17 +133,17 @@ class _Course:
                 return self.conclude(theta, caveat=_caveat(aim, theta, start, mean_row))
         return self.conclude(start, Status.NO_NEUTRAL_POINT)
 
-    def run_nearer(self, kind: type[Aim], start: Array, mean_row: float) -> DecisionResult | None:
+    def run_nearer(self, kind: type[Aim], start: Array, mean_row: float) -> Result | None:
         """The rounds' answer where far cells are pulled in, if it is as good where they are not."""
         problem = self.problem
         if (near := problem.pulled_in(start)) is None:
             return None
 
         def back(theta: Array) -> Array:
-            return problem.parameters(*near.coefficients(theta))
+            return problem.smooth.parameters(*near.smooth.coefficients(theta))
 
-        aim = kind(near, near.unconstrained_fit(), self.solve)
-        start = near.parameters(*problem.coefficients(start))
+        aim = kind(near, near.smooth.unconstrained_fit(), self.solve)
+        start = near.smooth.parameters(*problem.smooth.coefficients(start))
         found = Rounds(aim, start, lambda theta: self.record(back(theta))).run()
         if found is None or not problem.allows(theta := back(found)):
             return None
@@ -135,40 +156,48 @@ class _Course:
         return self.solves[-1].theta
 
     def record(self, theta: Array) -> None:
-        point, seconds = self.problem.at(theta), perf_counter() - self.began
-        objective = point.total_objective
-        self.history.append(Iteration(len(self.history), seconds, objective, point.violation))
+        seconds = perf_counter() - self.began
+        standing = self.problem.at(theta).total_objective, self.problem.violation(theta)
+        self.history.append(Iteration(len(self.history), seconds, *standing))
 
     def conclude(
         self, theta: Array, status: Status = Status.CONVERGED, caveat: str | None = None
-    ) -> DecisionResult:
-        point, cause = self.problem.at(theta), None
+    ) -> Result:
+        points, cause = [one.at(theta) for one in self.problem.outputs.values()], None
         if status == Status.CONVERGED and self.solves and self.solves[-1].status in _FAILURES:
             status, cause = self.solves[-1].status, self.solves[-1].details.get("cause")
-        elif status == Status.CONVERGED and point.is_chosen.sum() == 1:
+        elif status == Status.CONVERGED and points[-1].is_constant:
             status = Status.CONSTANT
-        return DecisionResult(
+        n_rounds = len(self.history) - 1
+        explanations = {
+            Status.CONVERGED: FOUND if n_rounds else NOT_NEEDED,
+            Status.CONSTANT: caveat,
+            Status.NO_NEUTRAL_POINT: NOT_FOUND,
+        }
+        return Result(
             theta=theta,
             status=status,
-            objective=point.total_objective,
-            eta=point.achieved_eta,
-            violation=point.violation,
-            multipliers={},
+            objective=points[-1].total_objective,
+            eta=max(point.achieved_eta for point in points),
+            violation=max(point.violation for point in points),
             history=self.history,
             seconds=perf_counter() - self.began,
-            original_theta=None,
-            details={"solves": self.solves, "caveat": caveat, "cause": cause},
+            details={"solves": self.solves, "rounds": n_rounds, "caveat": caveat, "cause": cause},
+            explanation=explanations.get(status),
         )
 
 
 def _caveat(aim: Aim, theta: Array, start: Array, mean_row: float) -> str | None:
     """What it has cost that rows cannot be split."""
     problem, point = aim.decisions, aim.decisions.at(theta)
-    lost = problem.classes[problem.at(start).is_chosen & ~point.is_chosen]
+    is_lost = (problem.at(start).overall_rates > 0) & (point.overall_rates == 0)
     # A search for a low loss passes more accurate decisions that it has no wish to keep.
     attainable = aim.searches.near_advantage if isinstance(aim, Accuracy) else 0.0
     return describe_rate(problem.constraints, point.overall_rates, mean_row) or describe_coarseness(
-        aim.searches.advantage(theta), attainable, lost, point.is_chosen.sum() == 1
+        aim.searches.advantage(theta),
+        attainable,
+        problem.constraints.classes[is_lost],
+        point.is_constant,
     )
 
 

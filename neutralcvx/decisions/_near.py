@@ -12,9 +12,10 @@ from scipy.special import logit, softmax
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.constraints import Chosen, Comparisons
-from neutralcvx.decisions._search import Objective, Rule, search_decisions
+from neutralcvx.decisions._problem import DecisionProblem, find_ties
+from neutralcvx.decisions._search import Adjustment, Objective, search_decisions
 from neutralcvx.decisions._task import DecisionTask, baseline
-from neutralcvx.problems import DecisionProblem, LogisticProblem, find_ties, loss_curvature
+from neutralcvx.problems import LogisticProblem, loss_curvature
 
 MAX_ROWS = 2**14
 _NEW_COLUMNS = _SMOOTH_BOUNDS = 24
@@ -86,13 +87,13 @@ class LineSearches:
     """
 
     def __init__(self, problem: DecisionProblem, unconstrained: Array) -> None:
-        self.problem = problem
-        self._linear: Any = problem.model.scores
+        self.problem, self._rows = problem, problem.smooth.rows
+        self._linear: Any = problem.smooth.model.scores
         self._free = self._weights(unconstrained)
         # Of a continuous viewpoint's columns, only those that the search has run into are heeded.
         self._is_point = ~np.isnan(problem.constraints.columns.centre)
-        lines = problem.constraints.lines
-        self._columns = np.setdiff1d(lines.column, np.flatnonzero(self._is_point))
+        compared = problem.constraints.comparisons.indicator
+        self._columns = np.setdiff1d(compared, np.flatnonzero(self._is_point))
         self.is_frozen: Array = np.zeros(self._free.shape[1], bool)
         self.near_advantage = 0.0
 
@@ -104,7 +105,7 @@ class LineSearches:
 
     def advantage(self, theta: Array) -> float:
         """How much more the decisions gain than the best that ignore the inputs."""
-        own, gains = self.problem.rows.exact.sum(_gains, self._scorer(theta, self._free[:0]))
+        own, gains = self._rows.exact.sum(_gains, self._scorer(theta, self._free[:0]))
         return float(own - baseline(gains, self.problem.constraints))
 
     def search(self, theta: Array, cost: Lagrangian | None = None) -> Array:
@@ -114,34 +115,34 @@ class LineSearches:
         """
         problem, constraints, start = self.problem, self.problem.constraints, theta
         for _ in range(8):
-            _, worst = constraints.locate(problem.at(theta).working_set(_NEW_COLUMNS))
-            self._columns = np.union1d(self._columns, constraints.lines.column[worst])
-            theta, rule = self._search_allowed(theta, cost)
-            if not rule.is_met or problem.allows(theta):
+            worst = constraints.of(problem.at(theta).working_set(_NEW_COLUMNS))
+            self._columns = np.union1d(self._columns, worst.indicator)
+            theta, found = self._search_allowed(theta, cost)
+            if not found.is_met or problem.allows(theta):
                 break
             cost = cost and cost._replace(gradient=0 * theta)  # only the repair is left to do
         # A search that fails by giving nearly everybody one class leaves nothing to go on from.
-        is_lost = not rule.is_met and self.advantage(theta) < self.advantage(start) / 4
+        is_lost = not found.is_met and self.advantage(theta) < self.advantage(start) / 4
         return start if is_lost else theta
 
-    def _search_allowed(self, start: Array, cost: Lagrangian | None) -> tuple[Array, Rule]:
+    def _search_allowed(self, start: Array, cost: Lagrangian | None) -> tuple[Array, Adjustment]:
         """Search, and again without any coefficients that this took out of the user's bounds."""
-        terms = self.problem.user_terms
+        terms = self.problem.smooth.user_terms
         while True:
-            theta, rule = self._search_once(start, cost)
+            theta, found = self._search_once(start, cost)
             if self.is_frozen[:-1].all() or terms is None or not terms.strays(theta, start):
-                return theta, rule
+                return theta, found
             moves = np.abs(terms.nearest(theta) - theta).reshape(-1, len(self.is_frozen))
             moves = moves.max(axis=0)[:-1] * ~self.is_frozen[:-1]
             self.is_frozen[:-1] |= moves >= 0.01 * moves.max()
 
-    def _search_once(self, theta: Array, cost: Lagrangian | None) -> tuple[Array, Rule]:
+    def _search_once(self, theta: Array, cost: Lagrangian | None) -> tuple[Array, Adjustment]:
         problem, rates = self.problem, self.problem.at(theta).rates
         curvature, directions = self._directions(theta)
         weight, scores, gain, features, viewpoint = self._near(self._scorer(theta, directions))
-        constraints, share = problem.constraints.banded(rates), weight.sum()
-        lines = np.isin(constraints.lines.column, self._columns)
-        task = DecisionTask(gain, constraints, viewpoint, weight / share, lines)
+        constraints, share = problem.constraints.simplified(rates), weight.sum()
+        heeded = np.isin(constraints.comparisons.indicator, self._columns)
+        task = DecisionTask(gain, constraints, viewpoint, weight / share, heeded)
         task.add_fixed_rows(scores.argmax(axis=0), share, rates, self.advantage(theta))
 
         # Class k's weights on the directions and on 1 add outer(to_theta[k], weights @ ways) to θ.
@@ -151,7 +152,10 @@ class LineSearches:
         objective = None
         if cost is not None:
             # The commonest class's curvature serves for all, in proportion to their variances.
-            shares, common = problem.class_shares, problem.class_shares.argmax()
+            shares, common = (
+                problem.constraints.class_shares,
+                problem.constraints.class_shares.argmax(),
+            )
             coupling = np.diag(shares) - np.outer(shares, shares)
             steps = np.kron(to_theta[common], ways)
             gram = steps @ curvature.dot(steps.T) / coupling[common, common]
@@ -160,15 +164,15 @@ class LineSearches:
             slopes = to_theta @ slopes.reshape(len(slopes), -1, ways.shape[1]) @ ways.T / share
             hinges = _SHRINKING_COST * point.constraints(ids) / share, slopes[1:]
             objective = Objective(0.0, slopes[0], coupling, gram / share, hinges)
-        rule = search_decisions(task, scores, features, objective)
-        self.near_advantage = max(self.near_advantage, share * (rule.near_value - task.baseline))
-        table = np.column_stack([rule.weights, rule.intercepts])
-        return theta + (to_theta.T @ table @ ways).ravel(), rule
+        found = search_decisions(task, scores, features, objective)
+        self.near_advantage = max(self.near_advantage, share * (found.near_value - task.baseline))
+        table = np.column_stack([found.weights, found.intercepts])
+        return theta + (to_theta.T @ table @ ways).ravel(), found
 
     def _near(self, scorer: _Scorer) -> list[Array]:
         """`_within` for about `MAX_ROWS` rows at most, with each set of identical ones as one."""
-        rows, reach = self.problem.rows.exact, np.inf
-        if self.problem.rows.count > MAX_ROWS:
+        rows, reach = self._rows.exact, np.inf
+        if self._rows.count > MAX_ROWS:
             counts = rows.sum(_histogram, scorer)[0].cumsum()
             reach = _DISTANCES[np.searchsorted(counts[:-1], MAX_ROWS)]
         weight, *tables = map(np.hstack, rows.sum(_within, scorer, reach))
@@ -185,10 +189,10 @@ class LineSearches:
         points = self._columns[is_point]
         spread = points[np.linspace(0, len(points) - 1, min(len(points), 6)).astype(int)]
         rates = Comparisons(np.union1d(self._columns[~is_point], spread)).select()
-        common = int(problem.class_shares.argmax())
+        common = int(problem.constraints.class_shares.argmax())
         a, b = rates.linear_form(problem.constraints.columns)
         chosen = Chosen(np.full(len(b), common), a, b)
-        point = problem.sharpened(1.0, problem.threshold).at(theta)
+        point = problem.smooth.sharpened(1.0, problem.threshold).at(theta)
         curvature, fixed = loss_curvature(point, True), np.tile(self.is_frozen, linear.shape[0])
         steps = curvature.solve(point.gradients(chosen).T)
         if fixed.any():
@@ -197,7 +201,7 @@ class LineSearches:
             )
             steps -= pushes @ np.linalg.lstsq(pushes[fixed], steps[fixed])[0]
             steps[fixed] = 0
-        own_row = linear.basis[common if len(problem.classes) > 2 else 0]
+        own_row = linear.basis[common if len(problem.constraints.classes) > 2 else 0]
         directions = own_row @ steps.T.reshape(-1, *linear.shape)
         lengths = np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
         return curvature, directions / lengths

@@ -1,7 +1,7 @@
 """The linear program for the most accurate neutral decisions, solved on clusters of rows.
 
     maximise    Σ_ik gain_ki p_ki
-    subject to  Σ_i a_ci p_ki ≤ limits_kc  for every class k and line c,   Σ_k p_ki = 1,   p ≥ 0
+    subject to  Σ_i a_ci p_ki ≤ limits_kc  for each class k, comparison c;   Σ_k p_ki = 1,   p ≥ 0
 
 With its multipliers λ, row i prefers the class with the largest gain_ki − Σ_c λ_kc a_ci. The
 program is solved with one p for each cluster of rows, and each cluster whose rows disagree is
@@ -20,22 +20,19 @@ from neutralcvx.decisions._task import DecisionTask
 _GAP = 1e-6
 
 
-class InfeasibleError(RuntimeError):
-    """The linear program has no solution."""
-
-
-def solve_program(task: DecisionTask) -> tuple[Array, float]:
-    """The multipliers, of shape (n_classes, n_lines), and the optimal value."""
+def solve_program(task: DecisionTask) -> tuple[Array, float] | None:
+    """The multipliers, (n_classes, n_comparisons), and the optimal value; None if it has none."""
     n_classes = len(task.gain)
     cluster = _first_clusters(task)
-    while True:
-        multipliers, value = _solve_clusters(task, cluster)
+    while (found := _solve_clusters(task, cluster)) is not None:
+        multipliers, value = found
         preference = task.gain - multipliers @ task.mixture @ task.loads
         finer = _renumber(cluster * n_classes + preference.argmax(axis=0))
         dual_value = preference.max(axis=0).sum() + np.vdot(multipliers, task.limits)
         if finer.max() == cluster.max() or dual_value - value <= _GAP:
             return multipliers, value
         cluster = finer
+    return None
 
 
 def _first_clusters(task: DecisionTask) -> Array:
@@ -76,14 +73,14 @@ def _renumber(codes: Array) -> Array:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def _solve_clusters(task: DecisionTask, cluster: Array) -> tuple[Array, float]:
+def _solve_clusters(task: DecisionTask, cluster: Array) -> tuple[Array, float] | None:
     # The variables are each cluster's weight in each class, which keeps the coefficients near 1.
     mass = np.bincount(cluster, task.weight)
     gain, loads = (
         np.array([np.bincount(cluster, row) for row in table]) / mass
         for table in (task.gain, task.loads)
     )
-    # Further variables hold each class's sum on each column, so that a line has two or three terms.
+    # Further variables hold each class's sum on each indicator, which keeps comparisons short.
     (n_classes, n_rows), n_sums = task.gain.shape, len(task.gain) * len(loads)
     each, zeros = sparse.eye_array(n_classes), sparse.csr_array((task.limits.size, gain.size))
     equalities = [
@@ -99,5 +96,5 @@ def _solve_clusters(task: DecisionTask, cluster: Array) -> tuple[Array, float]:
         bounds=[(0, None)] * gain.size + [(None, None)] * n_sums,
     )
     if not solution.success:
-        raise InfeasibleError(f"The linear program for the decisions failed: {solution.message}")
+        return None
     return np.maximum(-solution.ineqlin.marginals, 0).reshape(n_classes, -1), -solution.fun / n_rows

@@ -10,7 +10,8 @@ import numpy as np
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.constraints import largest
-from neutralcvx.problems import BothProblem, JointProblem, LinearConstraints
+from neutralcvx.decisions._problem import DecisionProblem
+from neutralcvx.problems import JointProblem, LinearConstraints
 from neutralcvx.solvers import SCP
 
 _MARGIN = 1e-5  # of a lead, which the solver's tolerance and rounding cannot undo
@@ -18,25 +19,25 @@ _NEW_LEADS = 500
 _ROUNDS = 4
 
 
-def refit(problem: BothProblem, decided: Array, guess: Array) -> Array:
+def refit(problem: DecisionProblem, decided: Array, guess: Array) -> Array:
     """Solve the problem on probabilities among the θ that decide as `decided` does.
 
     Only the smallest leads are constrained: those at a `guess`, and then those that an answer
     breaks. The last answer may still break some.
     """
-    model: Any = problem.model
+    model: Any = problem.decisions.model
     contrasts = np.pad(model.scores.contrasts, ((1, 0), (0, 0)))
     cutoffs = model.bounded.cutoff * (np.arange(len(contrasts)) == 0)
     matrix, limits, theta = np.empty((0, len(guess))), np.empty(0), guess
     for turn in range(_ROUNDS):
-        found = problem.rows.all.sum(_smallest_leads, contrasts, cutoffs, decided, theta)
+        found = problem.smooth.rows.all.sum(_smallest_leads, contrasts, cutoffs, decided, theta)
         slopes, levels = map(np.concatenate, found)
         leads = slopes @ theta + levels
         if turn and leads.min() > 0:
             break
         new = largest(-leads, _NEW_LEADS)
         matrix, limits = np.vstack([matrix, -slopes[new]]), np.append(limits, levels[new] - _MARGIN)
-        held = JointProblem.of(problem.probabilities, LinearConstraints(matrix, limits))
+        held = JointProblem(problem.probabilities, LinearConstraints(matrix, limits))
         theta = SCP(tol=1e-7, max_iter=20).solve(held, decided).theta
     return theta
 

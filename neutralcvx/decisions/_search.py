@@ -24,7 +24,7 @@ _NEAR_MISS = 1e-3
 _DRIFT_COST = 0.003  # in accuracy, of changing the scores by their own typical size
 
 
-class Rule(NamedTuple):
+class Adjustment(NamedTuple):
     """What to add to the scores: `weights @ features + intercepts[:, None]`.
 
     If `is_met`, its decisions meet the bounds and are better than constant ones. `near_value` is
@@ -56,10 +56,12 @@ class Objective(NamedTuple):
 
     def along(self, table: Array, moved: int, direction: Array, steps: Array) -> Array:
         """The charge on T after each of some steps of one class's weights."""
-        pull = self.coupling @ table @ self.gram
-        bend = self.coupling[moved, moved] * (direction @ self.gram @ direction)
-        slope = (self.slopes + pull)[moved] @ direction
-        charge = np.vdot(self.slopes + pull / 2, table) + steps * (slope + steps * bend / 2)
+        gradient = self.coupling @ table @ self.gram
+        curvature = self.coupling[moved, moved] * (direction @ self.gram @ direction)
+        slope = (self.slopes + gradient)[moved] @ direction
+        charge = np.vdot(self.slopes + gradient / 2, table) + steps * (
+            slope + steps * curvature / 2
+        )
         if self.hinges is None:
             return charge
         values, normals = self.hinges
@@ -71,26 +73,26 @@ class Objective(NamedTuple):
 
 def search_decisions(
     task: DecisionTask, scores: Array, features: Array, objective: Objective | None = None
-) -> Rule:
+) -> Adjustment:
     """Adjust `scores` (n_classes, n_rows) along `features` (n_features, n_rows) to meet the bounds.
 
     Each step goes to the point of a line with the best objective less penalties, and the penalty
     of a bound grows for as long as it is broken. The lines are pseudo-random, from fixed seeds.
     By default the objective is the gain, less a small charge on changes that it cannot see.
     """
-    searches: list[_Search] = []
+    searches: list[_LocalSearch] = []
     for seed in range(_MAX_SEARCHES):
-        searches.append(_run(_Search(task, scores, features, objective, seed)))
+        searches.append(_run(_LocalSearch(task, scores, features, objective, seed)))
         search = max(searches, key=lambda one: one.best_value)
         near_value = max(one.near_value for one in searches)
         # Giving nearly everybody one class meets the bounds too, and a search may not get back.
         if search.best is None or 2 * search.best_gain > near_value + task.baseline:
             break
     table = search.table if search.best is None else search.best
-    return Rule(table[:, :-1], table[:, -1], search.best is not None, near_value)
+    return Adjustment(table[:, :-1], table[:, -1], search.best is not None, near_value)
 
 
-def _run(search: "_Search") -> "_Search":
+def _run(search: "_LocalSearch") -> "_LocalSearch":
     task, scores = search.task, search.scores
     n_free = (len(scores) - 1) * len(search.features)
     patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
@@ -109,7 +111,7 @@ def _run(search: "_Search") -> "_Search":
     return search
 
 
-class _Search:
+class _LocalSearch:
     """The state of one search. The last feature is the constant 1."""
 
     def __init__(
@@ -197,8 +199,8 @@ class _Search:
         ):
             return None
         urgency = (self.penalty / self.least_penalty)[tuple(broken.T)]
-        moved, line = self.generator.choice(broken, p=urgency / urgency.sum())
-        columns = mixture.indices[mixture.indptr[line] : mixture.indptr[line + 1]]
+        moved, worst = self.generator.choice(broken, p=urgency / urgency.sum())
+        columns = mixture.indices[mixture.indptr[worst] : mixture.indptr[worst + 1]]
         groups = columns[columns < len(self.aims) - 1]  # any can mend a selection rate
         aim = self.aims[self.generator.choice(groups if len(groups) else len(self.aims))]
         return moved, _AIMED_REACH * aim / max(np.abs(aim @ self.features).max(), 1e-9)

@@ -1,13 +1,11 @@
 """Whether small groups are what a linear model's neutral decisions lose their accuracy to."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.decisions._near import LineSearches
-from neutralcvx.problems import DecisionProblem
+from neutralcvx.decisions._problem import DecisionProblem
 
 _FEW_PEOPLE, _SMALL_SHARE = 100, 0.1
 _MUCH = 0.1  # of the advantage on constant decisions
@@ -19,25 +17,25 @@ def costly_small_groups(problem: DecisionProblem, theta: Array) -> tuple[list[in
 
     That is measured by one search without those bounds. If it is little, no column is returned.
     """
+    problem = problem.decisions_alone
     constraints, shares = problem.constraints, problem.constraints.columns.shares
-    squares = problem.rows.exact.sum(_squares)[0][: len(shares)]
+    squares = problem.smooth.rows.exact.sum(_squares)[0][: len(shares)]
     # Memberships that go far below 0 and above 1 make a rate as uncertain as fewer people would.
-    people = problem.rows.count * shares * np.minimum(shares / squares, 1)
+    people = problem.smooth.rows.count * shares * np.minimum(shares / squares, 1)
     small = np.flatnonzero((people < _FEW_PEOPLE) & (shares < _SMALL_SHARE))
     # The tails of a continuous viewpoint are small groups too, which no pooling would help.
     if not 0 < len(small) < len(shares) or constraints.columns.continuous:
         return [], 0.0
-    advantage = LineSearches(problem, free := problem.unconstrained_fit()).advantage
+    advantage = LineSearches(problem, free := problem.smooth.unconstrained_fit()).advantage
 
     def is_much(cost: float) -> bool:
         return cost > max(_NOTICEABLE, _MUCH * (own + cost))
 
     if not is_much(advantage(free) - (own := advantage(theta))):
         return [], 0.0
-    lines = constraints.without(constraints.rate).lines
-    others = lines.select(~np.isin(lines.column, small) & ~np.isin(lines.reference, small))
-    rate = (constraints.rate,) if constraints.rate else ()
-    fewer = replace(constraints, eta=np.inf, min_ratio=None, demands=rate, others=(others,))
+    each = (rest := constraints.without(constraints.rate)).comparisons
+    others = each.select(~np.isin(each.indicator, small) & ~np.isin(each.reference, small))
+    fewer = constraints.without(*rest.stated).with_comparisons(others)
     found = LineSearches(looser := problem.with_constraints(fewer), free).search(free)
     cost = advantage(found) - own
     return (small.tolist(), cost) if looser.allows(found) and is_much(cost) else ([], 0.0)

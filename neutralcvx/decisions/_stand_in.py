@@ -13,7 +13,8 @@ import numpy as np
 
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
-from neutralcvx.problems import LIFTED, DecisionProblem, JointProblem, LogisticProblem
+from neutralcvx.decisions._problem import LIFTED, DecisionProblem
+from neutralcvx.problems import JointProblem, LogisticProblem
 from neutralcvx.solvers import SCP
 
 _LEAST_SPREAD = 1e-3
@@ -35,10 +36,10 @@ def follow_stand_in(
     smooth: LogisticProblem, decisions: DecisionProblem, start: Array, sharpness: float
 ) -> Guide:
     """Briefly solve a `smooth` problem with the stand-in for some `decisions` added."""
-    joint = JointProblem.of(smooth, _StandIn(decisions, start, sharpness))
+    joint = JointProblem(smooth, _StandIn(decisions, start, sharpness))
     stop = SCP(tol=1e-6, max_iter=20).minimize(joint, start, lambda _: None)
     point = joint.at(stop.theta)
-    if not point.values.max() <= _NEARLY_MET:  # the multipliers then only price the violation
+    if not point.values.max() <= _NEARLY_MET:  # the multipliers then only weigh the violation
         return Guide(stop.theta, np.zeros(len(start)), False)
     own = {i: value for i, value in stop.multipliers.items() if i >= len(smooth.constraints)}
     gradient = -np.fromiter(own.values(), float) @ point.jacobian(np.fromiter(own, int))
@@ -49,15 +50,18 @@ class _StandIn:
     def __init__(self, problem: DecisionProblem, start: Array, sharpness: float) -> None:
         # A class that nobody gets has no ratios to bound. But constant decisions are to be left.
         point = problem.at(start)
-        offsets = np.where(point.is_defined | (point.is_chosen.sum() == 1), 0.0, LIFTED)
-        self._problem = problem.with_constraints(replace(problem.constraints, offsets=offsets))
+        offsets = np.where((point.slack() < np.inf) | point.is_constant, 0.0, LIFTED)
+        self._threshold = problem.threshold
+        self._problem = problem.smooth.with_constraints(
+            replace(problem.constraints, offsets=offsets)
+        )
         self._sharpness, self._pivot = sharpness, problem.pivot()
 
     def at(self, theta: Array) -> "_StandInPoint":
         problem = self._problem
         variance, slope = problem.rows.exact.sum(_variance, problem.model.scores, theta)
         variance += _LEAST_SPREAD**2
-        steep = problem.sharpened(self._sharpness * np.sqrt(variance), problem.threshold)
+        steep = problem.sharpened(self._sharpness * np.sqrt(variance), self._threshold)
         return _StandInPoint(steep.at(theta), theta - self._pivot, slope / variance)
 
 
@@ -78,5 +82,5 @@ def _variance(block: Block, scores: Any, theta: Array) -> tuple[float, Array]:
     """The mean variance of the scores, and half its gradient. The inputs are centred."""
     has_slope = np.arange(len(theta)) % scores.shape[1] < scores.shape[1] - 1
     z = scores.forward(theta * has_slope, design := block.design)
-    pulls = z * block.weight / len(z)
-    return np.vdot(pulls, z), scores.backward(theta, design, pulls[None])[0] * has_slope
+    cotangents = z * block.weight / len(z)
+    return np.vdot(cotangents, z), scores.backward(theta, design, cotangents[None])[0] * has_slope

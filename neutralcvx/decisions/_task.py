@@ -9,6 +9,10 @@ from scipy import sparse
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Constraints
 
+NOT_FOUND = "No decisions were found that meet every bound."
+FOUND = "The decisions meet the bounds. They come from a local search, not a proven optimum."
+NOT_NEEDED = "The unconstrained fit's decisions meet the bounds."
+
 ROUNDING = 1e-13
 """What a running sum may leave in a class that has been emptied."""
 
@@ -16,7 +20,7 @@ ROUNDING = 1e-13
 class DecisionTask:
     """Give each row a class k, to maximise Σ gain_ki with mixture @ Σ_{i in k} loads_i ≤ limits_k.
 
-    The loads are by column and not by line, since an impact ratio has a line for every two groups.
+    The loads are by indicator and not by comparison, since a bound may compare every two groups.
 
     Parameters
     ----------
@@ -25,19 +29,19 @@ class DecisionTask:
     constraints : Constraints
     viewpoint, weight : arrays of shape (n_stored, n_rows) and (n_rows,)
         As in a `Block`. The weights are positive, with sum 1.
-    lines : array, optional
-        The lines of the constraints to heed; by default all.
+    heeded : array, optional
+        Which comparisons count; by default all.
 
     Attributes
     ----------
     coefficients : Coefficients
-        The a of those lines.
+        The a of those comparisons.
     gain, loads : arrays of shape (n_classes, n_rows) and (n_used + 1, n_rows)
         The gains, and the columns that those use and then 1, times the rows' weights. Each
         column is scaled to a mean size of 1.
-    mixture : sparse array of shape (n_lines, n_used + 1)
-    limits : array of shape (n_classes, n_lines)
-    mean_squares : array of shape (n_lines,)
+    mixture : sparse array of shape (n_comparisons, n_used + 1)
+    limits : array of shape (n_classes, n_comparisons)
+    mean_squares : array of shape (n_comparisons,)
         Of each a.
     baseline : float
         The gain of the best decisions that ignore the inputs, by lot if there is a selection rate.
@@ -49,20 +53,20 @@ class DecisionTask:
         constraints: Constraints,
         viewpoint: Array,
         weight: Array,
-        lines: Array | slice = slice(None),
+        heeded: Array | slice = slice(None),
     ) -> None:
-        heeded = replace(constraints, margin=ACCEPTED_VIOLATION).lines.select(lines)
-        a, limits = heeded.linear_form(constraints.columns)
+        own = replace(constraints, margin=ACCEPTED_VIOLATION).comparisons.select(heeded)
+        a, limits = own.linear_form(constraints.columns)
         used = np.vstack([a.used(viewpoint), np.ones(len(weight))])
         sizes = np.maximum(np.abs(used) @ weight, 1e-300)
         used /= sizes[:, None]
-        self._lines, self.coefficients, self.has_rate = heeded, a, constraints.rate is not None
+        self._comparisons, self.coefficients, self.has_rate = own, a, constraints.rate is not None
         self.gain, self.weight, self.loads = gain * weight, weight, used * weight
         mixture = np.column_stack([a.mixture, a.constant]) * sizes
         self.mixture = sparse.csr_array(mixture)
         self.mean_squares = (self.mixture @ (used @ self.loads.T) * mixture).sum(axis=1).clip(0)
         out_of_reach = 1 + np.sqrt(self.mean_squares)
-        self.limits = np.where(heeded.applies(len(gain)), limits, out_of_reach)
+        self.limits = np.where(own.applies(len(gain)), limits, out_of_reach)
         self.baseline = baseline(self.gain.sum(axis=1), constraints)
 
     def add_fixed_rows(self, chosen: Array, share: float, rates: Array, advantage: float) -> None:
@@ -71,17 +75,17 @@ class DecisionTask:
         With the decisions `chosen` here, all rows have these `Columns.rates`, and that much more
         gain than their baseline.
         """
-        shift = self.totals(chosen) - self._lines.values(rates)[0] / share
-        self.limits = self.limits + shift * self._lines.applies(len(self.gain))
+        shift = self.totals(chosen) - self._comparisons.values(rates)[0] / share
+        self.limits = self.limits + shift * self._comparisons.applies(len(self.gain))
         self.baseline = self.value(chosen) - advantage / share
 
     def combine(self, sums: Array) -> Array:
-        """Sums of loads, of shape (..., n_used + 1), as sums on the lines, (..., n_lines)."""
-        lines = self.mixture @ sums.reshape(-1, sums.shape[-1]).T
-        return lines.T.reshape(*sums.shape[:-1], len(lines))
+        """Sums of loads, of shape (..., n_used + 1), as each comparison's, (..., n_comparisons)."""
+        mixed = self.mixture @ sums.reshape(-1, sums.shape[-1]).T
+        return mixed.T.reshape(*sums.shape[:-1], len(mixed))
 
     def totals(self, chosen: Array) -> Array:
-        """The constraints of the given decisions, of shape (n_classes, n_lines)."""
+        """The constraints of the given decisions, of shape (n_classes, n_comparisons)."""
         sums = (chosen == np.arange(len(self.gain))[:, None]) @ self.loads.T
         return self.combine(sums) - self.limits
 
@@ -98,9 +102,8 @@ def baseline(gains: Array, constraints: Constraints) -> float:
     """`DecisionTask.baseline`, from the gain of each class for everybody."""
     if (rate := constraints.rate) is None:
         return float(gains.max())
-    return (
-        rate.value * gains[rate.positive] + (1 - rate.value) * np.delete(gains, rate.positive).max()
-    )
+    positive = constraints.positive
+    return rate.value * gains[positive] + (1 - rate.value) * np.delete(gains, positive).max()
 
 
 def ever_looser(constraints: Constraints, mean_row: float) -> Iterator[Constraints]:
@@ -112,19 +115,19 @@ def ever_looser(constraints: Constraints, mean_row: float) -> Iterator[Constrain
         yield constraints
         return
     steps = mean_row * (0.5 + 1e-6) * 2.0 ** np.arange(40)
-    most = max(min(rate.leeway, 0.99 * rate.value, 0.99 * (1 - rate.value)), steps[0])
+    most = max(min(constraints.leeway, 0.99 * rate.value, 0.99 * (1 - rate.value)), steps[0])
     for leeway in [*steps[steps < 0.99 * most], most]:
-        yield constraints.with_leeway(leeway - ACCEPTED_VIOLATION + 10 * ROUNDING)
+        yield replace(constraints, leeway=leeway - ACCEPTED_VIOLATION + 10 * ROUNDING)
 
 
 def describe_rate(constraints: Constraints, rates: Array, mean_row: float) -> str | None:
     """Say so if the shares of the classes miss a selection rate by more than a mean row."""
     rate = constraints.rate
-    if rate is None or abs(rates[rate.positive] - rate.value) <= 1.001 * mean_row:
+    if rate is None or abs(rates[constraints.positive] - rate.value) <= 1.001 * mean_row:
         return None
     return (
         "Tied rows get one decision, and a heavy row cannot be split, so the selection rate is "
-        f"{rates[rate.positive]:.4f} and not {rate.value:g}."
+        f"{rates[constraints.positive]:.4f} and not {rate.value:g}."
     )
 
 

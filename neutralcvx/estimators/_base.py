@@ -1,8 +1,8 @@
-"""The course of a fit, which the classifier and the regressor share."""
+"""The course of every fit: validate, resolve the groups, compose, solve, store."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
@@ -22,19 +22,18 @@ from neutralcvx._validation import (
     count_rows,
     warn_if_misordered,
 )
-from neutralcvx.constraints import TOLERANCE
-from neutralcvx.estimators._predict import LinearModel
+from neutralcvx.constraints import TOLERANCE, read_bounds
 from neutralcvx.estimators._side_effects import side_effects
-from neutralcvx.exceptions import SideEffectWarning
-from neutralcvx.guarantees import Evidence, LinearFamily, select, set_aside
-from neutralcvx.problems import INPUT_CHECKS, remembering
-from neutralcvx.solvers import Result, Status, as_solver, solve_next
+from neutralcvx.exceptions import FitWarning, InputError, SideEffectWarning
+from neutralcvx.guarantees import Evidence, select, set_aside
+from neutralcvx.metrics import eta_hat
+from neutralcvx.problems import remembering
+from neutralcvx.solvers import Family, Result, Status
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
     Given,
     Strata,
-    Viewpoint,
     as_attribute,
     as_frame,
     declare,
@@ -54,61 +53,54 @@ def routed(features: Any, proba: Any, control: Any) -> dict[str, Any]:
 ROUTED = routed(True, True, True)
 
 
-def etas_at(problem: Any, theta: Array) -> pd.DataFrame:
-    """The η that θ achieves, with a row for each viewpoint and a column for each bounded output."""
-    return pd.DataFrame({name: one.at(theta).etas for name, one in problem.outputs.items()})
+def etas_of(evaluations: dict[str, Any]) -> pd.DataFrame:
+    """The achieved η, with a row for each viewpoint and a column for each bounded output."""
+    return pd.DataFrame({name: one.etas for name, one in evaluations.items()})
 
 
-def binding_at(problem: Any, theta: Array) -> pd.DataFrame:
-    """The constraints that are at their bound, of each bounded output."""
-    points = {name: one.at(theta) for name, one in problem.outputs.items()}
-    tables = [point.describe(point.binding()).assign(output=name) for name, point in points.items()]
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+class Training(NamedTuple):
+    """The checked arguments of a fit, for the rows that are fitted.
+
+    `given` holds the inputs as a viewpoint model sees them, and `folds` is the post-processor's.
+    """
+
+    X: Any
+    y: Any
+    given: Given
+    control: Table
+    folds: Any = None
 
 
 class Prepared(NamedTuple):
-    """A problem; with `confidence`, also what the rows set aside show, and their inputs."""
+    """What the fits at all η share. With `confidence` that includes the rows set aside."""
 
-    problem: Any
+    family: Any
     evidence: Evidence | None = None
-    held: Table = None
+    held: Any = None
 
 
 class NeutralModel(BaseEstimator, ABC):
-    """A model that is fitted by solving a neutrality problem."""
+    """A model that is fitted under bounds. Each kind supplies the steps that are abstract here."""
 
     # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
     __metadata_request__fit: ClassVar = ROUTED
 
     eta: float
     viewpoint: Any
-    viewpoint_noise: Any
-    solver: Any
-    # Estimators that were pickled by an earlier release lack these.
-    proxy_estimator: str = "weighted"
-    confidence: float | None = None
-    random_state: Any = 0
-    conditional_on: str | None = None
-    pos_label: Any = None
-    _strata: Strata | None = None
+    proxy_estimator: str
+    confidence: float | None
 
     @abstractmethod
     def _inputs(self, X: Table) -> Any:
-        """The checked training inputs, as an array or sparse matrix."""
+        """The checked training inputs."""
 
     @abstractmethod
-    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
-        """Solve, and store the model. `earlier` are the results at larger η."""
+    def _compose(self, training: Training, viewpoints: list[Any]) -> Any:
+        """The `Family` of models, with its constraints."""
 
     @abstractmethod
-    def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
-    ) -> Any:
-        """The problem for checked arguments."""
-
-    @abstractmethod
-    def _eta_hats(self, X: Table, **arguments: Any) -> dict[str, float]:
-        """`eta_hat` of each output that this model bounds, against one viewpoint."""
+    def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
+        """For each bounded output, its predictions and kind, as keywords of `eta_hat`."""
 
     def fit(
         self,
@@ -141,22 +133,148 @@ class NeutralModel(BaseEstimator, ABC):
             For the classifier: strata, such as the job applied for. Groups are then compared only
             within each.
         """
-        tables = sample_weight, sensitive_features, sensitive_proba, control_features
+        tables = routed(sensitive_features, sensitive_proba, control_features)
+        return self._fit(X, y, sample_weight, **tables)
+
+    def _fit(self, X: Table, y: Table, sample_weight: Table, **tables: Table) -> Self:
         with all_or_nothing(self), remembering():
-            self._finish(self._prepare(X, y, *tables))
+            self._finish(self._prepare(X, y, sample_weight, **tables))
         return self
 
-    def _fit_path(self, etas: list[float], *arguments: Table) -> list[Self]:
-        """Fitted copies for `etas`, which must fall. `arguments` are those of `_prepare`."""
+    def _prepare(
+        self, X: Table, y: Table, weight: Table, *, groups: Table = None, **tables: Table
+    ) -> Prepared:
+        """Validate, resolve the groups, and compose."""
+        options = self.get_params(deep=False)
+        self._check_eta(self.eta)
+        read_bounds(options)
+        inputs, (features, proba, control) = self._inputs(X), map(tables.get, ROUTED)
+        check_aligned("X", X, **tables)
+        warn_if_misordered(X=X, y=y, sample_weight=weight, groups=groups, **tables)
+        strata = None
+        if y is None or not is_dask(X):  # whose workers check their own rows
+            y = self._target(y)
+            check_aligned("X", inputs, y=y)
+            weight = None if weight is None else check_weights(weight, len(y))
+            strata = read_strata(
+                y, options.get("conditional_on"), options.get("pos_label"), control
+            )
+        self._strata: Any = strata and strata.take(slice(0))
+        if is_dask(X) and control is not None:
+            control = control.compute() if is_dask(control) else control
+            self._strata = Strata(read_controls(control)[1], [])
+        # A viewpoint model sees the columns under the names that it may have been trained on.
+        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
+        declared = self._declare(given)
+        if self.confidence is None:
+            training = Training(inputs, y, given, control, self._folds(inputs, y, groups))
+            return Prepared(self._compose(training, self._resolve(declared, training)))
+
+        classes = self._classes_of(y)
+        is_held = set_aside(declared, given, classes, self.confidence, options["random_state"])
+        X, rest = given._replace(X=inputs).take(~is_held).X, given.take(~is_held)
+        control = None if control is None else as_frame(control)[~is_held]
+        training = Training(X, y[~is_held], rest, control, self._folds(X, y[~is_held], groups))
+        viewpoints = self._resolve(declared, training)
+        family = self._compose(training, viewpoints)
+        evidence = Evidence(self._viewpoints, viewpoints, given, classes, is_held)
+        return Prepared(family, evidence, self._new_rows(given._replace(X=inputs).take(is_held)))
+
+    def _check_eta(self, eta: float, name: str = "eta") -> float:
+        return check_number(name, eta, ends="[]" if is_classifier(self) else "[)")
+
+    def _target(self, y: Table) -> Array:
+        return (read_classes if is_classifier(self) else read_target)(self, y)
+
+    def _classes_of(self, y: Array) -> Array:
+        """The classes, of which the fit must keep some rows."""
+        return y
+
+    def _folds(self, X: Any, y: Array, groups: Table) -> Any:
+        if groups is not None:
+            raise InputError("groups applies only to the post-processor's folds.", "groups")
+
+    def _declare(self, given: Given) -> list[FittedViewpoint]:
+        return declare(self.viewpoint, given, self.proxy_estimator)
+
+    def _resolve(self, declared: list[FittedViewpoint], training: Training) -> list[Any]:
+        """Fit the viewpoints' models, and give each one's g(v | x) on the training rows."""
+        noise = getattr(self, "viewpoint_noise", None)
+        self._viewpoints, viewpoints = fit_viewpoints(declared, training.given, noise)
+        self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
+        self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
+        return viewpoints
+
+    def _new_rows(self, given: Given) -> Any:
+        """The rows set aside, as the family's `outcomes` takes them."""
+        return given.X
+
+    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
+        """Solve, and store. `earlier` are the results at larger η."""
+        family, result = self._solve(prepared, earlier)
+        self._store(family, result)
+        self._keep(family, result.theta)
+        self._warn((family, result))
+
+    def _solve(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        """The result, and its family: with `confidence`, one with tighter constraints."""
+        family, evidence, held = prepared
+        self.__dict__.pop("guarantee_", None)
+        result = family.solve(earlier if evidence is None else ())
+        if result.status == Status.NO_NEUTRAL_POINT:
+            # `predict` must never answer with a model that is not neutral.
+            raise family.diagnose(result)
+        if evidence is not None and self.confidence is not None:
+            family, result, self.guarantee_ = select(
+                family, result, evidence, held, self.confidence
+            )
+        return family, result
+
+    def _store(self, family: Family, result: Result) -> None:
+        evaluations = family.evaluate(result.theta)
+        if not all(one.violation <= TOLERANCE for one in evaluations.values()):
+            raise InputError(
+                f"{type(getattr(self, 'solver', self)).__name__} returned a point that is not "
+                "neutral. A solver that derives from neutralcvx.solvers.Solver has such points "
+                "repaired.",
+                "solver",
+            )
+        if "decisions" in evaluations:
+            family.constraints.check_selected(evaluations["decisions"].overall_rates)
+        self.result_, self.n_iter_ = result, np.array([result.n_iter])
+        self.etas_ = etas_of(evaluations)
+        self.eta_ = self._paper_eta(self.etas_)
+        tables = [one.describe(one.binding()).assign(output=x) for x, one in evaluations.items()]
+        self.binding_ = pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
+
+    def _keep(self, family: Any, theta: Array) -> None:
+        """Store what predicting needs."""
+
+    def _warn(self, *fits: tuple[Family, Result]) -> None:
+        """Say, once each, what is amiss with some results."""
+        remarks: dict[str, type[Warning]] = {}
+        for family, result in fits:
+            if caveat := result.details.get("caveat"):
+                remarks[caveat] = FitWarning
+            if not result.converged:
+                remarks[f"{result.message} The model is neutral."] = ConvergenceWarning
+            else:
+                found = side_effects(family, result, getattr(self, "feature_names_in_", None))
+                remarks |= dict.fromkeys(found, SideEffectWarning)
+        for remark, category in remarks.items():
+            warnings.warn(remark, category, stacklevel=5)
+
+    def _fit_path(self, etas: Iterable[float], *arguments: Table, **tables: Table) -> list[Self]:
+        grid = [self._check_eta(eta, "Each of etas") for eta in etas]
         template: Self = clone(self)
-        shared, models, results = template._prepare(*arguments), [], list[Result]()
-        for eta in etas:
-            fitted: Self = copy(template).set_params(**clone(self).get_params(deep=False))
-            fitted.eta = eta
-            fitted._finish(shared._replace(problem=shared.problem.with_eta(eta)), results)
-            results.append(fitted.result_)
-            models.append(fitted)
-        return models
+        shared, results = template._prepare(*arguments, **tables), list[Result]()
+        models = {}
+        for position, eta in sorted(enumerate(grid), key=lambda pair: -pair[1]):
+            model: Self = copy(template).set_params(**clone(self).get_params(deep=False))
+            model.eta, models[position] = eta, model
+            model._finish(shared._replace(family=shared.family.with_eta(eta)), results)
+            results.append(model.result_)
+        return [models[position] for position in range(len(grid))]
 
     def measure_eta(
         self,
@@ -174,7 +292,7 @@ class NeutralModel(BaseEstimator, ABC):
         and a model that was learnt from a proxy needs that proxy. A fit within strata needs those:
         `control_features`, or with `conditional_on` the true classes `y`.
         """
-        check_is_fitted(self, "result_")
+        check_is_fitted(self, "eta_")
         declared = [one for one in self._viewpoints if one.is_declared]
         tables = sample_weight, sensitive_features, sensitive_proba, control_features
         return self._paper_eta(self._measure(declared, X, y, *tables))
@@ -190,7 +308,7 @@ class NeutralModel(BaseEstimator, ABC):
         y: Table = None,
     ) -> pd.DataFrame:
         """What `etas_` measures, on any rows. The arguments are those of `measure_eta`."""
-        check_is_fitted(self, "result_")
+        check_is_fitted(self, "eta_")
         tables = sample_weight, sensitive_features, sensitive_proba, control_features
         return self._measure(self._viewpoints, X, y, *tables)
 
@@ -215,15 +333,20 @@ class NeutralModel(BaseEstimator, ABC):
         warn_if_misordered(X=X, sample_weight=sample_weight, **tables)
         weight = None if sample_weight is None else check_weights(sample_weight, count_rows(X))
         strata = self._strata and self._strata.place(y, control_features, count_rows(X))
+        outputs = self._outputs(X, routed(sensitive_features, sensitive_proba, control_features))
         common = {"sample_weight": sample_weight, "control_features": control_features}
-        if self.conditional_on is not None:
-            common |= {"y_true": y, "conditional_on": self.conditional_on}
+        if (conditional_on := getattr(self, "conditional_on", None)) is not None:
+            only = self._strata and self._strata.only
+            positive = self.pos_label if only is None else self._strata.targets[only]
+            common |= {"conditional_on": conditional_on, "pos_label": positive}
+        else:
+            y = None
         etas = {}
         for fitted in viewpoints:
             rows = Given(X, sensitive_features, sensitive_proba, weight, strata)
             sources = fitted.labels(rows), fitted.probabilities(rows)
             if fitted.model is None and all(source is not None for source in sources):
-                raise ValueError(
+                raise InputError(
                     "Both sensitive_features and sensitive_proba were given, but the fit had only "
                     "one. Pass one, or estimate the true groups' η̂ with studies.audit."
                 )
@@ -232,138 +355,48 @@ class NeutralModel(BaseEstimator, ABC):
                 given: dict[str, Any] = {"sensitive_proba": viewpoint}
             else:
                 given = {"sensitive_features": viewpoint.prediction}
-            etas[fitted.name] = self._eta_hats(X, viewpoint_noise=fitted.noise, **common, **given)
+            given |= common | {"viewpoint_noise": fitted.noise}
+            etas[fitted.name] = {name: eta_hat(y, **own, **given) for name, own in outputs.items()}
         return pd.DataFrame(etas).T
 
-    def _prepare(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: Table,
-        features: Table,
-        proba: Table,
-        control: Table,
-    ) -> Prepared:
-        check_number("eta", self.eta, ends="[]" if is_classifier(self) else "[)")
-        as_solver(self.solver)
-        inputs = self._inputs(X)
-        tables = routed(features, proba, control)
-        check_aligned("X", X, **tables)
-        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **tables)
-        weight, strata = sample_weight, None
-        if y is None or not is_dask(X):  # whose workers check their own rows
-            y = (read_classes if is_classifier(self) else read_target)(self, y)
-            check_aligned("X", inputs, y=y)
-            weight = None if weight is None else check_weights(weight, len(y))
-            strata = read_strata(y, self.conditional_on, self.pos_label, control)
-        self._strata = strata and strata.take(slice(0))
-        if is_dask(X) and control is not None:
-            control = control.compute() if is_dask(control) else control
-            self._strata = Strata(read_controls(control)[1], [])
-        # A viewpoint model sees the columns under the names that it may have been trained on.
-        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
-        declared = declare(self.viewpoint, given, self.proxy_estimator)
-        if self.confidence is None:
-            viewpoints = self._fit_viewpoints(declared, given)
-            return Prepared(self._problem(inputs, y, viewpoints, weight, control))
 
-        is_held = set_aside(declared, given, y, self.confidence, self.random_state)
-        rest = given.take(~is_held)
-        viewpoints = self._fit_viewpoints(declared, rest)
-        control = None if control is None else as_frame(control)[~is_held]
-        problem = self._problem(inputs[~is_held], y[~is_held], viewpoints, rest.weight, control)
-        evidence = Evidence(self._viewpoints, viewpoints, given, y, is_held)
-        return Prepared(problem, evidence, inputs[is_held])
+def eta_path(
+    model: Any,
+    X: Table,
+    y: Table,
+    *,
+    etas: Iterable[float],
+    sample_weight: Table = None,
+    sensitive_features: Table = None,
+    sensitive_proba: Table = None,
+    control_features: Table = None,
+    groups: Table = None,
+) -> list[Any]:
+    """Fit a model at every η of a grid, with warm starts.
 
-    def _fit_viewpoints(self, declared: list[FittedViewpoint], given: Given) -> list[Viewpoint]:
-        self._viewpoints, viewpoints = fit_viewpoints(declared, given, self.viewpoint_noise)
-        self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
-        self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
-        return viewpoints
+    The viewpoint, the trees and a post-processor's classifier are fitted once. The grid is walked
+    from the largest η down, and each solver starts from an extrapolation of the fits before it. The
+    search for neutral decisions starts afresh.
 
-    def _choose(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
-        """The result, and its problem: with `confidence`, a tighter one."""
-        problem, evidence, held = prepared
-        self.__dict__.pop("guarantee_", None)
-        if evidence is None or self.confidence is None:
-            return problem, self._solve(problem, earlier)
-        threshold = getattr(self, "threshold", 0.5)
-        family = LinearFamily(problem, as_solver(self.solver), held, threshold)
-        chosen, self.guarantee_ = select(family, evidence, self.confidence)
-        return chosen
+    Parameters
+    ----------
+    model : any of this package's four estimators
+        It is left unchanged.
+    X, y, sample_weight, sensitive_features, sensitive_proba, control_features, groups
+        As in `fit`.
+    etas : sequence of float
 
-    def _solve(self, problem: Any, earlier: Sequence[Result] = ()) -> Result:
-        return solve_next(as_solver(self.solver), problem, earlier)
-
-    def _store(self, problem: Any, result: Result) -> None:
-        point = problem.at(result.theta)
-        if result.status == Status.NO_NEUTRAL_POINT:
-            # `predict` must never answer with a model that is not neutral.
-            raise NoNeutralPointError(result)
-        if not point.violation <= TOLERANCE:
-            raise ValueError(
-                f"{type(self.solver).__name__} returned a point that is not neutral. A solver "
-                "that derives from neutralcvx.solvers.Solver has such points repaired."
-            )
-        self.result_, self.n_iter_ = result, np.array([result.n_iter])
-        self.etas_ = etas_at(problem, result.theta)
-        self.eta_ = self._paper_eta(self.etas_)
-        self.binding_ = binding_at(problem, result.theta)
-
-    def _warn(self, *fits: tuple[Any, Result]) -> None:
-        """Say, once each, what is amiss with the results of some problems."""
-        remarks: dict[str, type[Warning]] = {}
-        names, cut = getattr(self, "feature_names_in_", None), getattr(self, "threshold", 0.5)
-        for problem, result in fits:
-            if caveat := result.details.get("caveat"):
-                remarks[caveat] = UserWarning
-            if not result.converged:
-                remarks[f"{result.message} The model is neutral."] = ConvergenceWarning
-            else:
-                found = side_effects(problem.at(result.theta), result, names, cut)
-                remarks |= dict.fromkeys(found, SideEffectWarning)
-        for remark, category in remarks.items():
-            warnings.warn(remark, category, stacklevel=4)
-
-
-class NeutralLinearModel(NeutralModel, LinearModel):
-    """One whose θ is its coefficients."""
-
-    def make_problem(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: Table = None,
-        *,
-        sensitive_features: Table = None,
-        sensitive_proba: Table = None,
-        control_features: Table = None,
-    ) -> Any:
-        """The `Problem` that `fit` would solve first. The estimator is left unchanged.
-
-        That is the problem on probabilities, unless only decisions are bounded.
-        """
-        template: Self = clone(self)
-        tables = sample_weight, sensitive_features, sensitive_proba, control_features
-        first, *_ = template._prepare(X, y, *tables).problem.outputs.values()
-        return first
-
-    def _inputs(self, X: Table) -> Any:
-        return validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
-
-    def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
-        problem, result = self._choose(prepared, earlier)
-        self._store(problem, result)
-        self.coef_, self.intercept_ = problem.coefficients(result.theta)
-        self._warn((problem, result))
-
-
-class NoNeutralPointError(ValueError):
-    """No model was found that meets every demand. `result` holds the solver's last point."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result)
-        self.result = result
-
-    def __str__(self) -> str:
-        return f"Status {self.result.status}: {self.result.message}"
+    Returns
+    -------
+    list
+        The fitted models, in the order of `etas`.
+    """
+    if not isinstance(model, NeutralModel):
+        raise InputError(
+            "eta_path takes a NeutralLogisticRegression or another neutral estimator; got a "
+            f"{type(model).__name__}. For a Pipeline, transform X first and pass its last step.",
+            "model",
+        )
+    tables = routed(sensitive_features, sensitive_proba, control_features) | {"groups": groups}
+    with remembering():  # this function is that method's public face
+        return model._fit_path(etas, X, y, sample_weight, **tables)  # noqa: SLF001

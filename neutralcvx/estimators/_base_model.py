@@ -62,9 +62,9 @@ class Classifier:
             return outputs
         return outputs * [[2 * self.threshold], [2 - 2 * self.threshold]]
 
-    def is_right(self, y: Array) -> Array:
-        """Whether each decision would be, of shape (n_classes, n_rows)."""
-        return self.classes[:, None] == y
+    def right_decisions(self, y: Array) -> Array:
+        """The position of each row's true class."""
+        return (self.classes[:, None] == y).argmax(axis=0)
 
     def _own_threshold(self, X: Table) -> float:
         """The cut-off on the second class's probability at which the model itself predicts."""
@@ -132,9 +132,9 @@ class Regressor:
         """What each decision is worth."""
         return outputs
 
-    def is_right(self, y: Array) -> Array:
-        """Whether each decision would agree with selecting the largest y."""
-        return self.classes[:, None] == (y > self.cutoff)
+    def right_decisions(self, y: Array) -> Array:
+        """1 for the rows with the largest y, and 0 for the others."""
+        return (y > self.cutoff).astype(int)
 
 
 def _predictions(model: Any, X: Table) -> Array:

@@ -1,5 +1,6 @@
 """η-neutral gradient boosting."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,13 +10,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import as_pandas, check_count, check_flag, warn
-from neutralcvx.estimators._base import Prepared, etas_at
-from neutralcvx.estimators._classifier_base import NeutralClassifier
+from neutralcvx._validation import as_pandas, check_count, check_flag
+from neutralcvx.constraints import Bound
+from neutralcvx.decisions import DecisionFamily
+from neutralcvx.estimators._base import NeutralModel, Prepared, Training, etas_of
+from neutralcvx.estimators._linear import bounded_outputs, logistic_family
+from neutralcvx.estimators._predict import ScoreClassifier
 from neutralcvx.estimators._tree_inputs import ARRAY_CHECKS, TreeInputs, in_rows
-from neutralcvx.problems import LogisticProblem, Point
-from neutralcvx.solvers import Result, Status
-from neutralcvx.viewpoints import Viewpoint
+from neutralcvx.exceptions import FitWarning, InputError
+from neutralcvx.solvers import LinearFamily, Result, Status, as_solver
 
 if TYPE_CHECKING:
     from neutralcvx.boosting import Forest
@@ -25,16 +28,16 @@ _NOTICEABLE = 0.03  # of a ratio
 
 
 class _Grown(NamedTuple):
-    """The trees that no bound affects, and the bounds, in a problem that has no inputs yet."""
+    """The trees that no bound affects, and the bounds, in a family that has no inputs yet."""
 
     forest: "Forest"
-    bounds: LogisticProblem
+    bounds: LinearFamily
 
     def with_eta(self, eta: float) -> "_Grown":
         return _Grown(self.forest, self.bounds.with_eta(eta))
 
 
-class NeutralBoostingClassifier(NeutralClassifier):
+class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
     """Boosted trees whose output depends on a viewpoint by at most a factor 1 + η.
 
     LightGBM first fits probabilities p without regard to the viewpoint. If they break a bound,
@@ -70,7 +73,7 @@ class NeutralBoostingClassifier(NeutralClassifier):
     random_state : int, RandomState or None
         Chooses those halves and the rows that `confidence` sets aside, and seeds LightGBM.
     viewpoint, viewpoint_noise, solver, constrain, threshold, min_ratio, proxy_estimator, confidence
-    min_impact_ratio, selection_rate, pos_label, conditional_on
+    min_impact_ratio, selection_rate, pos_label, conditional_on, bounds
         As in `NeutralLogisticRegression`. A viewpoint model sees X as it is given.
 
     Attributes
@@ -112,6 +115,7 @@ class NeutralBoostingClassifier(NeutralClassifier):
         selection_rate: float | None = None,
         pos_label: Any = None,
         conditional_on: str | None = None,
+        bounds: Sequence[Bound] = (),
     ) -> None:
         self.eta = eta
         self.n_estimators = n_estimators
@@ -133,10 +137,12 @@ class NeutralBoostingClassifier(NeutralClassifier):
         self.selection_rate = selection_rate
         self.pos_label = pos_label
         self.conditional_on = conditional_on
+        self.bounds = bounds
 
     def _inputs(self, X: Table) -> Any:
         from neutralcvx.boosting import read_booster
 
+        as_solver(self.solver)
         if is_dask(X):
             raise ValueError("Boosting needs the rows in one process. Pass X.compute().")
         known = None
@@ -153,20 +159,23 @@ class NeutralBoostingClassifier(NeutralClassifier):
             raise ValueError("The model has categorical columns, so X must be a DataFrame.")
         return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
 
-    def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
-    ) -> _Grown:
+    def _compose(self, training: Training, viewpoints: list[Any]) -> _Grown:
         from neutralcvx.boosting import Forest, TrainingSet
 
-        weight = np.ones(len(y)) if weight is None else in_rows(weight)
-        bounds = self._bounded(np.zeros((len(y), 1)), y, viewpoints, weight, control)
-        if len(bounds.classes) > MAX_CLASSES:
-            raise ValueError(f"y has {len(bounds.classes)} classes; the limit is {MAX_CLASSES}.")
+        X, y, given, *_ = training
+        weight = np.ones(len(y)) if given.weight is None else in_rows(given.weight)
+        blank = training._replace(X=np.zeros((len(y), 1)), given=given._replace(weight=weight))
+        bounds = logistic_family(self, blank, viewpoints)
+        self.classes_ = bounds.problem.classes
+        if len(self.classes_) > MAX_CLASSES:
+            raise InputError(
+                f"y has {len(self.classes_)} classes; the limit is {MAX_CLASSES}.", "y"
+            )
         check_count("n_estimators", self.n_estimators)
         check_flag("cross_fit", self.cross_fit)
         rows = TrainingSet(
             self._columns.encode(X),
-            bounds.rows.all.column("target"),
+            bounds.problem.rows.all.column("target"),
             weight,
             self._columns.names,
             self._columns.unordered,
@@ -176,55 +185,50 @@ class NeutralBoostingClassifier(NeutralClassifier):
         if self.init_model is None:
             forest = Forest.train(rows, self.params, self.n_estimators)
         else:
-            forest = Forest.adopt(rows, self.params, self.init_model, bounds.classes)
-        return _Grown(forest, self._as_constrained(bounds))
+            forest = Forest.adopt(rows, self.params, self.init_model, self.classes_)
+        return _Grown(forest, bounds)
 
     def _finish(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> None:
         from neutralcvx.boosting import Weights, grow
 
         (forest, bounds), evidence, held = prepared
-        halves = check_random_state(self.random_state).permutation(bounds.rows.count) % 2
+        halves = check_random_state(self.random_state).permutation(bounds.problem.rows.count) % 2
         # A guarantee goes on to tighter bounds, and needs the trees for those.
         aim = bounds if evidence is None else bounds.with_constraints(bounds.constraints.halved())
         ensemble = grow(forest, aim, halves * self.cross_fit)
         corrections, anchor, fits = ensemble.corrections, ensemble.plain, []
         unseen = None
         if self.cross_fit and corrections.mean:
-            unseen = ensemble.problem(bounds, corrections.unseen, anchor)
-            if fits := self._cross_fit(unseen):
-                anchor = Weights(*unseen.coefficients(fits[0][1].theta))
+            unseen = ensemble.family(bounds, corrections.unseen, anchor)
+            if fits := _cross_fit(unseen):
+                anchor = Weights(*unseen.problem.coefficients(fits[0][1].theta))
 
-        problem = ensemble.problem(bounds, corrections.mean, anchor)
+        family = ensemble.family(bounds, corrections.mean, anchor)
         held = None if held is None else ensemble.features(self._columns.encode(held))
-        problem, result = self._choose(Prepared(problem, evidence, held))
-        self._store(problem, result)
-        self.booster_ = ensemble.booster(weights := Weights(*problem.coefficients(result.theta)))
+        family, result = self._solve(Prepared(family, evidence, held))
+        self._store(family, result)
+        weights = Weights(*family.problem.coefficients(result.theta))
+        self.booster_ = ensemble.booster(weights)
         self.booster_.pandas_categorical = list(self._columns.categories.values())
-        self._warn(*fits, (problem, result))
+        self._warn(*fits, (family, result))
         self.cross_fitted_etas_ = self.etas_ * (1.0 if self.cross_fit else np.nan)
         if unseen is not None:
-            self._store_unseen(unseen.at(weights.theta(unseen)))
+            self._store_unseen(unseen, weights.theta(unseen.problem))
         self.cross_fitted_eta_ = self._paper_eta(self.cross_fitted_etas_)
 
-    def _cross_fit(self, unseen: LogisticProblem) -> list[tuple[LogisticProblem, Result]]:
-        """The fit on the corrections that have not seen each row, if it is one to go on from.
-
-        Constant decisions are not, since the last fit stays as near to this one as it can.
-        """
-        for problem in dict.fromkeys([unseen, unseen.outputs.get("probabilities", unseen)]):
-            result = self._attempt(problem)
-            if result.status not in (Status.NO_NEUTRAL_POINT, Status.CONSTANT):
-                return [(problem, result)]
-        return []
-
-    def _store_unseen(self, point: Point) -> None:
-        self.cross_fitted_etas_ = etas_at(point.problem, point.theta)
-        if point.violation > _NOTICEABLE:
-            warn(
+    def _store_unseen(self, unseen: LinearFamily, theta: Array) -> None:
+        self.cross_fitted_etas_ = etas_of(unseen.evaluate(theta))
+        if (violation := unseen.violation(theta)) > _NOTICEABLE:
+            warnings.warn(
                 "The bounds hold on the training rows, but on rows that the trees have not seen a "
-                f"ratio lies {point.violation:.2g} beyond its bound. Loosen them, merge small "
-                "groups, or add rows."
+                f"constraint lies {violation:.2g} beyond its bound. Loosen them, merge small "
+                "groups, or add rows.",
+                FitWarning,
+                stacklevel=5,
             )
+
+    def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
+        return bounded_outputs(self, X)
 
     def _scores(self, X: Table) -> Array:
         check_is_fitted(self, "booster_")
@@ -235,3 +239,17 @@ class NeutralBoostingClassifier(NeutralClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def _cross_fit(unseen: LinearFamily) -> list[tuple[LinearFamily, Result]]:
+    """The fit on the corrections that have not seen each row, if it is one to go on from.
+
+    Constant decisions are not, since the last fit stays as near to this one as it can.
+    """
+    families = [unseen]
+    if isinstance(unseen, DecisionFamily) and unseen.bounds_probabilities:
+        families.append(unseen.of_probabilities)
+    for family in families:
+        if (result := family.solve()).status not in (Status.NO_NEUTRAL_POINT, Status.CONSTANT):
+            return [(family, result)]
+    return []

@@ -1,26 +1,24 @@
 """η-neutral logistic regression."""
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from neutralcvx._typing import Array, Table
-from neutralcvx.estimators._base import NeutralLinearModel, Prepared
-from neutralcvx.estimators._certified import certified
-from neutralcvx.estimators._classifier_base import NeutralClassifier
+from neutralcvx._validation import warn
+from neutralcvx.constraints import Bound
+from neutralcvx.convexification import Certificate, certify
+from neutralcvx.estimators._base import Prepared, Training
+from neutralcvx.estimators._linear import NeutralLinearModel, bounded_outputs, logistic_family
 from neutralcvx.estimators._predict import LinearClassifier
-from neutralcvx.problems import (
-    CoefConstraints,
-    CoefPenalty,
-    LogisticProblem,
-)
-from neutralcvx.solvers import Result, Status, as_solver
-from neutralcvx.viewpoints import Viewpoint
+from neutralcvx.exceptions import InputError
+from neutralcvx.problems import CoefConstraints, CoefPenalty
+from neutralcvx.solvers import LinearFamily, Result, Status
 
 
-class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLinearModel):
+class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
     """Logistic regression whose output depends on a viewpoint by at most a factor 1 + η.
 
     ::
@@ -80,6 +78,9 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     conditional_on : {"target", "positive"}, optional
         Compare groups only within each true class (equalised odds), or only within the class
         `pos_label` (equal opportunity).
+    bounds : list of Bound
+        Further bounds from `neutralcvx.constraints`, or your own. `eta`, `min_ratio`,
+        `min_impact_ratio` and `selection_rate` are shorthand for four of those.
 
     Attributes
     ----------
@@ -99,7 +100,7 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
     certificate_ : Certificate
         Only with `certify`: `lower_bound`, `gap`, `is_global`, and a `message`.
     guarantee_ : Guarantee
-        Only with `confidence`: what is promised, on what evidence and at what price. The other
+        Only with `confidence`: what is promised, on what evidence and at what cost. The other
         attributes then describe the rows that were not set aside, and the tightened bounds.
     viewpoint_, viewpoint_noise_
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
@@ -126,6 +127,7 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
         selection_rate: float | None = None,
         pos_label: Any = None,
         conditional_on: str | None = None,
+        bounds: Sequence[Bound] = (),
     ) -> None:
         self.eta = eta
         self.C = C
@@ -145,31 +147,58 @@ class NeutralLogisticRegression(NeutralClassifier, LinearClassifier, NeutralLine
         self.selection_rate = selection_rate
         self.pos_label = pos_label
         self.conditional_on = conditional_on
+        self.bounds = bounds
 
-    def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
-    ) -> LogisticProblem:
+    def _compose(self, training: Training, viewpoints: list[Any]) -> LinearFamily:
         if self.constrain == "decisions" and self.coef_penalty is not None:
-            raise ValueError(
+            raise InputError(
                 'coef_penalty cannot be combined with constrain="decisions", which minimises no '
-                'loss. Use constrain="both".'
+                'loss. Use constrain="both".',
+                "coef_penalty",
             )
         terms = {"coef_constraints": self.coef_constraints, "coef_penalty": self.coef_penalty}
-        problem = self._bounded(X, y, viewpoints, weight, control, C=self.C, **terms)
-        if np.isinf(self.C) and problem.user_terms is None and problem.is_separable():
-            warnings.warn(
+        family = logistic_family(self, training, viewpoints, C=self.C, **terms)
+        if np.isinf(self.C) and family.problem.user_terms is None and family.problem.is_separable():
+            warn(
                 "The classes are linearly separable, in all rows or in some, so with C=inf the "
                 "likelihood has no maximum and coefficients may be arbitrary. Use a finite C.",
-                UserWarning,
-                stacklevel=4,
+                "C",
             )
-        return self._as_constrained(problem)
+        return family
 
-    def _choose(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
-        problem, result = super()._choose(prepared, earlier)
+    def _solve(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        family, result = super()._solve(prepared, earlier)
         self.__dict__.pop("certificate_", None)
-        if self.certify and result.status != Status.NO_NEUTRAL_POINT:
+        if self.certify:
             # A guarantee is for the model that was tested, and for no better one.
-            solver = as_solver(self.solver) if self.confidence is None else None
-            result, self.certificate_ = certified(problem, result, solver)
-        return problem, result
+            result, self.certificate_ = _certified(family, result, self.confidence is None)
+        return family, result
+
+    def _keep(self, family: LinearFamily, theta: Array) -> None:
+        super()._keep(family, theta)
+        self.classes_ = family.problem.classes
+
+    def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
+        return bounded_outputs(self, X)
+
+
+def _certified(
+    family: LinearFamily, result: Result, may_improve: bool
+) -> tuple[Result, Certificate]:
+    """The result, or a better one that the search for a certificate meets, and its certificate."""
+    problem, *decisions = family.problems.values()
+
+    def relaxed(result: Result) -> Array:
+        """The point before any search for decisions."""
+        return (result.details.get("solves", [result])[0] if decisions else result).theta
+
+    certificate = certify(problem, relaxed(result))
+    if may_improve and certificate.better_theta is not None:
+        other = family.solve_from(certificate.better_theta)
+        if other.status != Status.NO_NEUTRAL_POINT and other.objective < result.objective:
+            result, certificate = other, certify(problem, relaxed(other))
+    is_own = np.array_equal(result.theta, relaxed(result)) and certificate.better_theta is None
+    if decisions and not is_own:
+        certificate = certificate.with_decisions(result.objective)
+    # A proof has numbers for each training row, and a model keeps nothing of those.
+    return result, replace(certificate, proof=None)

@@ -1,6 +1,7 @@
 """Class and group probabilities for each row, from models that have not seen that row."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -15,7 +16,6 @@ from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
     Given,
-    fit_viewpoints,
     out_of_fold,
 )
 
@@ -56,27 +56,30 @@ def as_each_class(given: Given) -> list[Given]:
     return [given._replace(strata=strata.on(strata.control, k)) for k in range(len(strata.targets))]
 
 
-def fit_groups(
-    declared: list[FittedViewpoint], given: Given, folds: Folds
-) -> tuple[list[FittedViewpoint], list[list[DiscreteViewpoint]]]:
-    """The fitted viewpoints, and each one's values `as_each_class`; out of fold if it is learnt."""
-    fitted, values = fit_viewpoints(declared, given)
-    variants, found = as_each_class(given), []
-    for one, value in zip(fitted, values, strict=True):
-        if isinstance(one.model, FrozenEstimator | None):
-            found.append([value] * len(variants))
-            continue
-        targets, is_known = one.targets(given)
-        rows, classes = np.arange(len(targets)), np.asarray(one.model.classes_)
+@dataclass(frozen=True)
+class OutOfFold(DiscreteViewpoint):
+    """g(v | x) from fits that have not seen each row, and its table for each of `as_each_class`."""
+
+    by_class: Any = None
+
+
+def unseen_groups(one: FittedViewpoint, value: Any, given: Given, folds: Folds) -> OutOfFold:
+    """A fitted viewpoint on the rows of its fit, where it gave `value`; out of fold if learnt."""
+    variants, rows = as_each_class(given), np.arange(len(value))
+    found = [value] * len(variants)
+    if not isinstance(one.model, FrozenEstimator | None):
+        (targets, is_known), classes = one.targets(given), np.asarray(one.model.classes_)
         labelled = [(rows[train][is_known[train]], test) for train, test in folds()]
 
-        def predict(model: Any, *tables: Table, classes: Array = classes) -> Array:
+        def predict(model: Any, *tables: Table) -> Array:
             return np.stack([class_probabilities(model, X, classes) for X in tables], axis=1)
 
         learning = one.inputs(given), targets, given.weight, labelled
         unseen = out_of_fold(one.model, *learning, predict, *map(one.inputs, variants))
-        found.append([one.from_model(proba, given) for proba in unseen.swapaxes(0, 1)])
-    return fitted, found
+        found = [one.from_model(proba, given) for proba in unseen.swapaxes(0, 1)]
+    by_class = np.array([each.proba for each in found])
+    actual = given.strata.target if given.strata and given.strata.targets else 0
+    return OutOfFold(by_class[actual, rows], found[0].groups, found[0].name, by_class)
 
 
 def group_probabilities(fitted: FittedViewpoint, groups: list[Any], given: Given) -> Array:

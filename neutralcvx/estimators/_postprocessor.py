@@ -1,12 +1,11 @@
 """Neutral decisions from any probabilistic classifier."""
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_regressor
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags, indexable
@@ -15,41 +14,33 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from neutralcvx._dask import is_dask
+from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
-    all_or_nothing,
     check_aligned,
     check_finite,
-    check_number,
     check_weights,
     count_rows,
-    warn_if_misordered,
 )
-from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands
-from neutralcvx.decisions import Costs, RuleRows
-from neutralcvx.estimators._base import ROUTED, routed
+from neutralcvx.constraints import Bound, Constraints, SelectionRate, read_bounds, with_bounds
+from neutralcvx.decisions import Rule, RuleFamily, RuleRows
+from neutralcvx.estimators._base import ROUTED, NeutralModel, Training, routed
 from neutralcvx.estimators._base_model import Classifier, Regressor
-from neutralcvx.estimators._out_of_fold import make_folds
+from neutralcvx.estimators._out_of_fold import Folds, make_folds, unseen_groups
 from neutralcvx.estimators._rule_groups import RuleGroups
-from neutralcvx.estimators._side_effects import describe_emptied
-from neutralcvx.exceptions import SideEffectWarning
-from neutralcvx.guarantees import Evidence, RuleFamily, select, set_aside
-from neutralcvx.problems import heaviest_tie
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
     RegressedProxy,
-    as_attribute,
-    declare,
     encode_labels,
     is_continuous,
     read_classes,
-    read_strata,
     read_target,
 )
 
 
-class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     """The most accurate neutral decisions that a classifier's probabilities allow.
 
     ::
@@ -77,7 +68,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         with a fixed seed. A splitter such as `GroupKFold` gets the `groups` of `fit`.
     confidence, random_state
         As in `NeutralLogisticRegression`. A frozen model must have seen none of the rows.
-    min_impact_ratio, selection_rate, pos_label, conditional_on
+    min_impact_ratio, selection_rate, pos_label, conditional_on, bounds
         As in `NeutralLogisticRegression`.
     threshold : float, optional
         Without bounds, the second of two classes is chosen where its probability exceeds this. By
@@ -100,8 +91,10 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     threshold_ : float
     lottery_ : float
         0, unless `conditional_on` needed lots: then the most that they add to a probability.
-    eta_ : float
-        η̂ of the rule's decisions against g, on the out-of-fold probabilities.
+    eta_, etas_, binding_
+        As in `NeutralLogisticRegression`, for the decisions on the out-of-fold probabilities.
+    result_ : Result
+        Its objective is the expected share of errors, and its θ holds `costs_` and `lottery_`.
     classes_, n_features_in_, feature_names_in_
         Those of `estimator_`.
 
@@ -115,16 +108,6 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     __metadata_request__decision_function: ClassVar = ROUTED
     __metadata_request__score: ClassVar = ROUTED
     __metadata_request__fit: ClassVar = ROUTED | {"groups": False}
-
-    # Estimators that were pickled by an earlier release lack these.
-    confidence: float | None = None
-    random_state: Any = 0
-    min_impact_ratio: float | None = None
-    selection_rate: float | None = None
-    pos_label: Any = None
-    conditional_on: str | None = None
-    threshold: float | None = None
-    proxy_estimator: str = "weighted"
 
     def __init__(
         self,
@@ -142,6 +125,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         conditional_on: str | None = None,
         threshold: float | None = None,
         proxy_estimator: str = "both",
+        bounds: Sequence[Bound] = (),
     ) -> None:
         self.estimator = estimator
         self.viewpoint = viewpoint
@@ -156,16 +140,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.conditional_on = conditional_on
         self.threshold = threshold
         self.proxy_estimator = proxy_estimator
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_groups" in state and isinstance(state["_groups"], list):  # from an earlier release
-            state = state | {
-                "_base": Classifier(state["estimator_"]),
-                "threshold_": 0.5,
-                "lottery_": 0.0,
-            }
-            state["_groups"] = RuleGroups(state.pop("_viewpoints"), state["_groups"])
-        super().__setstate__(state)
+        self.bounds = bounds
 
     def fit(
         self,
@@ -197,95 +172,118 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
             Strata, within each of which the groups are compared. `predict` then needs them too.
         """
-        check_ceiling(self.eta)
-        check_floor(self.min_ratio)
-        named = routed(sensitive_features, sensitive_proba, control_features)
-        check_aligned("X", X, **named)
-        warn_if_misordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **named)
-        X, y = self._check_rows(X, y)
-        weight = None if sample_weight is None else check_weights(sample_weight, len(y))
-        strata = read_strata(y, self.conditional_on, self.pos_label, control_features)
-        given = Given(X, sensitive_features, sensitive_proba, weight, strata)
-        declared = declare(self.viewpoint, given, self.proxy_estimator)
+        tables = routed(sensitive_features, sensitive_proba, control_features)
+        return self._fit(X, y, sample_weight, groups=groups, **tables)
+
+    def _inputs(self, X: Table) -> Any:
+        if is_dask(X):
+            raise InputError(
+                "NeutralPostProcessor needs its rows in one process. Pass X.compute().", "X"
+            )
+        if is_regressor(self.estimator):
+            self._check_regression()
+        elif not hasattr(self.estimator, "predict_proba"):
+            raise InputError(
+                f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
+                "sklearn.calibration.CalibratedClassifierCV gives one to any classifier.",
+                "estimator",
+            )
+        return indexable(X)[0]
+
+    @property
+    def _rate(self) -> float | None:
+        bounds = read_bounds(self.get_params(deep=False))
+        return next((one.value for one in bounds if isinstance(one, SelectionRate)), None)
+
+    def _check_regression(self) -> None:
+        if self._rate is None:
+            raise InputError(
+                "estimator must be a classifier with predict_proba, unless selection_rate says how "
+                f"many of a regressor's highest predictions to select; got {self.estimator!r}.",
+                "estimator",
+            )
+        for name in "threshold", "pos_label", "conditional_on":
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} needs classes, but the estimator is a regressor.", name)
+
+    def _target(self, y: Table) -> Array:
+        has_classes = not is_regressor(self.estimator)
+        y = read_classes(self, y) if has_classes else check_finite("y", read_target(self, y))
+        if len(y) == 0:
+            raise InputError("X and y have no rows.", "y")
+        if has_classes:
+            encode_labels("y", y)
+            check_classification_targets(y)
+        return y
+
+    def _classes_of(self, y: Array) -> Array:
+        return 0 * y if is_regressor(self.estimator) else y
+
+    def _folds(self, X: Any, y: Array, groups: Table) -> Folds:
+        are_fixed = groups is not None or isinstance(self.cv, Iterable | PredefinedSplit)
+        if are_fixed and self.confidence is not None:
+            raise InputError(
+                "confidence sets independent rows aside at random, so it takes neither `groups` "
+                "nor fixed folds as cv. Keep one row for each person.",
+                "confidence",
+            )
+        return make_folds(self.cv, X, y, groups, not is_regressor(self.estimator))
+
+    def _declare(self, given: Given) -> list[FittedViewpoint]:
+        declared = super()._declare(given)
         if any(isinstance(one, RegressedProxy) for one in declared):
-            raise ValueError(
+            raise InputError(
                 "NeutralPostProcessor cannot reach the true groups from sensitive_proba alone, "
                 "unless those probabilities saw every input. If they did, state "
                 'proxy_estimator="weighted". If not, as with BISG, add labels for some rows or use '
-                "NeutralLogisticRegression."
+                "NeutralLogisticRegression.",
+                "proxy_estimator",
             )
         if any(is_continuous(one.model) for one in declared):
-            raise ValueError(
+            raise InputError(
                 "NeutralPostProcessor needs groups, but a regressor declares a continuous "
-                "viewpoint. Cut it into bands, or use NeutralLogisticRegression."
+                "viewpoint. Cut it into bands, or use NeutralLogisticRegression.",
+                "viewpoint",
             )
-        with all_or_nothing(self):
-            self.__dict__.pop("guarantee_", None)
-            if self.confidence is None:
-                rules, _ = self._fit_models(declared, given, y, groups)
-                costs = _best_costs(rules.rows, rules.constraints)
-            else:
-                self._check_independence(groups)
-                classes = 0 * y if is_regressor(self.estimator) else y
-                is_held = set_aside(declared, given, classes, self.confidence, self.random_state)
-                rules, values = self._fit_models(declared, given.take(~is_held), y[~is_held], None)
-                rules.held = self._rows(given.take(is_held))
-                evidence = Evidence(self._groups.viewpoints, values, given, classes, is_held)
-                costs, self.guarantee_ = select(rules, evidence, self.confidence)
-            self._store(rules.rows, rules.constraints, costs)
-        return self
+        return declared
 
-    def _fit_models(
-        self, declared: list[FittedViewpoint], given: Given, y: Array, groups: Table
-    ) -> tuple[RuleFamily, list[Any]]:
-        """Fit f and g, and return the rules on their out-of-fold outputs, and the values of g."""
-        has_classes = not is_regressor(self.estimator)
-        folds, weight = make_folds(self.cv, given.X, y, groups, has_classes), given.weights
-        kind: Any = Classifier if has_classes else Regressor
-        level = self.threshold if has_classes else self.selection_rate
-        self._base, outputs = kind.fit(self.estimator, given, y, folds, level)
+    def _resolve(self, declared: list[FittedViewpoint], training: Training) -> list[Any]:
+        values = super()._resolve(declared, training)
+        pairs = zip(self._viewpoints, values, strict=True)
+        return [unseen_groups(*pair, training.given, training.folds) for pair in pairs]
+
+    def _compose(self, training: Training, viewpoints: list[Any]) -> RuleFamily:
+        _, y, given, _, folds = training
+        kind: Any = Regressor if is_regressor(self.estimator) else Classifier
+        level = self._rate if kind is Regressor else self.threshold
+        self._base, f = kind.fit(self.estimator, given, y, folds, level)
         self.estimator_, self.classes_ = self._base.model, self._base.classes
         self.threshold_ = self._base.threshold
-        demands = read_demands(
-            self.classes_, self.min_impact_ratio, self.selection_rate, self.pos_label
+        self._groups, columns, stored, seen = RuleGroups.fit(
+            self._viewpoints, viewpoints, given, self.classes_, f
         )
-        self._groups, found = RuleGroups.fit(declared, given, folds, self.classes_, outputs)
-        self.viewpoint_ = as_attribute(self.viewpoint, self._groups.viewpoints, "model")
-        rows = RuleRows(self._base.gains(outputs), found.stored, found.seen, weight / weight.sum())
-        bounds = float(self.eta), check_floor(self.min_ratio), demands
-        constraints = Constraints(found.columns, self.classes_, outputs @ rows.weight, *bounds)
-        if constraints.rate is not None:
-            tie = heaviest_tie(np.vstack([rows.gain, rows.seen]), rows.weight)
-            constraints = constraints.with_leeway(tie)
-        return RuleFamily(constraints, rows, self._base.is_right(y)), found.values
+        weight, right = given.weights / given.weights.sum(), self._base.right_decisions(y)
+        constraints, rows = with_bounds(
+            Constraints(columns, self.classes_, f @ weight, self.eta, pos_label=self.pos_label),
+            Rows([Block(f.T, weight, right, stored)]),
+            read_bounds(self.get_params(deep=False)),
+        )
+        own = RuleRows(self._base.gains(f), rows.column("viewpoint"), seen, weight)
+        return RuleFamily(own, right, constraints)
 
-    def _store(self, rows: RuleRows, constraints: Constraints, costs: Costs) -> None:
-        index = pd.Index(self.classes_, name="prediction")
-        self.costs_ = pd.DataFrame(costs.table, index, RuleGroups.names(constraints.columns))
-        self.lottery_ = costs.lottery
-        rates = rows.rates(constraints, costs)
-        constraints.check_selected(rates[:, constraints.columns.everybody])
-        self.eta_ = max(float(constraints.ratios(rates).max()) - 1, 0.0)
-        if costs.caveat:
-            warnings.warn(costs.caveat, UserWarning, stacklevel=3)
-        chosen = rows.decide(costs), rows.gain.argmax(axis=0)
-        if constraints.rate is None and np.ptp(chosen[0]):  # constant ones have their caveat
-            shares, usual = (np.bincount(one, rows.weight, len(index)) for one in chosen)
-            for sentence in describe_emptied(self.classes_, shares, usual, len(rows.weight)):
-                warnings.warn(sentence, SideEffectWarning, stacklevel=3)
-
-    def _rows(self, given: Given) -> RuleRows:
+    def _new_rows(self, given: Given) -> RuleRows:
         """New rows, as the rule sees them."""
         outputs = self._base.outputs(given.X)
         seen = self._groups.seen(given, self.classes_, outputs)
         return RuleRows(self._base.gains(outputs), seen, seen, given.weights)
 
-    def _check_independence(self, groups: Table) -> None:
-        if groups is not None or isinstance(self.cv, Iterable | PredefinedSplit):
-            raise ValueError(
-                "confidence sets independent rows aside at random, so it takes neither `groups` "
-                "nor fixed folds as cv. Keep one row for each person."
-            )
+    def _keep(self, family: RuleFamily, theta: Array) -> None:
+        (costs, self.lottery_), columns = family.rule(theta), family.constraints.columns
+        index = pd.Index(self.classes_, name="prediction")
+        self.costs_ = pd.DataFrame(costs, index, RuleGroups.names(columns))
+
+    def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
+        return {"decisions": {"y_pred": self.predict(X, **tables)}}
 
     def decision_function(
         self,
@@ -305,8 +303,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_aligned("X", X, **tables)
         strata = self._groups.strata
         strata = strata and strata.place(None, control_features, count_rows(X))
-        rows = self._rows(Given(X, sensitive_features, sensitive_proba, None, strata))
-        scores = rows.scores(Costs(self.costs_.to_numpy(), lottery=self.lottery_))
+        rows = self._new_rows(Given(X, sensitive_features, sensitive_proba, None, strata))
+        scores = rows.scores(Rule(self.costs_.to_numpy(), self.lottery_))
         return scores[1] - scores[0] if len(scores) == 2 else scores.T
 
     def predict(
@@ -365,47 +363,3 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags
-
-    def _check_rows(self, X: Table, y: Table) -> tuple[Table, Array]:
-        """X in a form whose rows can be selected, and y as an array."""
-        if is_dask(X):
-            raise ValueError(
-                "NeutralPostProcessor needs its rows in one process. Pass X.compute()."
-            )
-        if is_regressor(self.estimator):
-            self._check_regression()
-            y = check_finite("y", read_target(self, y))
-        else:
-            y = read_classes(self, y)
-            if not hasattr(self.estimator, "predict_proba"):
-                raise ValueError(
-                    f"estimator must be a classifier with predict_proba; got {self.estimator!r}. "
-                    "sklearn.calibration.CalibratedClassifierCV gives one to any classifier."
-                )
-        check_aligned("X", X, y=y)
-        if len(y) == 0:
-            raise ValueError("X and y have no rows.")
-        if not is_regressor(self.estimator):
-            encode_labels("y", y)
-            check_classification_targets(y)
-        return indexable(X)[0], y
-
-    def _check_regression(self) -> None:
-        if self.selection_rate is None:
-            raise ValueError(
-                "estimator must be a classifier with predict_proba, unless selection_rate says how "
-                f"many of a regressor's highest predictions to select; got {self.estimator!r}."
-            )
-        check_number("selection_rate", self.selection_rate, high=1, ends="()")
-        for name in "threshold", "pos_label", "conditional_on":
-            if getattr(self, name) is not None:
-                raise ValueError(f"{name} needs classes, but the estimator is a regressor.")
-
-
-def _best_costs(rows: RuleRows, constraints: Constraints) -> Costs:
-    if (costs := rows.find(constraints)) is None:
-        cause = constraints.conflict(lambda fewer: rows.find(fewer) is not None)
-        if (rate := constraints.rate) and rate.leeway > min(rate.value, 1 - rate.value):
-            cause += f" {rate.leeway:.0%} of the rows are tied, and must all get one decision."
-        raise ValueError(f"No decisions were found that meet every demand. {cause}")
-    return costs

@@ -3,12 +3,12 @@
 from typing import Any
 
 from neutralcvx._typing import Array, Table
-from neutralcvx.estimators._base import NeutralLinearModel
+from neutralcvx.estimators._base import Prepared, Training
+from neutralcvx.estimators._linear import NeutralLinearModel
 from neutralcvx.estimators._predict import LinearRegressor
-from neutralcvx.metrics import eta_hat
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import CoefConstraints, CoefPenalty, GaussianProblem
-from neutralcvx.solvers import Result
-from neutralcvx.viewpoints import Viewpoint
+from neutralcvx.solvers import LinearFamily, as_solver
 
 
 class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
@@ -72,39 +72,40 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         self.proxy_estimator = proxy_estimator
         self.confidence = confidence
 
-    def _prepare(self, *arguments: Table) -> Any:
+    def _prepare(self, X: Table, y: Table, weight: Table, **tables: Table) -> Prepared:
         if self.confidence is not None:
-            raise ValueError(
+            raise InputError(
                 "confidence covers only classes, and a regression's predictions are continuous: "
                 "their ratios in the tails rest on too few rows to be tested. Audit held-out "
-                "predictions, or fit a classifier to the decision that they serve."
+                "predictions, or fit a classifier to the decision that they serve.",
+                "confidence",
             )
-        if arguments[-1] is not None:
-            raise ValueError(
+        if tables["control_features"] is not None:
+            raise InputError(
                 "control_features applies only to classes. To select by a regression within "
-                "strata, use NeutralPostProcessor with a selection_rate."
+                "strata, use NeutralPostProcessor with a selection_rate.",
+                "control_features",
             )
-        return super()._prepare(*arguments)
+        return super()._prepare(X, y, weight, **tables)
 
-    def _problem(
-        self, X: Any, y: Array, viewpoints: list[Viewpoint], weight: Any, control: Table
-    ) -> GaussianProblem:
-        return GaussianProblem(
-            X,
-            y,
+    def _compose(self, training: Training, viewpoints: list[Any]) -> LinearFamily:
+        problem = GaussianProblem(
+            training.X,
+            training.y,
             viewpoints=viewpoints,
             eta=self.eta,
             alpha=self.alpha,
             target_noise=self.target_noise,
-            sample_weight=weight,
+            sample_weight=training.given.weight,
             coef_constraints=self.coef_constraints,
             coef_penalty=self.coef_penalty,
         )
+        return LinearFamily(problem, as_solver(self.solver))
 
-    def _store(self, problem: GaussianProblem, result: Result) -> None:
-        self.target_noise_ = problem.at(result.theta).noise
-        super()._store(problem, result)
+    def _keep(self, family: LinearFamily, theta: Array) -> None:
+        super()._keep(family, theta)
+        self.target_noise_ = family.problem.at(theta).noise
 
-    def _eta_hats(self, X: Table, **arguments: Any) -> dict[str, float]:
+    def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
         options = {"kind": "continuous", "target_noise": self.target_noise_}
-        return {"probabilities": eta_hat(None, self.predict(X), **options, **arguments)}
+        return {"probabilities": {"y_pred": self.predict(X), **options}}

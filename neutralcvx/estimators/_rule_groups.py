@@ -1,7 +1,7 @@
 """What the post-processor's rule sees of each row's groups."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,10 @@ import pandas as pd
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints import Cells, Columns, build_columns, cell_shares, find_cells
-from neutralcvx.estimators._out_of_fold import Folds, as_each_class, fit_groups, group_probabilities
+from neutralcvx.estimators._out_of_fold import OutOfFold, as_each_class, group_probabilities
 from neutralcvx.viewpoints import FittedViewpoint, Given, Strata, screen_groups
 
 MAX_BOUNDS = 300
-
-
-class Found(NamedTuple):
-    """On the rows of a fit: the columns, `RuleRows`' two tables, and each viewpoint's g."""
-
-    columns: Columns
-    stored: Array
-    seen: Array
-    values: list[Any]
 
 
 @dataclass(frozen=True)
@@ -35,16 +26,18 @@ class RuleGroups:
 
     @classmethod
     def fit(
-        cls, declared: list[FittedViewpoint], given: Given, folds: Folds, classes: Array, f: Array
-    ) -> tuple["RuleGroups", Found]:
-        """Learn the viewpoints. f holds the class probabilities, of shape (n_classes, n_rows)."""
-        (fitted, variants), strata = fit_groups(declared, given, folds), given.strata
-        weight, rows = given.weights, np.arange(len(given.weights))
-        actual = strata.target if strata and strata.targets else 0 * rows
-        tables = [np.array([one.proba for one in each]) for each in variants]
-        values = [
-            replace(v[0], proba=t[actual, rows]) for v, t in zip(variants, tables, strict=True)
-        ]
+        cls,
+        fitted: list[FittedViewpoint],
+        values: list[OutOfFold],
+        given: Given,
+        classes: Array,
+        f: Array,
+    ) -> tuple["RuleGroups", Columns, Array, Array]:
+        """The rule's groups, with the indicators and `RuleRows`' two tables on the rows of a fit.
+
+        f holds the class probabilities, of shape (n_classes, n_rows).
+        """
+        strata, weight = given.strata, given.weights
         screened = [screen_groups(value, weight) for value in values]
         columns, stored = build_columns(screened, weight / weight.sum())
         own, seen = cls(fitted, [one.groups for one in screened]), stored
@@ -53,8 +46,8 @@ class RuleGroups:
             cells, columns = find_cells(columns, strata, shares)
             own = replace(own, strata=strata.take(slice(0)), cells=cells)
             kept = [
-                table[..., [value.groups.index(group) for group in groups]]
-                for table, value, groups in zip(tables, values, own.groups, strict=True)
+                value.by_class[..., [value.groups.index(group) for group in groups]]
+                for value, groups in zip(values, own.groups, strict=True)
             ]
             stored = cells.expand(strata.numbers, stored)
             seen = own.expected(given, np.concatenate(kept, axis=2), classes, f)
@@ -64,7 +57,7 @@ class RuleGroups:
                 f"{len(classes)} classes and {len(columns.groups)} {what} make {n_ratios} ratios "
                 f"to bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
             )
-        return own, Found(columns, stored, seen, values)
+        return own, columns, stored, seen
 
     def seen(self, given: Given, classes: Array, f: Array) -> Array:
         """`RuleRows.seen` for new rows."""
@@ -106,5 +99,6 @@ class RuleGroups:
         if columns.within is None:
             return pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
         cells = [(*group, str(s)) for group, s in zip(columns.groups, columns.strata, strict=True)]
-        cells += [("everybody", "", str(label)) for _, label, _ in [*columns.others, ("", "", 1)]]
+        strata = [*dict.fromkeys(columns.strata), ""]
+        cells += [("everybody", "", str(label)) for label in strata]
         return pd.MultiIndex.from_tuples(cells, names=["viewpoint", "group", "stratum"])

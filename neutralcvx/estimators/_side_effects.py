@@ -12,16 +12,16 @@ from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
-from neutralcvx.decisions import DecisionResult, costly_small_groups
+from neutralcvx.decisions import DecisionFamily, RuleFamily, costly_small_groups
 from neutralcvx.models import TiltedModel
 from neutralcvx.problems import GaussianProblem, loss_curvature
-from neutralcvx.solvers import SCP, Result, Status
+from neutralcvx.solvers import SCP, Family, LinearFamily, Result, Status
 
 _NEARLY_CONSTANT = 0.35  # of `step_length`: probabilities then vary by under about 9 points
 _NEARLY_NOBODY = 0.1  # of those who had the class
 _HANDFUL = 30
 _MISCALIBRATED = 1.5  # times the odds of a class
-_DEAR = 0.05  # of the unconstrained fit's gain on the constant model
+_COSTLY = 0.05  # of the unconstrained fit's gain on the constant model
 # A coefficient counts if a deviation of its input moves the scores by this share of their own.
 _STRONG, _NOTICEABLE = 0.2, 0.05
 _SHRUNK, _AS_UNEQUAL = 0.7, 0.75
@@ -47,7 +47,7 @@ class _Profile(NamedTuple):
     slopes: Array
 
 
-def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -> Iterator[str]:
+def _emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -> Iterator[str]:
     """Name a class that nearly nobody gets, but many would without the bounds."""
     for k in np.flatnonzero((shares < _NEARLY_NOBODY * usual) & (usual > 0.05))[:1]:
         yield (
@@ -57,19 +57,32 @@ def describe_emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -
         )
 
 
-def side_effects(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
-    """A sentence for each. `point` is the result's, and `names` are the inputs', or None."""
-    problem = point.problem
-    of_probabilities = problem.outputs.get("probabilities")
-    found = [] if problem.is_smooth else list(_small_groups(problem, result.theta))
-    if result.status == Status.CONSTANT and result.details.get("caveat") and not of_probabilities:
-        return found
-    if of_probabilities and not problem.is_smooth and problem.constraints.rate is not None:
-        found += _uncalibrated(of_probabilities.at(result.theta))
-    is_searched = isinstance(result, DecisionResult) and result.n_iter > 0
-    if is_searched or (of_probabilities and _is_bound(of_probabilities.at(result.theta))):
-        found += _of_scores(point, result, names, threshold)
+def side_effects(family: Family, result: Result, names: Any) -> list[str]:
+    """A sentence for each. `names` are those of the inputs, or None."""
+    if isinstance(family, RuleFamily):
+        return _of_rule(family, result)
+    assert isinstance(family, LinearFamily)
+    found: list[str] = []
+    smooth = family.evaluate(result.theta).get("probabilities")
+    if isinstance(family, DecisionFamily):
+        found += _small_groups(family, result.theta)
+        if result.status == Status.CONSTANT and result.details.get("caveat") and smooth is None:
+            return found
+        if smooth is not None and family.constraints.rate is not None:
+            found += _uncalibrated(smooth)
+    is_bound = smooth is not None and (smooth.problem.constraints.rate or len(smooth.binding()))
+    if result.details.get("rounds") or is_bound:
+        found += _of_scores(family, result, names)
     return found
+
+
+def _of_rule(family: RuleFamily, result: Result) -> list[str]:
+    if family.constraints.rate is not None or result.status == Status.CONSTANT:
+        return []  # the one sets the shares, and the other has its caveat
+    rows, classes = family.rows, family.constraints.classes
+    chosen = rows.decide(family.rule(result.theta)), rows.gain.argmax(axis=0)
+    shares, usual = (np.bincount(one, rows.weight, len(classes)) for one in chosen)
+    return list(_emptied(classes, shares, usual, len(rows.weight)))
 
 
 def _uncalibrated(point: Any) -> Iterator[str]:
@@ -86,38 +99,29 @@ def _uncalibrated(point: Any) -> Iterator[str]:
         )
 
 
-def _is_bound(point: Any) -> bool:
-    return getattr(point.problem.constraints, "rate", None) is not None or len(point.binding()) > 0
-
-
-def _of_scores(point: Any, result: Result, names: Any, threshold: float) -> list[str]:
-    problem = point.problem
-    has_rate = getattr(problem.constraints, "rate", None) is not None
+def _of_scores(family: LinearFamily, result: Result, names: Any) -> list[str]:
+    problem, is_smooth = family.problem, not isinstance(family, DecisionFamily)
     is_constant = result.status == Status.CONSTANT  # which has a caveat of its own
-    smooth = problem if problem.is_smooth else problem.sharpened(1.0)
-    free_fit = cache(lambda: _free_fit(smooth))
-    is_flat = _is_flattened(point, free_fit)
-    own = _profile(smooth, result.theta, threshold)
+    point, free_fit = problem.at(result.theta), cache(lambda: _free_fit(problem))
+    is_flat = (not is_smooth or len(point.binding())) and _is_flattened(point, free_fit)
+    own = _profile(problem, result.theta, family.threshold)
 
     def found(free: Array, strictness: float) -> list[str]:
-        usual = _profile(smooth, free, threshold)
-        parts: list[Iterable[str]] = [_handful(point, result, free)] * problem.is_smooth
+        usual = _profile(problem, free, family.threshold)
+        parts: list[Iterable[str]] = [_handful(point, result, free)] * is_smooth
         if is_flat:
             parts.insert(0, [] if result.details.get("caveat") and is_constant else [_FLAT])
         else:
             if not isinstance(problem.model, TiltedModel):  # whose coefficients only weigh trees
                 parts.append(_flipped(own, usual, names, strictness))
-            parts.append(_shrunk(own, usual, strictness) if problem.is_smooth else [])
-        if len(own.shares) and (problem.is_smooth or not (has_rate or is_constant)):
+            parts.append(_shrunk(own, usual, strictness) if is_smooth else [])
+        if len(own.shares) and (is_smooth or not (problem.constraints.rate or is_constant)):
             shares = own.shares * strictness**4
-            parts.append(
-                describe_emptied(problem.classes, shares, usual.shares, problem.rows.count)
-            )
+            parts.append(_emptied(problem.classes, shares, usual.shares, problem.rows.count))
         return [sentence for part in parts for sentence in part]
 
     # The unconstrained fit costs as much as this one. One Newton step towards it clears most fits.
-    near = point if problem.is_smooth else smooth.at(result.theta)
-    if not found(result.theta + newton_step(near, loss_curvature(near, True)), 0.8):
+    if not found(result.theta + newton_step(point, loss_curvature(point, True)), 0.8):
         return []
     return found(free_fit(), 1.0)
 
@@ -126,15 +130,15 @@ def _free_fit(problem: Any) -> Array:
     """The fit without the bounds. What the user's own terms do is no side effect."""
     if problem.user_terms is None:
         return problem.unconstrained_fit()
-    is_regression = isinstance(problem, GaussianProblem)
-    return SCP().solve(problem.with_eta(1e9) if is_regression else problem.unbounded()).theta
+    constraints = problem.constraints
+    return SCP().solve(problem.with_constraints(constraints.without(*constraints.stated))).theta
 
 
 def _is_flattened(point: Any, free_fit: Callable[[], Array]) -> bool:
     """Whether the predictions hardly vary, and would without the constraint."""
     problem = point.problem
     spread = problem.step_length(point.theta - problem.constant())
-    if spread > _NEARLY_CONSTANT or (problem.is_smooth and not len(point.binding())):
+    if spread > _NEARLY_CONSTANT:
         return False
     return 2 * spread < problem.step_length(free_fit() - problem.constant())
 
@@ -171,13 +175,13 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
         return
     if not (is_few := (sizes := point.n_people(ids)) < _HANDFUL).any():
         return
-    pulls = np.ones(len(ids))
+    forces = np.ones(len(ids))
     if result.multipliers:
-        pulls = np.linalg.norm(point.jacobian(ids), axis=1) * [*result.multipliers.values()]
-    is_main = pulls @ is_few > pulls.sum() / 2 if result.multipliers else is_few.all()
+        forces = np.linalg.norm(point.jacobian(ids), axis=1) * [*result.multipliers.values()]
+    is_main = forces @ is_few > forces.sum() / 2 if result.multipliers else is_few.all()
     least, most = (problem.at(theta).objective for theta in (free, problem.constant()))
-    if is_main and point.objective - least > _DEAR * (most - least):
-        worst = np.argmax(pulls * is_few)
+    if is_main and point.objective - least > _COSTLY * (most - least):
+        worst = np.argmax(forces * is_few)
         cell = point.describe(ids[[worst]]).to_dict("records")[0]
         where = f"group {cell['value']!r}" if cell["row"] is None else f"row {cell['row']}"
         where += f" in stratum {cell['stratum']!r}" if "stratum" in cell else ""
@@ -188,11 +192,11 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
         )
 
 
-def _small_groups(problem: Any, theta: Array) -> Iterator[str]:
+def _small_groups(family: DecisionFamily, theta: Array) -> Iterator[str]:
     """Name the small groups, if their bounds cost the decisions much of their accuracy."""
-    small, cost = costly_small_groups(problem, theta)
+    small, cost = costly_small_groups(family.decision_problem, theta)
     if small:
-        columns = problem.constraints.columns
+        columns = family.constraints.columns
         labels = [columns.groups[v][1] for v in small]
         if columns.within is not None:
             labels = list(zip(labels, [columns.strata[v] for v in small], strict=True))
@@ -206,7 +210,7 @@ def _small_groups(problem: Any, theta: Array) -> Iterator[str]:
 def _profile(problem: Any, theta: Array, threshold: float) -> _Profile:
     if isinstance(problem, GaussianProblem):
         z, weight = problem.model.predict(theta[None]), problem.model.weight
-        columns = np.array([getattr(g, "positions", g) for *_, g in problem.constraints.lines])
+        columns = np.array([getattr(g, "positions", g) for *_, g in problem.constraints.curves])
         moments, shares = _moments(z, columns, weight), np.empty(0)
         pairs = np.arange(len(columns)), None
     else:

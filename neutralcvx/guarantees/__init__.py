@@ -1,7 +1,6 @@
 """A model that meets its bounds in the population, at a stated confidence."""
 
 from neutralcvx.guarantees._evidence import Evidence
-from neutralcvx.guarantees._families import LinearFamily, RuleFamily
 from neutralcvx.guarantees._guarantee import Guarantee
 from neutralcvx.guarantees._selection import select
 from neutralcvx.guarantees._split import set_aside

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from neutralcvx.constraints import Bound, SelectionRate
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Guarantee:
@@ -16,10 +18,8 @@ class Guarantee:
     ----------
     confidence : float
     subject : {"probabilities", "decisions", "probabilities and decisions"}
-    eta : float
-    min_ratio, min_impact_ratio : float or None
-    selection_rate : float or None
-        It is no part of the promise.
+    bounds : tuple of Bound
+        A selection rate among them is no part of the promise.
     scope : str or None
         The strata within which the bounds hold, in words.
     assumptions : dict
@@ -32,7 +32,8 @@ class Guarantee:
     is_constant : bool
         Whether the test vouched for no model, so that the constant one was returned.
     limiting_viewpoint, limiting_group, limiting_stratum, limiting_class
-        The cell that did worst in the last test.
+        The cell that did worst in the last test. If a user's own bound did, the first is its name
+        and the group is None.
     is_class_rare : bool
         Whether that class is predicted for too few rows to be tested.
     accuracy, plain_accuracy : float
@@ -49,10 +50,7 @@ class Guarantee:
 
     confidence: float
     subject: str
-    eta: float
-    min_ratio: float | None
-    min_impact_ratio: float | None
-    selection_rate: float | None
+    bounds: tuple[Bound, ...]
     scope: str | None
     assumptions: dict[str, str | None]
     n_rows: int
@@ -72,7 +70,7 @@ class Guarantee:
 
     @property
     def message(self) -> str:
-        """The promise, what it rests on, and its price."""
+        """The promise, what it rests on, and its cost."""
         labelled = f", {self.n_labelled:,} of them labelled" if self.n_labelled else ""
         rows = f"{self.n_rows:,} rows set aside{labelled}"
         parts = [self._promise(rows)]
@@ -92,17 +90,15 @@ class Guarantee:
             return " ".join([*parts, f"{rare} cannot be tested. {remedy}"])
         which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)
         where = f", in the stratum {self.limiting_stratum!r}" * bool(self.scope)
-        parts.append(f"The limiting group{which} is {self.limiting_group!r}{where}.")
-        return " ".join([*parts, self._price()])
+        if self.limiting_group is None:
+            parts.append(f"The limiting bound is {self.limiting_viewpoint}.")
+        else:
+            parts.append(f"The limiting group{which} is {self.limiting_group!r}{where}.")
+        return " ".join([*parts, self._cost()])
 
     def _promise(self, rows: str) -> str:
-        ends = [f"at most {1 + self.eta:g}"] * (self.eta < float("inf"))
-        ends += [f"at least {self.min_ratio:g}"] if self.min_ratio else []
-        claims = [f"every ratio of the {self.subject} is {' and '.join(ends)}"] * bool(ends)
-        if self.min_impact_ratio:
-            claims.append(
-                f"the impact ratio of the {self.subject} is at least {self.min_impact_ratio:g}"
-            )
+        tested = [one for one in self.bounds if not isinstance(one, SelectionRate)]
+        claims = [one.claim(self.subject) for one in tested]
         scope = f", {self.scope}" * bool(self.scope)
         parts = [
             f"With {100 * self.confidence:g}% confidence, {' and '.join(claims)} in the "
@@ -118,22 +114,22 @@ class Guarantee:
         if 0 < self.n_labelled < self.n_rows:
             doubt = "" if self.labels_look_random else ", and they do not look like one"
             parts.append(f"The labelled rows must be a random sample{doubt}.")
-        if self.selection_rate:
+        if len(tested) < len(self.bounds):
             parts.append("The selection rate holds on the fitted rows, and on others up to chance.")
         return " ".join(parts)
 
-    def _price(self) -> str:
+    def _cost(self) -> str:
         points = 100 * (self.plain_accuracy - self.accuracy)
         if self.more_rows == self.more_labels == 0:
             return "The guarantee costs next to no accuracy."
-        price = f"The guarantee costs {points:.1f} points of training accuracy."
+        cost = f"The guarantee costs {points:.1f} points of training accuracy."
         if self.more_rows is None:
-            return f"{price} No number of labels in sight would win that back: loosen the bounds."
+            return f"{cost} No number of labels in sight would win that back: loosen the bounds."
         needs = {"labels": self.more_labels, "rows": self.more_rows}
         if self.more_labels == self.more_rows:
             needs = {"labelled rows": self.more_rows}
         more = " and ".join(f"{number:,} more {what}" for what, number in needs.items() if number)
-        return f"{price} About {more} would win back half of that or more."
+        return f"{cost} About {more} would win back half of that or more."
 
     def __repr__(self) -> str:
         return self.message

@@ -5,6 +5,7 @@ breaks a bound is therefore returned only if the first such candidate passes the
 that it breaks. So neither the cells nor the candidates need a correction for their number.
 """
 
+import warnings
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
@@ -13,11 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neutralcvx._validation import warn
+from neutralcvx._intervals import Interval
+from neutralcvx.constraints import NOBODY, Columns
+from neutralcvx.exceptions import FitWarning, InfeasibleError, InputError
+from neutralcvx.guarantees._candidates import Candidate, Candidates, shrunk
 from neutralcvx.guarantees._evidence import Evidence
-from neutralcvx.guarantees._families import Family
 from neutralcvx.guarantees._guarantee import Guarantee
-from neutralcvx.guarantees._ladder import Ladder, Margins, Rung
+from neutralcvx.guarantees._margins import Tests
+from neutralcvx.solvers import Family, Result
 
 _GROWTHS = np.geomspace(1.1, 10_000, 64)
 _FEW_ROWS = 10
@@ -25,79 +29,86 @@ _NO_LOSS = 5e-4  # of accuracy
 _NO_ROOM = 1e-3  # of safety, which a fit that ends on its bound has by rounding
 
 
-def select(family: Family, evidence: Evidence, confidence: float) -> tuple[Any, Guarantee]:
-    """The most accurate model that the rows set aside vouch for, and what is promised of it."""
+def select(
+    family: Family, plain: Result, evidence: Evidence, held: Any, confidence: float
+) -> tuple[Family, Result, Guarantee]:
+    """The most accurate model that the rows set aside vouch for, and what is promised of it.
+
+    `plain` is the family's own result, and `held` are those rows as its `outcomes` takes them. The
+    family that is returned has the model's tightened constraints.
+    """
     z, constraints = stats.norm.isf(1 - confidence), family.constraints
     if not constraints.without(constraints.rate).stated or len(evidence.columns.groups) < 2:
-        raise ValueError(
-            "confidence has nothing to guarantee: it needs two groups or more, and a finite eta, "
-            "min_ratio or min_impact_ratio."
+        raise InputError(
+            "confidence has nothing to guarantee: it needs two groups or more, and a finite eta or "
+            "another bound.",
+            "confidence",
         )
-    if (plain := family.fit()) is None:
-        raise ValueError(
-            "No model meets every demand. A fit without confidence says which conflict."
-        )
-    # At a low confidence the widths vanish, but the noise that the rungs must span does not.
-    ladder, passed = Ladder(family, plain, evidence, max(z, stats.norm.isf(0.05))), None
-    for candidate, _ in reversed(ladder.rungs):
-        limits = evidence.test(family.held_outcome(candidate), candidate.outcome, z)
-        if not (last := Margins(limits.ratios, ladder.tested)).are_met:
+    # At a low confidence the margins vanish, but the noise that the candidates must span does not.
+    tests, passed = Tests(constraints, evidence), None
+    candidates = Candidates(family, plain, tests, max(z, stats.norm.isf(0.05)))
+    for candidate in reversed(candidates.all):
+        last = tests.test(family.outcomes(candidate.result.theta, held), candidate.outcomes, z)
+        if not last.are_met:
             break
-        passed = Rung(candidate, last)
+        passed, ratios = candidate, last.ratios
 
-    constant = family.constant()
-    chosen = constant if passed is None else passed.candidate
-    if chosen is None:
-        raise ValueError(
+    # Only the built-in bounds are known to hold for a constant model in any population.
+    own = [bound for bound, _ in constraints.columns.stored]
+    constant = None if own else shrunk(family, plain, 0.0)
+    if (chosen := constant if passed is None else passed.result) is None:
+        obstacles = own or [*filter(None, [constraints.rate])]
+        raise InfeasibleError(
             "The data can prove nothing: the rows set aside vouch for no model, and "
-            f"{constraints.rate or 'coef_constraints'} forbids the constant one. Loosen the "
-            "bounds, or add rows or labels."
+            f"{next(iter(obstacles), 'coef_constraints')} rules out the constant one. Loosen the "
+            "bounds, or add rows or labels.",
+            obstacles,
         )
-    (k, v), columns = last.limiting, evidence.columns
-    is_free = plain.accuracy - chosen.accuracy < _NO_LOSS
-    growth = 1.0 if is_free else _growth(ladder.fits[-1], evidence, z)
+    accuracy, plain_accuracy = (family.accuracy(one.theta) for one in (chosen, plain))
+    is_free = plain_accuracy - accuracy < _NO_LOSS
+    growth = 1.0 if is_free else _growth(candidates.fits[-1], tests, z)
     more_labels, more_rows = _needs(growth, evidence)
-    n_given = plain.outcome[:, k :: len(constraints.classes)].sum(axis=0)
-    stated = {one.option: one.value for one in constraints.demands}
+    v, reference, _, _, k, *_ = last.limiting
+    columns, outputs = evidence.columns, list(family.evaluate(chosen.theta))
+    if reference == NOBODY:
+        cell = constraints.columns.describe(v)[0], None, None
+    else:
+        cell = *columns.groups[v], columns.strata[v]
+    n_given = candidates.fits[0].outcomes[:, k :: len(constraints.classes)].sum(axis=0)
     guarantee = Guarantee(
         confidence=confidence,
-        subject=" and ".join(family.outputs),
-        eta=family.constraints.eta,
-        min_ratio=family.constraints.min_ratio,
-        min_impact_ratio=stated.get("min_impact_ratio"),
-        selection_rate=stated.get("selection_rate"),
+        subject=" and ".join(outputs),
+        bounds=constraints.stated,
         scope=evidence.scope,
         assumptions=evidence.assumptions,
         n_rows=evidence.n_held,
         n_labelled=evidence.n_labelled,
         labels_look_random=evidence.is_random,
         is_constant=passed is None,
-        limiting_viewpoint=columns.groups[v][0],
-        limiting_group=columns.groups[v][1],
-        limiting_stratum=columns.strata[v],
-        limiting_class=family.constraints.classes.tolist()[k],
+        limiting_viewpoint=cell[0],
+        limiting_group=cell[1],
+        limiting_stratum=cell[2],
+        limiting_class=constraints.classes.tolist()[k],
         is_class_rare=passed is None and bool(n_given.min() < _FEW_ROWS),
-        accuracy=chosen.accuracy,
-        plain_accuracy=plain.accuracy,
+        accuracy=accuracy,
+        plain_accuracy=plain_accuracy,
         more_labels=more_labels,
         more_rows=more_rows,
-        ratios=None if passed is None else _table(passed.margins, family.outputs),
+        ratios=None if passed is None else _table(ratios, columns, constraints.classes, outputs),
     )
-    gain = plain.accuracy - (constant or chosen).accuracy
-    if passed is None or plain.accuracy - chosen.accuracy > max(gain / 2, 0.01):
-        warn(guarantee.message)
-    return chosen.model, guarantee
+    gain = plain_accuracy - family.accuracy((constant or chosen).theta)
+    if passed is None or plain_accuracy - accuracy > max(gain / 2, 0.01):
+        warnings.warn(guarantee.message, FitWarning, stacklevel=2)
+    return family if passed is None else passed.family, chosen, guarantee
 
 
-def _growth(safest: Rung, evidence: Evidence, z: float) -> float | None:
+def _growth(safest: Candidate, tests: Tests, z: float) -> float | None:
     """How many times the labels would halve the margins, and let the safest fit pass with ease."""
-    candidate, margins = safest
-    if margins.safety < _NO_ROOM:
+    if (safety := safest.forecast.safety) < _NO_ROOM:
         return None
 
     def is_enough(growth: float) -> bool:
-        forecast = evidence.forecast(candidate.outcome, z, growth)
-        return Margins(forecast.ratios, margins.constraints).safety >= 2 * max(margins.safety, 1)
+        return tests.forecast(safest.outcomes, z, growth).safety >= 2 * max(safety, 1)
 
     position = bisect_left(_GROWTHS, True, key=is_enough)
     return float(_GROWTHS[position]) if position < len(_GROWTHS) else None
@@ -112,11 +123,11 @@ def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | 
     return int(float(f"{np.ceil(labels):.2g}")), int(float(f"{np.ceil(rows):.2g}"))
 
 
-def _table(margins: Margins, outputs: Sequence[str]) -> pd.DataFrame:
-    columns, classes = margins.constraints.columns, margins.constraints.classes.tolist()
+def _table(ratios: Interval, columns: Columns, labels: Any, outputs: Sequence[str]) -> pd.DataFrame:
+    classes = labels.tolist()
     cells = [(*group, k, one) for one in outputs for k in classes for group in columns.groups]
     table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction", "output"])
     if columns.within is not None:
         table["stratum"] = columns.strata * len(classes) * len(outputs)
-    ratio, low, high = map(np.ravel, margins.ratios)
+    ratio, low, high = map(np.ravel, ratios)
     return table.assign(ratio=ratio, low=low, high=high)

@@ -10,8 +10,9 @@ from sklearn.utils import check_array, column_or_1d
 from neutralcvx._dask import is_dask
 from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_weights, warn_if_misordered
+from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
 from neutralcvx.constraints import Columns, build_columns
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import DeferredGroups, Viewpoint, encode_labels, given_groups, screen
 
 MAX_CLASSES = 100
@@ -86,3 +87,26 @@ def check_classes(classes: Array) -> Array:
             "For a numeric target use NeutralLinearRegression."
         )
     return classes
+
+
+def check_threshold(threshold: float, n_classes: int) -> float:
+    """Return a cut-off between 0 and 1, and refuse any but the default for several classes."""
+    threshold = check_number("threshold", threshold, high=1, ends="()")
+    if n_classes > 2 and threshold != 0.5:
+        raise ValueError(
+            f"threshold={threshold:g} needs two classes, but y has {n_classes}. Leave it at 0.5, "
+            "and each row gets its most probable class."
+        )
+    return threshold
+
+
+def check_theta(theta: Array, n_params: int) -> Array:
+    """Return a copy of θ, if it has the shape (n_params,)."""
+    theta = np.array(theta, dtype=np.float64)
+    if theta.shape != (n_params,):
+        raise InputError(
+            f"theta must have shape ({n_params},); got {theta.shape}. "
+            "problem.parameters(coef, intercept) makes it from a model's coefficients.",
+            "theta",
+        )
+    return theta

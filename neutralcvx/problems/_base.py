@@ -1,6 +1,7 @@
 """The interface between models and solvers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +14,10 @@ from neutralcvx._newton import Minimum, differentiate, minimise
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION, largest
-from neutralcvx.problems._tally import count_evaluation, count_hessian
+from neutralcvx.problems._passes import count_evaluation, count_hessian
+
+SMALL = 20_000
+"""Up to so many rows × parameters, an iteration costs little more than its CVXPY problem."""
 
 NO_IDS = np.empty(0, dtype=int)
 NO_MULTIPLIERS = np.empty(0)
@@ -104,8 +108,6 @@ class Problem(ABC):
     n_params : int
     user_terms : UserTerms or None
         The user's convex constraints and penalty on the coefficients.
-    is_smooth : bool
-        Whether the constraints have gradients, so that the KKT conditions apply.
     """
 
     eta: float
@@ -180,41 +182,36 @@ class Problem(ABC):
     def with_eta(self, eta: float) -> Self:
         """The same problem with another η. The data are shared."""
         other = copy(self)
-        other.eta = self._checked_eta(eta)
+        other.eta = check_number("eta", eta)
         return other
-
-    def _checked_eta(self, eta: float) -> float:
-        return check_number("eta", eta)
 
     def unconstrained_fit(self) -> Array:
         """The θ that minimises the objective alone, by Newton's method with backtracking."""
         return unconstrained_minimum(self).point.theta
 
-    def make_neutral(self, theta: Array, towards: Array | None = None) -> Array:
-        """Shrink θ towards a neutral one, by default the constant model, until it is neutral."""
-
-        def shrunk(share: float) -> Array:
-            return (
-                self.shrunk(theta, share)
-                if towards is None
-                else towards + share * (theta - towards)
-            )
-
+    def make_neutral(self, theta: Array) -> Array:
+        """Shrink θ towards the constant model until it is neutral."""
         if self.at(theta).violation <= ACCEPTED_VIOLATION:
             return theta
-        neutral, too_far = 0.0, 1.0
-        while too_far - neutral > 1e-3 * neutral + 1e-4:
-            middle = (neutral + too_far) / 2
-            if self.at(shrunk(middle)).violation <= ACCEPTED_VIOLATION:
-                neutral = middle
-            else:
-                too_far = middle
-        return shrunk(neutral)
+        share = largest_share(lambda share: self.at(self.shrunk(theta, share)).violation)
+        return self.shrunk(theta, share)
 
     def shrunk(self, theta: Array, share: float) -> Array:
         """The θ that keeps a share of its distance from the constant model."""
         constant = self.constant()
         return constant + share * (theta - constant)
+
+
+def largest_share(violation: Callable[[float], float]) -> float:
+    """Bisect between a share of 0, which is neutral, and one of 1, which is not."""
+    neutral, too_far = 0.0, 1.0
+    while too_far - neutral > 1e-3 * neutral + 1e-4:
+        middle = (neutral + too_far) / 2
+        if violation(middle) <= ACCEPTED_VIOLATION:
+            neutral = middle
+        else:
+            too_far = middle
+    return neutral
 
 
 def unconstrained_minimum(problem: Problem) -> Minimum:

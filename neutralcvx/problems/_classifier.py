@@ -1,7 +1,8 @@
 """Any classifier under any bounds of the form mean(f_ik a_i) ≤ b."""
 
+from copy import copy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,41 +12,58 @@ from sklearn.utils import check_array
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
-from neutralcvx.constraints import (
-    Bound,
-    Comparisons,
-    Constraints,
-    check_ceiling,
-    check_floor,
-    store,
-)
-from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores
+from neutralcvx.constraints import Bound, Constraints, check_eta, read_bounds, with_bounds
+from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores, TiltedModel
+from neutralcvx.problems._arguments import check_theta
+from neutralcvx.problems._base import SMALL, Problem
 from neutralcvx.problems._classifier_point import ClassifierPoint
-from neutralcvx.problems._composed import ComposedProblem
+from neutralcvx.problems._user_terms import UserTerms
 
 _FAR = 30.0  # in log odds
 
 
-class ClassifierProblem(ComposedProblem):
-    """Minimise mean(−log f(y_i | x_i; θ)) plus a ridge penalty, subject to the constraints."""
+class ClassifierProblem(Problem):
+    """Minimise mean(−log f(y_i | x_i; θ)) plus a ridge penalty, subject to the constraints.
 
-    model: Model
-    constraints: Constraints
+    The parts never change. Another problem shares some of them, and replaces others.
+    """
 
     def __init__(
-        self, rows: TrainingRows, model: Model, constraints: Constraints, C: float
+        self,
+        rows: TrainingRows,
+        model: Model,
+        constraints: Constraints,
+        C: float,
+        user_terms: UserTerms | None = None,
     ) -> None:
-        super().__init__(rows, model, constraints)
-        self.classes, self.class_shares, self.C = constraints.classes, constraints.class_shares, C
+        self.rows, self.model, self.constraints = rows, model, constraints
+        self.C, self.user_terms, self.n_params = C, user_terms, model.n_params
+
+    def _with(self, **parts: Any) -> Self:
+        other = copy(self)
+        vars(other).update(parts)
+        other.n_params = other.model.n_params
+        return other
 
     @property
-    def min_ratio(self) -> float | None:
-        """The floor on every ratio."""
-        return self.constraints.min_ratio
+    def eta(self) -> float:  # type: ignore[override]
+        """The ceiling on every ratio, less 1."""
+        return self.constraints.eta
 
-    @min_ratio.setter
-    def min_ratio(self, floor: float | None) -> None:
-        self.constraints = replace(self.constraints, min_ratio=check_floor(floor))
+    @property
+    def classes(self) -> Array:
+        """The sorted labels, of shape (n_classes,)."""
+        return self.constraints.classes
+
+    @property
+    def class_shares(self) -> Array:
+        """The share of the weight that has each label."""
+        return self.constraints.class_shares
+
+    @property
+    def is_small(self) -> bool:
+        """Whether an iteration costs little more than its CVXPY problem."""
+        return self.rows.count * self.n_params <= SMALL
 
     @property
     def ridge(self) -> Array:
@@ -65,11 +83,18 @@ class ClassifierProblem(ComposedProblem):
             return False
         return self.rows.rough_share * scores.shape[1] >= 25 + 2 * columns.everybody
 
-    def _point(self, theta: Array) -> ClassifierPoint:
-        return ClassifierPoint(self, theta)
+    def at(self, theta: Array) -> ClassifierPoint:
+        """Evaluate the problem at θ, of shape (n_params,)."""
+        return ClassifierPoint(self, check_theta(theta, self.n_params))
 
-    def _checked_eta(self, eta: float) -> float:
-        return check_ceiling(eta)
+    def start(self) -> Array:
+        """The constant model, or the θ at which the problem is anchored, neutral or not."""
+        return self.model.origin if isinstance(self.model, TiltedModel) else super().start()
+
+    def unconstrained_fit(self) -> Array:
+        """The θ that minimises the objective alone."""
+        is_known = isinstance(self.model, TiltedModel)
+        return self.start() if is_known else super().unconstrained_fit()
 
     def constant(self) -> Array:
         """The θ that predicts the class shares for every row, adjusted to any selection rate."""
@@ -81,13 +106,14 @@ class ClassifierProblem(ComposedProblem):
     def shrunk(self, theta: Array, share: float) -> Array:
         """Shrinking changes a selection rate, which the intercept then restores."""
         theta, rate = super().shrunk(theta, share), self.constraints.rate
-        if rate is None or share == 0 or not self.is_smooth:
+        if rate is None or share == 0:
             return theta
-        odds = self.constraints.constant_shares * np.exp(np.eye(len(self.classes))[rate.positive])
+        positive = self.constraints.positive
+        odds = self.constraints.constant_shares * np.exp(np.eye(len(self.classes))[positive])
         way = self._predicting(odds / odds.sum()) - self.constant()
 
         def surplus(length: float) -> float:
-            return self.at(theta + length * way).overall_rates[rate.positive] - rate.value
+            return self.at(theta + length * way).overall_rates[positive] - rate.value
 
         if surplus(-_FAR) * surplus(_FAR) > 0:
             return theta
@@ -102,11 +128,9 @@ class ClassifierProblem(ComposedProblem):
         if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:
             return None
         columns = replace(columns, shares=shares)
-        return self._recomposed(
-            type(self),
+        return self._with(
             rows=replace(self.rows, all=pilot, count=n_rows, pilot=None),
             constraints=replace(self.constraints, columns=columns, class_shares=class_shares),
-            class_shares=class_shares,
         )
 
     def step_length(self, step: Array) -> float:
@@ -149,28 +173,23 @@ class ClassifierProblem(ComposedProblem):
         model = Model.of(scores or self.model.scores, likelihood or self.model.likelihood)
         model.check(self.class_shares, self.rows.scaling)
         rows = self.rows if scores is None else replace(self.rows, compact=None)
-        return self._recomposed(ClassifierProblem, model=model, rows=rows)
+        return ClassifierProblem(rows, model, self.constraints, self.C, self.user_terms)
 
     def with_bounds(self, *bounds: Bound) -> Self:
-        """The same problem with further bounds, whose constraints get the next ids."""
-        rows, columns, lines = self.rows.all, self.constraints.columns, self.constraints.others
-        for bound in bounds:
-            added, columns, rows = store(bound, columns, rows, len(self.classes))
-            lines += (added,)
-        return self._recomposed(
-            type(self),
-            rows=replace(self.rows, all=rows, sketch=None, pilot=None, compact=None),
-            constraints=replace(self.constraints, columns=columns, others=lines),
-        )
-
-    def with_lines(self, *lines: Comparisons) -> Self:
-        """The same problem with further comparisons of the columns that it has."""
-        others = (*self.constraints.others, *lines)
-        return self.with_constraints(replace(self.constraints, others=others))
+        """A problem with further bounds, whose constraints get the next ids."""
+        bounds, rows = read_bounds({"bounds": bounds}), self.rows
+        constraints, extended = with_bounds(self.constraints, rows.all, bounds)
+        if extended is not rows.all:  # the subsamples lack the new coefficients
+            rows = replace(rows, all=extended, sketch=None, pilot=None, compact=None)
+        return self._with(rows=rows, constraints=constraints)
 
     def with_constraints(self, constraints: Constraints) -> Self:
-        """The same problem with other constraints on the columns that it has."""
-        return self._recomposed(type(self), constraints=constraints)
+        """A problem with other constraints on the same indicators."""
+        return self._with(constraints=constraints)
+
+    def with_eta(self, eta: float) -> Self:
+        """A problem with another η. The data are shared."""
+        return self.with_constraints(replace(self.constraints, eta=check_eta(eta)))
 
     def scores(self, theta: Array, X: Table = None) -> Array:
         """Scores relative to class 0, (n_rows, n_classes − 1), of X or else of its own rows."""

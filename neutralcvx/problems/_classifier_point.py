@@ -1,20 +1,17 @@
 """A classifier's problem at one θ: sums over blocks, assembled into values and derivatives."""
 
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from neutralcvx._curvature import Curvature
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
-from neutralcvx.constraints import Chosen, Coefficients
+from neutralcvx.constraints import NOBODY, Chosen, Coefficients, RateEvaluation
 from neutralcvx.models import Decisions, LinearScores, Model, Outputs, RowHessians
-from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
-from neutralcvx.problems._composed import ComposedPoint
-from neutralcvx.problems._recall import recall
-from neutralcvx.problems._tally import count_hessian
+from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, Point
+from neutralcvx.problems._passes import count_hessian, recall
 
 _FEW_GROUPS = 3
 
@@ -30,8 +27,13 @@ class _Sums(NamedTuple):
     gradients: Array
 
 
-class ClassifierPoint(ComposedPoint):
+class ClassifierPoint(RateEvaluation, Point):
     """A classifier's problem at one θ."""
+
+    def __init__(self, problem: Any, theta: Array) -> None:
+        Point.__init__(self, problem, theta)
+        self._model, self._constraints = problem.model, problem.constraints
+        self._ridge, self._of_decisions = problem.ridge, isinstance(self._model.bounded, Decisions)
 
     @cached_property
     def _sums(self) -> _Sums:
@@ -43,7 +45,7 @@ class ClassifierPoint(ComposedPoint):
         # In the commonest case the whole Jacobian comes with the gradient, while each block is
         # still in the cache.
         is_small = len(problem.classes) == 2 and len(columns.groups) <= _FEW_GROUPS
-        with_slopes = is_small and columns.are_groups and not isinstance(model.bounded, Decisions)
+        with_slopes = is_small and columns.are_groups and not self._of_decisions
         loss, *means, gradients = problem.rows.exact.sum(model.evaluate, self.theta, with_slopes)
         rates = columns.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
         return _Sums(loss, rates, gradients)
@@ -58,52 +60,20 @@ class ClassifierPoint(ComposedPoint):
         """The objective's gradient."""
         return self._sums.gradients[0] + self._ridge * self.theta
 
-    @cached_property
-    def ratios(self) -> Array:
-        """Pr(y, v) / (Pr(y) Pr(v)), of shape (n_classes, n_viewpoint_values)."""
-        return self._constraints.ratios(self._sums.rates)
-
     @property
     def rates(self) -> Array:
         """`Columns.rates` of the bounded outputs."""
         return self._sums.rates.copy()
 
-    @property
-    def overall_rates(self) -> Array:
-        """Pr(y) of the bounded outputs, of shape (n_classes,)."""
-        return self._sums.rates[:, self._constraints.columns.everybody]
-
-    def _within(self, distance: float) -> Array:
-        # A selection rate is always at its bound, so listing it would say nothing.
-        ids = super()._within(distance)
-        return ids[~self._constraints.are_overall(ids)]
-
-    @cached_property
-    def _measured(self) -> tuple[Array, Array]:
-        return self._constraints.measure(self._sums.rates)
-
-    @cached_property
-    def values(self) -> Array:
-        """(mean(f_k a) − b) / π_k, which is linear in f."""
-        return self._measured[0]
-
-    def slack(self) -> Array:
-        """How far each constraint's ratio lies inside its bound."""
-        return self._measured[1].copy()
-
     def working_set(self, size: int) -> Array:
         """The worst constraints, with only a spread of points along each continuous viewpoint."""
         return self._constraints.working_set(self.values, size)
 
-    def describe(self, ids: Array) -> pd.DataFrame:
-        """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
-        return self._constraints.describe(ids, self._sums.rates)
-
     def n_people(self, ids: Array) -> Array:
-        """The size of each given constraint's smaller group."""
-        lines = self._constraints.lines.select(self._constraints.locate(ids)[1])
-        shares = np.append(self._constraints.columns.marginal, 1)  # the last is for NOBODY
-        return self.problem.rows.count * np.minimum(shares[lines.column], shares[lines.reference])
+        """The size of each given constraint's smaller group; all rows, if it names none."""
+        chosen, columns = self._constraints.of(ids), self._constraints.columns
+        smaller = np.minimum(columns.marginal[chosen.indicator], columns.marginal[chosen.reference])
+        return self.problem.rows.count * np.where(chosen.reference == NOBODY, 1, smaller)
 
     def jacobian(self, ids: Array) -> Array:
         """The gradients of the given constraints."""

@@ -1,6 +1,9 @@
 """η-neutral linear regression as an optimisation problem."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,14 +14,14 @@ from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number
 from neutralcvx.constraints import TOLERANCE, DensityRatios
 from neutralcvx.models import Links, Regression
-from neutralcvx.problems._arguments import read_arguments
-from neutralcvx.problems._composed import ComposedProblem
+from neutralcvx.problems._arguments import check_theta, read_arguments
+from neutralcvx.problems._base import SMALL, Problem
 from neutralcvx.problems._gaussian_point import GaussianPoint
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty, UserTerms
 from neutralcvx.viewpoints import Viewpoint
 
 
-class GaussianProblem(ComposedProblem):
+class GaussianProblem(Problem):
     """Linear regression under η-neutrality: f is a Gaussian around ŷ = wᵀx + b.
 
     ::
@@ -71,8 +74,10 @@ class GaussianProblem(ComposedProblem):
         kept, total = np.flatnonzero(weight), weight.sum()
         X, y, weight = X if weight.all() else X[kept], y[kept], weight[kept] / total
         blocks = Block(X, weight, y, np.empty((0, len(y)))).split()
-        rows = survey(Rows(blocks), len(y), total, self.alpha / total)
-        super().__init__(rows, Regression(X, rows), DensityRatios.on(viewpoints, kept, weight, eta))
+        self.rows = survey(Rows(blocks), len(y), total, self.alpha / total)
+        self.model = Regression(X, self.rows)
+        self.constraints = DensityRatios.on(viewpoints, kept, weight, eta)
+        self.n_params = self.model.n_params
         if coef_constraints is not None or coef_penalty is not None:
             self.user_terms = UserTerms(
                 coef_constraints, coef_penalty, self.model, self.model.unit**-2
@@ -83,8 +88,29 @@ class GaussianProblem(ComposedProblem):
         """The objective adds ½ Σ ridge · θ²."""
         return self.alpha / self.rows.total_weight * self.model.penalised
 
-    def _point(self, theta: Array) -> GaussianPoint:
-        return GaussianPoint(self, theta)
+    @property
+    def eta(self) -> float:  # type: ignore[override]
+        """The ceiling on every ratio, less 1."""
+        return self.constraints.eta
+
+    @property
+    def is_small(self) -> bool:
+        """Whether an iteration costs little more than its CVXPY problem."""
+        return self.rows.count * self.n_params <= SMALL
+
+    def with_constraints(self, constraints: DensityRatios) -> Self:
+        """A problem with other constraints on the same rows."""
+        other = copy(self)
+        other.constraints = constraints
+        return other
+
+    def with_eta(self, eta: float) -> Self:
+        """A problem with another η. The data are shared."""
+        return self.with_constraints(replace(self.constraints, eta=check_number("eta", eta)))
+
+    def at(self, theta: Array) -> GaussianPoint:
+        """Evaluate the problem at θ, of shape (n_params,)."""
+        return GaussianPoint(self, check_theta(theta, self.n_params))
 
     @property
     def needs_constant(self) -> bool:
@@ -129,7 +155,13 @@ class GaussianProblem(ComposedProblem):
         """`coef_` in the user's units, as an expression in θ."""
         return self.model.cvxpy_coef(theta)
 
-    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
+    def cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """`cvxpy_loss` in helper variables, and the equalities that define them."""
+        links: list[cp.Constraint] = []
+        return self.cvxpy_loss(theta, links), links
+
+    def cvxpy_loss(self, theta: cp.Expression, links: Links = None) -> cp.Expression:
+        """The objective as a CVXPY expression, with a term for each row."""
         penalty = cp.multiply(np.sqrt(self.ridge), theta)
         return cp.sum_squares(cp.hstack([self.model.cvxpy_residuals(theta, links), penalty])) / 2
 

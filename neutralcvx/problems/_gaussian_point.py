@@ -19,20 +19,21 @@ import pandas as pd
 
 from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, MatrixFreeCurvature
 from neutralcvx._typing import Array
-from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS
-from neutralcvx.problems._composed import ComposedPoint
-from neutralcvx.problems._recall import recall
-from neutralcvx.problems._tally import count_hessian
+from neutralcvx.constraints import Evaluation
+from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, Point
+from neutralcvx.problems._passes import count_hessian, recall
 
 # A perfect fit would leave f without width. Relative to the deviation of y.
 _LEAST_NOISE = 1e-8
 
 
-class GaussianPoint(ComposedPoint):
+class GaussianPoint(Evaluation, Point):
     """The regression problem at one θ."""
 
     def __init__(self, problem: Any, theta: Array) -> None:
         super().__init__(problem, theta)
+        self._model, self._constraints = problem.model, problem.constraints
+        self._ridge = problem.ridge
         model, self._has_fixed_noise = problem.model, problem.target_noise is not None
         self._prediction = model.predict(theta[None])[0]
         self._residual = self._prediction - model.target
@@ -64,7 +65,7 @@ class GaussianPoint(ComposedPoint):
 
     @cached_property
     def ratios(self) -> Array:
-        """The ratio at every point, of shape (n_lines, n_rows)."""
+        """The ratio at every point, of shape (n_curves, n_rows)."""
         compute = partial(self._constraints.ratios, self._positions)
         return recall((self._model, self._constraints.viewpoints), self._key, compute).copy()
 
@@ -78,7 +79,7 @@ class GaussianPoint(ComposedPoint):
         return 1 + self._constraints.eta - self.ratios.ravel()
 
     def working_set(self, size: int) -> Array:
-        """A spread of the worst points of each line."""
+        """A spread of the worst points of each curve."""
         return self._constraints.working_set(self._positions, self.ratios, size)
 
     def _neighbourhoods(self, ids: Array) -> Iterator[tuple[Any, ...]]:
@@ -121,10 +122,10 @@ class GaussianPoint(ComposedPoint):
         row_weight, slope = np.zeros(len(self._positions)), np.zeros(len(theta))
         lefts, rights = [], []
         for batch, delta, p, q, inputs in self._neighbourhoods(ids):
-            bend = (p - q) * (delta**2 - 1)
+            second = (p - q) * (delta**2 - 1)
             of_p, of_q = self._differences(p * delta, inputs), self._differences(q * delta, inputs)
-            cross = self._differences(bend, inputs / 2)
-            row_weight += multipliers[batch] @ bend
+            cross = self._differences(second, inputs / 2)
+            row_weight += multipliers[batch] @ second
             slope += multipliers[batch] @ (of_q - of_p)
             lefts += [multipliers[batch, None] * part for part in (of_q, -of_p, -inputs, -cross)]
             rights += [of_q, of_p, cross, inputs]
@@ -133,13 +134,13 @@ class GaussianPoint(ComposedPoint):
         def product(columns: Array) -> Array:
             along = kappa @ columns
             moved = (columns - np.outer(theta, along)) / sigma
-            bent = model.gram_product(row_weight, moved) + left.T @ (right @ moved)
-            bent -= np.outer(kappa, theta @ bent)
+            curved = model.gram_product(row_weight, moved) + left.T @ (right @ moved)
+            curved -= np.outer(kappa, theta @ curved)
             if not self._has_fixed_noise:
-                bent -= np.outer(slope, along) + np.outer(kappa, slope @ columns)
+                curved -= np.outer(slope, along) + np.outer(kappa, slope @ columns)
                 of_noise = 3 * np.outer(kappa, along) - model.covariance_product(columns) / sigma**2
-                bent += (theta @ slope) * of_noise
-            return loss_product(columns) + bent / sigma
+                curved += (theta @ slope) * of_noise
+            return loss_product(columns) + curved / sigma
 
         return product
 

@@ -7,29 +7,23 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import largest
-from neutralcvx.problems._base import Problem
+from neutralcvx.problems._classifier import ClassifierProblem
 from neutralcvx.problems._classifier_point import ClassifierPoint, LagrangianTerms
-from neutralcvx.problems._logistic import LogisticProblem
 
 
-class JointProblem(LogisticProblem):
-    """A `LogisticProblem` whose constraints are followed by `further` ones.
+class JointProblem(ClassifierProblem):
+    """A problem whose constraints are followed by `further` ones.
 
     Those are another problem's on the same rows, or `LinearConstraints`.
     """
 
-    further: Any
+    def __init__(self, own: ClassifierProblem, further: Any) -> None:
+        super().__init__(own.rows, own.model, own.constraints, own.C, own.user_terms)
+        self.further = further
 
-    @classmethod
-    def of(cls, problem: LogisticProblem, further: Any) -> "JointProblem":
-        """Join them."""
-        return problem._recomposed(cls, further=further)  # noqa: SLF001
-
-    def _point(self, theta: Array) -> "JointPoint":
-        return JointPoint(self, theta)
-
-    def _constant_loss(self) -> float:
-        return Problem._constant_loss(self)  # noqa: SLF001
+    def at(self, theta: Array) -> "JointPoint":
+        """Evaluate both sets of constraints at θ."""
+        return JointPoint(self, np.array(theta))
 
     def coarse(self) -> None:
         """None, since the further constraints have no sample."""

@@ -1,6 +1,6 @@
 """η-neutral logistic regression as an optimisation problem."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,8 +14,18 @@ from neutralcvx._newton import newton_step
 from neutralcvx._rows import Block, Rows, TrainingRows, survey
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number
-from neutralcvx.constraints import Constraints, check_ceiling, check_floor, read_demands, stratify
-from neutralcvx.models import LinearScores, Links, Model, Sharpened, Softmax, TiltedModel, one_hot
+from neutralcvx.constraints import Bound, Constraints, check_eta, read_bounds, stratify
+from neutralcvx.models import (
+    Decisions,
+    LinearScores,
+    Links,
+    Model,
+    Outputs,
+    Sharpened,
+    Softmax,
+    TiltedModel,
+    one_hot,
+)
 from neutralcvx.problems._arguments import read_labelled_rows
 from neutralcvx.problems._base import loss_curvature, unconstrained_minimum
 from neutralcvx.problems._classifier import ClassifierProblem
@@ -49,12 +59,12 @@ class LogisticProblem(ClassifierProblem):
     C : float
         As in scikit-learn; `np.inf` is the paper's unpenalised loss.
     sample_weight : array of shape (n_rows,), optional
-    min_ratio : float, optional
-        A floor on every ratio.
+    bounds : list of Bound
+        Further bounds.
     coef_constraints, coef_penalty : callable, optional
         Functions of `coef`, a CVXPY expression shaped like scikit-learn's `coef_`. They return a
         list of convex constraints, and a convex term that is added to the objective.
-    min_impact_ratio, selection_rate, pos_label, conditional_on, control_features
+    min_ratio, min_impact_ratio, selection_rate, pos_label, conditional_on, control_features
         As in `NeutralLogisticRegression` and its `fit`.
 
     Attributes
@@ -82,9 +92,10 @@ class LogisticProblem(ClassifierProblem):
         pos_label: Any = None,
         conditional_on: str | None = None,
         control_features: Table = None,
+        bounds: Sequence[Bound] = (),
     ) -> None:
-        eta, floor = check_ceiling(eta), check_floor(min_ratio)
-        C = check_number("C", C, ends="(]")
+        bounds = read_bounds(locals())  # which picks its keywords from the arguments
+        eta, C = check_eta(eta), check_number("C", C, ends="(]")
         check_aligned("X", X, control_features=control_features)
         control, controls = read_controls(
             control_features.compute() if is_dask(control_features) else control_features
@@ -96,16 +107,16 @@ class LogisticProblem(ClassifierProblem):
         )
         if strata := Strata.among(controls, classes.tolist(), conditional_on, pos_label):
             rows, columns = stratify(rows, columns, strata)
-        demands = read_demands(classes, min_impact_ratio, selection_rate, pos_label)
         size, total = (len(classes) - 1) * (n_features + 1), totals.sum()
         is_worth_sampling = size <= MAX_DENSE_PARAMS and n_rows * size**2 > _SMALL_HESSIAN
         surveyed = survey(rows, n_rows, total, 4 / (C * total), with_samples=is_worth_sampling)
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         scores = LinearScores(surveyed.scaling, len(classes), sum_to_zero=not has_user_terms)
-        constraints = Constraints(columns, classes, totals / total, eta, floor, demands)
-        super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C)
-        if has_user_terms:
-            self.user_terms = UserTerms(coef_constraints, coef_penalty, scores)
+        constraints = Constraints(columns, classes, totals / total, eta, pos_label=pos_label)
+        terms = UserTerms(coef_constraints, coef_penalty, scores) if has_user_terms else None
+        super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C, terms)
+        bounded = self.with_bounds(*bounds)
+        self.rows, self.constraints = bounded.rows, bounded.constraints
 
     def _constant_loss(self) -> float:
         # This spares a pass over the rows.
@@ -117,17 +128,26 @@ class LogisticProblem(ClassifierProblem):
         """The same labels and bounds, for a linear model on other columns of the same rows."""
         kept = map(self.rows.all.column, ("weight", "target", "viewpoint"))
         given = Rows(Block._make([X, *kept, None]).split())
-        rows, scores = self._resurveyed(given, self.C, sum_to_zero=not coef_constraints)
+        rows, scores = self._resurveyed(given, sum_to_zero=not coef_constraints)
         terms = coef_constraints and UserTerms(coef_constraints, None, scores)
         model = Model(scores, self.model.likelihood, self.model.bounded)
-        return self._recomposed(type(self), rows=rows, model=model, user_terms=terms)
+        return self._with(rows=rows, model=model, user_terms=terms)
 
-    def _resurveyed(
-        self, given: Rows, C: float, *, sum_to_zero: bool = True
-    ) -> tuple[TrainingRows, LinearScores]:
+    def with_changed_inputs(self, change: Callable[..., Block], *args: Any) -> Self:
+        """The problem on the blocks `change(block, *args)`, standardised anew."""
+        changed = self.rows.all.map(change, *args)
+        rows, scores = self._resurveyed(changed, sum_to_zero=not self.user_terms)
+        terms = self.user_terms and self.user_terms.restated(scores)
+        model = Model(scores, self.model.likelihood, self.model.bounded)
+        other = self._with(rows=rows, model=model, user_terms=terms)
+        if not isinstance(self.model, TiltedModel):
+            return other
+        return other.anchored(other.parameters(*self.coefficients(self.model.origin)))
+
+    def _resurveyed(self, given: Rows, *, sum_to_zero: bool) -> tuple[TrainingRows, LinearScores]:
         """The same rows with other inputs, standardised anew, and linear scores on them."""
         old = self.rows
-        rows = survey(given, old.count, old.total_weight, 4 / (C * old.total_weight))
+        rows = survey(given, old.count, old.total_weight, 4 / (self.C * old.total_weight))
         return rows, LinearScores(rows.scaling, len(self.classes), sum_to_zero=sum_to_zero)
 
     def anchored(self, theta: Array) -> Self:
@@ -141,18 +161,9 @@ class LogisticProblem(ClassifierProblem):
         model = TiltedModel(
             **vars(self.model), origin=point.theta, level=level, slope=-point.gradient
         )
-        return self._recomposed(type(self), model=model)
+        return self._with(model=model)
 
-    def start(self) -> Array:
-        """The constant model, or the θ at which the problem is anchored, neutral or not."""
-        return self.model.origin if isinstance(self.model, TiltedModel) else super().start()
-
-    def unconstrained_fit(self) -> Array:
-        """The θ that minimises the objective alone."""
-        is_known = isinstance(self.model, TiltedModel)
-        return self.start() if is_known else super().unconstrained_fit()
-
-    def sharpened(self, temperature: float, threshold: float = 0.5) -> "LogisticProblem":
+    def sharpened(self, temperature: float, threshold: float = 0.5) -> Self:
         """The problem that constrains softmax((z − logit(threshold)) / temperature) instead of f.
 
         As the temperature falls, those probabilities become the model's decisions.
@@ -160,30 +171,33 @@ class LogisticProblem(ClassifierProblem):
         temperature = check_number("temperature", temperature, ends="()")
         cutoff = float(logit(check_number("threshold", threshold, high=1, ends="()")))
         is_plain = (temperature, cutoff) == (1, 0)
-        bounded = self.model.likelihood if is_plain else Sharpened(temperature, cutoff)
-        kind = type(self) if self.is_smooth else LogisticProblem
-        return self._recomposed(kind, model=replace(self.model, bounded=bounded))
+        return self._bounding(self.model.likelihood if is_plain else Sharpened(temperature, cutoff))
 
-    def unbounded(self) -> "LogisticProblem":
-        """The problem on probabilities with no bounds, but with the user's own terms."""
-        free = replace(self.constraints.without(*self.constraints.stated), others=(), offsets=None)
-        return self.sharpened(1.0).with_constraints(free)
+    def decided(self, threshold: float) -> Self:
+        """The problem that constrains each row's decision, which no solver can follow."""
+        return self._bounding(Decisions(float(logit(threshold))))
+
+    def _bounding(self, outputs: Outputs) -> Self:
+        return self._with(model=replace(self.model, bounded=outputs))
 
     def is_separable(self) -> bool:
         """Whether a hyperplane parts the classes, ties allowed, so that the loss has no minimum."""
-        problem = self._recomposed(type(self), C=np.inf)
+        problem = self._with(C=np.inf)
         if (far := self.rows.scaling.far) is not None:
             # Newton's method would stop once it had parted a far cell's row from the rest.
-            clipped = self.rows.all.map(lambda block: block._replace(inputs=far.clip(block.inputs)))
-            rows, scores = self._resurveyed(clipped, np.inf)
-            model = Model.of(scores, Softmax())
-            problem = self._recomposed(LogisticProblem, C=np.inf, rows=rows, model=model)
+            problem = problem.with_changed_inputs(lambda b: b._replace(inputs=far.clip(b.inputs)))
         point, curvature, _ = unconstrained_minimum(problem)
         # Newton's last step then still moves the scores, but gains nothing.
         step = newton_step(point, curvature or loss_curvature(point, False))
         return bool(-point.gradient @ step < 1e-7 * problem.step_length(step) ** 2)
 
-    def _cvxpy_loss(self, theta: cp.Expression, links: Links) -> cp.Expression:
+    def cvxpy_objective(self, theta: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """`cvxpy_loss` in helper variables, and the equalities that define them."""
+        links: list[cp.Constraint] = []
+        return self.cvxpy_loss(theta, links), links
+
+    def cvxpy_loss(self, theta: cp.Expression, links: Links = None) -> cp.Expression:
+        """The objective as a CVXPY expression, with a term for each row."""
         scores = self.cvxpy_scores(theta, links)
         if len(self.classes) == 2:
             log_total = cp.logistic(scores[:, 0])

@@ -46,8 +46,13 @@ class UserTerms:
             raise ValueError("coef_constraints and coef_penalty may use no variable but coef.")
 
     @property
+    def has_constraints(self) -> bool:
+        """Whether there are constraints."""
+        return self._constraints is not None
+
+    @property
     def has_penalty(self) -> bool:
-        """Whether there is one."""
+        """Whether there is a penalty."""
         return self._penalty is not None
 
     def restated(self, model: Any) -> "UserTerms":

@@ -1,10 +1,10 @@
 """Solvers. Each sees only the `Problem` interface and returns a `Result`."""
 
 from neutralcvx.solvers._base import Solver
+from neutralcvx.solvers._family import Family, LinearFamily
 from neutralcvx.solvers._ipopt import IPOPT
 from neutralcvx.solvers._kkt import fit_multipliers
 from neutralcvx.solvers._multistart import MultiStart, as_solver
-from neutralcvx.solvers._path import solve_from, solve_next
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._result import Iteration, Result, Status, Stop
 from neutralcvx.solvers._scp import SCP

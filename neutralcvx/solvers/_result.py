@@ -67,7 +67,7 @@ class Stop:
 
 @dataclass(frozen=True)
 class Result:
-    """A solver's answer, with its objective and η recomputed from the problem.
+    """The answer of a solver or a search, with its objective and η recomputed from the problem.
 
     Attributes
     ----------
@@ -92,6 +92,8 @@ class Result:
         The least norm of (∇objective + Jᵀλ, λ ∘ c) over λ ≥ 0, or the violation if that is larger.
         A column with far cells counts on the scale of its ordinary ones too.
         NaN where the conditions do not apply: for decisions, and for the status "constant".
+    explanation : str or None
+        What the status means, if the answer is not a solver's.
     """
 
     theta: Array = field(repr=False)
@@ -99,17 +101,18 @@ class Result:
     objective: float
     eta: float
     violation: float
-    multipliers: dict[int, float] = field(repr=False)
-    history: list[Iteration] = field(repr=False)
-    seconds: float
-    original_theta: Array | None = field(repr=False)
-    details: dict[str, Any] = field(repr=False)
+    multipliers: dict[int, float] = field(default_factory=dict, repr=False)
+    history: list[Iteration] = field(default_factory=list, repr=False)
+    seconds: float = 0.0
+    original_theta: Array | None = field(default=None, repr=False)
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
     kkt_residual: float = float("nan")
+    explanation: str | None = field(default=None, repr=False)
 
     @property
     def n_iter(self) -> int:
         """The number of iterations."""
-        return len(self.history) - 1
+        return max(len(self.history) - 1, 0)
 
     @property
     def repaired(self) -> bool:
@@ -124,8 +127,8 @@ class Result:
     @property
     def message(self) -> str:
         """What happened, and the remedy."""
-        parts = [_EXPLANATIONS[self.status], self.details.get("cause")]
-        if self.repaired:
+        parts = [self.explanation or _EXPLANATIONS[self.status], self.details.get("cause")]
+        if self.repaired and self.explanation is None:
             parts.append("Its point, kept as original_theta, was replaced by the best neutral one.")
         return " ".join(filter(None, parts))
 

@@ -1,0 +1,169 @@
+"""Logistic regression with the bounds on its decisions, which are step functions of θ."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from neutralcvx._rows import Block
+from neutralcvx._typing import Array
+from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE, Constraints, largest
+from neutralcvx.models import Model
+from neutralcvx.problems import LogisticProblem, largest_share
+
+LIFTED = -1e3
+"""As an offset, it keeps a constraint from ever binding."""
+
+_TIES_PER_BLOCK = 1024
+_CERTAIN = 30.0  # a lead in score
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionProblem:
+    """The bounds of a `smooth` problem, with each row's one-hot decision in the place of f.
+
+    Such constraints have no derivatives, so this is a problem for a search and not for a solver.
+
+    Attributes
+    ----------
+    smooth : LogisticProblem
+    threshold : float
+        With two classes, the second is chosen where its probability exceeds this.
+    bounds_probabilities : bool
+        Whether the bounds, but for a selection rate, hold for the probabilities too.
+    """
+
+    smooth: LogisticProblem
+    threshold: float = 0.5
+    bounds_probabilities: bool = False
+
+    @property
+    def constraints(self) -> Constraints:
+        """The constraints on the decisions."""
+        return self.smooth.constraints
+
+    @cached_property
+    def decisions(self) -> LogisticProblem:
+        """The problem whose points evaluate the decisions."""
+        return self.smooth.decided(self.threshold)
+
+    @cached_property
+    def probabilities(self) -> LogisticProblem:
+        """The problem with only the bounds on the probabilities, if there are any."""
+        own = self.constraints
+        unwanted = [own.rate] if self.bounds_probabilities else own.stated
+        return self.smooth.with_constraints(own.without(*unwanted))
+
+    @property
+    def outputs(self) -> dict[str, LogisticProblem]:
+        """The problem of each output that is bounded."""
+        first = {"probabilities": self.probabilities} if self.bounds_probabilities else {}
+        return first | {"decisions": self.decisions}
+
+    @property
+    def decisions_alone(self) -> Self:
+        """The problem without any bounds on the probabilities."""
+        return replace(self, bounds_probabilities=False)
+
+    def with_constraints(self, constraints: Constraints) -> Self:
+        """A problem with other constraints on the same indicators."""
+        return replace(self, smooth=self.smooth.with_constraints(constraints))
+
+    def allowing_for_ties(self) -> Self:
+        """The problem whose selection rate may be missed by the heaviest set of identical rows."""
+        if self.constraints.rate is None:
+            return self
+        rows = self.smooth.rows
+        way = np.random.default_rng(0).normal(size=(1, len(rows.scaling.scale) + 1))
+        keys, weights = map(np.hstack, rows.all.sum(_heavy_ties, way))
+        return self.with_constraints(replace(self.constraints, leeway=heaviest_tie(keys, weights)))
+
+    def at(self, theta: Array) -> Any:
+        """Evaluate the decisions at θ."""
+        return self.decisions.at(theta)
+
+    def violation(self, theta: Array) -> float:
+        """How far the worst constraint on any output lies beyond its bound."""
+        return max(one.at(theta).violation for one in self.outputs.values())
+
+    def allows(self, theta: Array) -> bool:
+        """Whether θ meets the bounds and the user's constraints."""
+        terms = self.smooth.user_terms
+        return (terms is None or terms.allow(theta)) and self.violation(theta) <= 0.9 * TOLERANCE
+
+    def pivot(self) -> Array:
+        """The θ with every score on the cut-off. Scaling around it changes no decision."""
+        n_scores = len(self.constraints.classes) - 1
+        return self.smooth.model.scores.constant(np.full(n_scores, logit(self.threshold)))
+
+    def shifted(self, theta: Array) -> LogisticProblem:
+        """A smooth problem, with each constraint shifted to the worst output's value at θ."""
+        actual = self.at(theta)
+        values = np.where(actual.slack() < np.inf, actual.values, -np.inf)
+        if self.bounds_probabilities:
+            is_rate = self.constraints.are_overall(np.arange(len(values)))
+            values = np.where(is_rate, values, np.maximum(values, self.smooth.at(theta).values))
+        steep = self.smooth.sharpened(1.0, self.threshold)
+        # A class that nobody gets has no ratios to bound.
+        offsets = np.where(values > -np.inf, values - steep.at(theta).values, LIFTED)
+        return steep.with_constraints(replace(self.constraints, offsets=offsets))
+
+    def pulled_in(self, theta: Array) -> Self | None:
+        """The problem with far cells clipped to where θ is still certain of their rows, if any are.
+
+        A search on decisions takes its steps from the scores' spread, which such a cell would set.
+        """
+        rows, slopes = self.smooth.rows, np.abs(self.smooth.coefficients(theta)[0]).max(axis=0)
+        is_far = slopes * np.sqrt(rows.scaling.variance) > _CERTAIN
+        if not is_far.any():
+            return None
+        sums, share = rows.all.sum(_uncertain_rows, self.smooth.model, theta)
+        if not share:
+            return None
+        reach = np.divide(_CERTAIN, slopes, out=np.full(len(slopes), np.inf), where=is_far)
+        limits = sums / share - reach, sums / share + reach
+        return replace(self, smooth=self.smooth.with_changed_inputs(_clipped, *limits))
+
+
+def shrink_towards(centre: Array, theta: Array, violation: Any) -> Array:
+    """The point furthest from a neutral `centre` towards θ, at which `violation` is negligible."""
+    if violation(theta) <= ACCEPTED_VIOLATION:
+        return theta
+    way = theta - centre
+    return centre + largest_share(lambda share: violation(centre + share * way)) * way
+
+
+def _uncertain_rows(block: Block, model: Model, theta: Array) -> tuple[Array, float]:
+    """The weighted sum of the rows in which no score leads another by much, and their weight."""
+    spans = np.ptp(np.pad(model.forward(block, theta), ((1, 0), (0, 0))), axis=0)
+    weight = block.weight * (spans < _CERTAIN)
+    return weight @ block.inputs, weight.sum()
+
+
+def _clipped(block: Block, low: Array, high: Array) -> Block:
+    if not sparse.issparse(block.inputs):
+        return block._replace(inputs=np.clip(block.inputs, low, high))
+    X = block.inputs.copy()
+    X.data = np.clip(X.data, low[X.indices], high[X.indices])
+    return block._replace(inputs=X)
+
+
+def _heavy_ties(block: Block, way: Array) -> tuple[list[Array], list[Array]]:
+    """A key for each of a block's heaviest sets of identical rows, and their weights."""
+    first, places = find_ties(keys := block.design.dot(way))
+    heavy = largest(weights := np.bincount(places, block.weight), _TIES_PER_BLOCK)
+    return [keys[:, first[heavy]]], [weights[heavy]]
+
+
+def find_ties(table: Array) -> tuple[Array, Array]:
+    """For a table of shape (m, n_rows): one row of each set of equal ones, and each row's set."""
+    mixed = np.random.default_rng(0).uniform(0.5, 1, len(table)) @ table
+    return np.unique(mixed.round(11), return_index=True, return_inverse=True)[1:]
+
+
+def heaviest_tie(table: Array, weight: Array) -> float:
+    """The largest weight of any such set."""
+    return float(np.bincount(find_ties(table)[1], weight).max())

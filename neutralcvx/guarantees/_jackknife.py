@@ -1,0 +1,69 @@
+"""Limits for a user's own bound, of which nothing is known but the inequalities that it yields.
+
+Its a and b may be estimated from the rows, as a group's size is. So the standard error s of
+T = Σ w f a − b comes from asking again without each of 40 random parts of the rows. A cell with few
+rows can have s = 0 by chance, so the limit allows for the largest move m = max |w a| of one row, as
+Wilson's does for a proportion:
+
+    T + t √(s² + (z m / 2)²) + z² m / 2,    with Student's t for the normal quantile z
+"""
+
+import numpy as np
+from scipy import stats
+
+from neutralcvx._typing import Array
+from neutralcvx.constraints import Bound, Comparisons, Constraints, read_inequalities
+from neutralcvx.exceptions import InputError
+from neutralcvx.guarantees._evidence import Evidence
+
+_N_PARTS = 40
+
+
+class Jackknife:
+    """The test of one `bound`, whose `comparisons` are among a fit's `constraints`.
+
+    Its methods take outcomes of shape (n_rows, n_outputs · n_classes). They give the estimate and
+    the two limits on the scale of the comparisons, of shape (3, n_outputs, n_comparisons).
+    """
+
+    def __init__(
+        self, bound: Bound, comparisons: Comparisons, constraints: Constraints, evidence: Evidence
+    ) -> None:
+        self._bound, self.comparisons, self._evidence = bound, comparisons.select(), evidence
+        self._sizes = constraints.columns.marginal[comparisons.indicator]
+        self._n_classes = len(constraints.classes)
+
+    def test(self, held: Array, z: float) -> Array:
+        """The limits on the rows set aside."""
+        return self._limits(held, True, z, 1.0)
+
+    def forecast(self, fitted: Array, z: float, growth: float) -> Array:
+        """The limits that `growth` times as many rows set aside would give, from the fit's rows."""
+        n_held = growth * (self._evidence.n_labelled or self._evidence.n_held)
+        return self._limits(fitted, False, z, len(fitted) / n_held)
+
+    @np.errstate(all="ignore")  # a group may have no row on this side, which leaves no limit
+    def _limits(self, outcomes: Array, is_held: bool, z: float, inflation: float) -> Array:
+        y, g, weight = self._evidence.rows(is_held)
+        f = outcomes.T.reshape(-1, self._n_classes, len(y))[:, self.comparisons.only_class]
+
+        def excess(kept: Array | slice) -> tuple[Array, Array]:
+            share = weight[kept] / weight[kept].sum()
+            classes, a, b = read_inequalities(self._bound, y[kept], g[kept], share, self._n_classes)
+            if not np.array_equal(classes, self.comparisons.only_class):
+                raise InputError(
+                    f"With confidence, {self._bound!r} must yield the same inequalities, in the "
+                    "same order, for any rows.",
+                    "bounds",
+                )
+            return (f[..., kept] * a) @ share - b, np.abs(a * share).max(axis=1)
+
+        value, move = excess(slice(None))
+        part = np.random.default_rng(0).permutation(len(y)) % _N_PARTS
+        without = [excess(part != number)[0] for number in range(_N_PARTS)]
+        variance, half = (_N_PARTS - 1) * np.var(without, axis=0), z * move * inflation / 2
+        t = stats.t.isf(stats.norm.sf(z), _N_PARTS - 1)
+        width = t * np.sqrt(inflation * variance + half**2) + z * half
+        return (
+            self.comparisons.bound + np.array([value, value - width, value + width]) / self._sizes
+        )

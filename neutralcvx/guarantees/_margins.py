@@ -1,0 +1,151 @@
+"""How far a model lies inside each constraint, and how certain that is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neutralcvx._intervals import Interval
+from neutralcvx._typing import Array
+from neutralcvx.constraints import NOBODY, Comparisons, Constraints
+from neutralcvx.guarantees._evidence import Evidence
+from neutralcvx.guarantees._jackknife import Jackknife
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Each constraint's two sides with their limits, as arrays (n_outputs, n_constraints).
+
+    A constraint's limit sets one side's upper limit against the other's lower, which holds however
+    they are correlated. Distances are measured from the value of a constant model.
+
+    Attributes
+    ----------
+    comparisons : Comparisons
+        One for each constraint.
+    own, other : Interval
+        Ratios to the overall rate, or for a difference the rates themselves.
+    ratios : Interval
+        Those of every class and group, of shape (n_outputs · n_classes, n_cells).
+    """
+
+    comparisons: Comparisons
+    own: Interval
+    other: Interval
+    ratios: Interval
+
+    def _distance(self, own: Array, other: Array) -> Array:
+        each = self.comparisons
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return each.sign * (
+                np.where(each.is_difference, own - other, own / other) - each.neutral
+            )
+
+    @property
+    def allowance(self) -> Array:
+        """The distance that the bound allows."""
+        return self.comparisons.sign * (self.comparisons.bound - self.comparisons.neutral)
+
+    @property
+    def excess(self) -> Array:
+        """The estimated distance; 0 where that is unknown."""
+        found = self._distance(self.own.estimate, self.other.estimate)
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
+    @property
+    def reach(self) -> Array:
+        """The distance by the limits; infinite where nothing is known."""
+        own, other, is_upper = self.own, self.other, self.comparisons.sign > 0
+        ends = np.where(is_upper, own.high, own.low), np.where(is_upper, other.low, other.high)
+        return np.where(np.isnan(found := self._distance(*ends)), np.inf, found)
+
+    @property
+    def are_met(self) -> bool:
+        """Whether every limit is within its bound."""
+        return bool((self.reach <= self.allowance).all())
+
+    @property
+    def widths(self) -> Array:
+        """The margin of error, from each estimate to its limit."""
+        return np.maximum(self.reach - self.excess, 1e-12)
+
+    @property
+    def safeties(self) -> Array:
+        """How many margins of error each estimate lies inside its bound. The test needs 1."""
+        return (self.allowance - self.excess) / self.widths
+
+    @property
+    def safety(self) -> float:
+        """The least of `safeties`."""
+        return float(self.safeties.min())
+
+    @property
+    def limiting(self) -> Comparisons:
+        """The least safe constraint, with the less certain of its two sides as `indicator`."""
+        own, other = self.own, self.other
+        output, worst = np.unravel_index(self.safeties.argmin(), self.safeties.shape)
+        is_other = (other.high - other.low > own.high - own.low)[output, worst]
+        found = Comparisons(*(field[worst] for field in self.comparisons))
+        return found._replace(indicator=found.reference) if is_other else found
+
+
+class Tests:
+    """The tests of a fit's constraints, at the normal quantile z.
+
+    Bounds on rates are tested on the groups of the `evidence`, which the fit may not all have seen.
+    A selection rate is an equality, which no test can confirm.
+    """
+
+    def __init__(self, constraints: Constraints, evidence: Evidence) -> None:
+        self._fitted, self._evidence = constraints.columns, evidence
+        self._n_classes, stored = len(constraints.classes), constraints.columns.stored
+        rest = constraints.without(constraints.rate, *(bound for bound, _ in stored))
+        rest = replace(rest, columns=evidence.columns)
+        ids = np.arange(len(rest))
+        self._of_rates = rest.of(ids[~rest.are_overall(ids)])
+        self._jackknives = [Jackknife(*pair, constraints, evidence) for pair in stored]
+
+    def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Margins:
+        """What `test` is expected to give, from a model's outcomes on the fit's rows alone."""
+        found = self._evidence.forecast(fitted, z, growth)
+        return self._margins(found.rates, found.ratios, lambda one: one.forecast(fitted, z, growth))
+
+    def test(self, held: Array, fitted: Array, z: float) -> Margins:
+        """The margins on the rows set aside, from a model's outcomes on both sides."""
+        found = self._evidence.test(held, fitted, z)
+        return self._margins(found.rates, found.ratios, lambda one: one.test(held, z))
+
+    def _margins(
+        self, rates: Interval, ratios: Interval, limits: Callable[[Jackknife], Array]
+    ) -> Margins:
+        each, n_cells = self._of_rates, len(self._evidence.columns.groups)
+        # Everybody, and a stratum, has the ratio 1 to itself.
+        ones = (0, 0), (0, 0), (0, 0), (0, 1)
+        tables = np.pad(np.array([ratios, rates]), ones, constant_values=1)
+        tables = tables.reshape(2, 3, -1, self._n_classes, n_cells + 1)
+        own, other = (
+            np.where(
+                each.is_difference, *tables[::-1, ..., each.only_class, side.clip(max=n_cells)]
+            )
+            for side in (each.indicator, each.reference)
+        )
+        further = [limits(one) for one in self._jackknives]
+        own = np.concatenate([own, *further], axis=-1)
+        other = np.concatenate([other, *map(np.ones_like, further)], axis=-1)
+        joined = Comparisons.join(each, *(one.comparisons for one in self._jackknives))
+        return Margins(joined, Interval(*own), Interval(*other), ratios)
+
+    def for_fit(self, each: Comparisons) -> Comparisons:
+        """A `Margins`' comparisons on the fit's indicators, less those of groups that it lacks."""
+        own, tested = self._fitted, self._evidence.columns
+        known = list(zip(own.groups, own.strata, strict=True))
+        keys = zip(tested.groups, tested.strata, strict=True)
+        number = np.array([known.index(key) if key in known else -1 for key in keys])
+        rates, brought = (
+            each.select(part) for part in (each.reference != NOBODY, each.reference == NOBODY)
+        )
+        indicator, is_group = number[rates.indicator], rates.reference < tested.everybody
+        other = number[np.where(is_group, rates.reference, rates.indicator)]
+        reference = np.where(is_group, other, own.references[indicator])
+        moved = rates._replace(indicator=indicator, reference=reference)
+        return Comparisons.join(moved.select((indicator >= 0) & (other >= 0)), brought)
