@@ -300,7 +300,7 @@ class Concave(Step):
         (lambda: logistic().with_bounds(Given((1, np.ones(3), 0))), r"shape \(300,\)"),
         (lambda: logistic().with_bounds(Given((1, np.full(300, np.nan), 0))), "Given's a is miss"),
         (lambda: logistic().with_bounds(Given()), "yields no inequality"),
-        (lambda: logistic().with_bounds(Given), "must be a Bound"),
+        (lambda: logistic().with_bounds(Given), "Bound objects"),
         (lambda: logistic().scores(np.zeros(5), X[:, :2]), "2 columns"),
     ],
 )

@@ -251,9 +251,11 @@ def test_periods_are_text_in_a_process_that_has_not_met_one():
     assert json.loads(printed)[0]["month"] == "2020-01"
 
 
-def test_text_with_a_comma_beside_stored_fractions_keeps_its_reading_with_a_warning():
-    with pytest.warns(UserWarning, match="the point was assumed"):
-        assert read_table(workbook([["a", "b"], ["1,234", 2.5]])).numbers("a") == [1234]
+def test_stored_fractions_do_not_say_what_a_comma_in_text_means():
+    sheet = [["a", "b"], ["1,234", 2.5]]
+    with pytest.raises(ValueError, match="--decimal"):
+        read_table(workbook(sheet)).numbers("a")
+    assert read_table(workbook(sheet), decimal=".").numbers("a") == [1234]
 
 
 @pytest.mark.parametrize("title", ['"Applicants\n2024",,\n', '"A\r\nB\r\nC"\n\nDraft\n'])

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -58,17 +59,17 @@ def etas_of(evaluations: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: one.etas for name, one in evaluations.items()})
 
 
-class Training(NamedTuple):
+@dataclass(frozen=True)
+class Training:
     """The checked arguments of a fit, for the rows that are fitted.
 
-    `given` holds the inputs as a viewpoint model sees them, and `folds` is the post-processor's.
+    `given` holds the inputs as a viewpoint model sees them.
     """
 
     X: Any
     y: Any
     given: Given
     control: Table
-    folds: Any = None
 
 
 class Prepared(NamedTuple):
@@ -95,7 +96,7 @@ class NeutralModel(BaseEstimator, ABC):
         """The checked training inputs."""
 
     @abstractmethod
-    def _compose(self, training: Training, viewpoints: list[Any]) -> Any:
+    def _compose(self, training: Any, viewpoints: list[Any]) -> Any:
         """The `Family` of models, with its constraints."""
 
     @abstractmethod
@@ -167,14 +168,14 @@ class NeutralModel(BaseEstimator, ABC):
         given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
         declared = self._declare(given)
         if self.confidence is None:
-            training = Training(inputs, y, given, control, self._folds(inputs, y, groups))
+            training = self._begin(Training(inputs, y, given, control), groups)
             return Prepared(self._compose(training, self._resolve(declared, training)))
 
         classes = self._classes_of(y)
         is_held = set_aside(declared, given, classes, self.confidence, options["random_state"])
         X, rest = given._replace(X=inputs).take(~is_held).X, given.take(~is_held)
         control = None if control is None else as_frame(control)[~is_held]
-        training = Training(X, y[~is_held], rest, control, self._folds(X, y[~is_held], groups))
+        training = self._begin(Training(X, y[~is_held], rest, control), groups)
         viewpoints = self._resolve(declared, training)
         family = self._compose(training, viewpoints)
         evidence = Evidence(self._viewpoints, viewpoints, given, classes, is_held)
@@ -190,14 +191,16 @@ class NeutralModel(BaseEstimator, ABC):
         """The classes, of which the fit must keep some rows."""
         return y
 
-    def _folds(self, X: Any, y: Array, groups: Table) -> Any:
+    def _begin(self, training: Training, groups: Table) -> Any:
+        """The training rows, with whatever is learnt from them before the viewpoints are."""
         if groups is not None:
             raise InputError("groups applies only to the post-processor's folds.", "groups")
+        return training
 
     def _declare(self, given: Given) -> list[FittedViewpoint]:
         return declare(self.viewpoint, given, self.proxy_estimator)
 
-    def _resolve(self, declared: list[FittedViewpoint], training: Training) -> list[Any]:
+    def _resolve(self, declared: list[FittedViewpoint], training: Any) -> list[Any]:
         """Fit the viewpoints' models, and give each one's g(v | x) on the training rows."""
         noise = getattr(self, "viewpoint_noise", None)
         self._viewpoints, viewpoints = fit_viewpoints(declared, training.given, noise)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -162,9 +163,9 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
     def _compose(self, training: Training, viewpoints: list[Any]) -> _Grown:
         from neutralcvx.boosting import Forest, TrainingSet
 
-        X, y, given, *_ = training
+        X, y, given = training.X, training.y, training.given
         weight = np.ones(len(y)) if given.weight is None else in_rows(given.weight)
-        blank = training._replace(X=np.zeros((len(y), 1)), given=given._replace(weight=weight))
+        blank = replace(training, X=np.zeros((len(y), 1)), given=given._replace(weight=weight))
         bounds = logistic_family(self, blank, viewpoints)
         self.classes_ = bounds.problem.classes
         if len(self.classes_) > MAX_CLASSES:

@@ -1,6 +1,7 @@
 """Neutral decisions from any probabilistic classifier."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,6 +39,14 @@ from neutralcvx.viewpoints import (
     read_classes,
     read_target,
 )
+
+
+@dataclass(frozen=True)
+class _Scored(Training):
+    """Training rows with their folds, and the wrapped model's out-of-fold f (n_classes, n_rows)."""
+
+    folds: Folds
+    f: Array
 
 
 class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
@@ -219,7 +228,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     def _classes_of(self, y: Array) -> Array:
         return 0 * y if is_regressor(self.estimator) else y
 
-    def _folds(self, X: Any, y: Array, groups: Table) -> Folds:
+    def _begin(self, training: Training, groups: Table) -> _Scored:
         are_fixed = groups is not None or isinstance(self.cv, Iterable | PredefinedSplit)
         if are_fixed and self.confidence is not None:
             raise InputError(
@@ -227,7 +236,14 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
                 "nor fixed folds as cv. Keep one row for each person.",
                 "confidence",
             )
-        return make_folds(self.cv, X, y, groups, not is_regressor(self.estimator))
+        y, given = training.y, training.given
+        folds = make_folds(self.cv, training.X, y, groups, not is_regressor(self.estimator))
+        kind: Any = Regressor if is_regressor(self.estimator) else Classifier
+        level = self._rate if kind is Regressor else self.threshold
+        self._base, f = kind.fit(self.estimator, given, y, folds, level)
+        self.estimator_, self.classes_ = self._base.model, self._base.classes
+        self.threshold_ = self._base.threshold
+        return _Scored(**vars(training), folds=folds, f=f)
 
     def _declare(self, given: Given) -> list[FittedViewpoint]:
         declared = super()._declare(given)
@@ -247,18 +263,13 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
             )
         return declared
 
-    def _resolve(self, declared: list[FittedViewpoint], training: Training) -> list[Any]:
+    def _resolve(self, declared: list[FittedViewpoint], training: _Scored) -> list[Any]:
         values = super()._resolve(declared, training)
         pairs = zip(self._viewpoints, values, strict=True)
         return [unseen_groups(*pair, training.given, training.folds) for pair in pairs]
 
-    def _compose(self, training: Training, viewpoints: list[Any]) -> RuleFamily:
-        _, y, given, _, folds = training
-        kind: Any = Regressor if is_regressor(self.estimator) else Classifier
-        level = self._rate if kind is Regressor else self.threshold
-        self._base, f = kind.fit(self.estimator, given, y, folds, level)
-        self.estimator_, self.classes_ = self._base.model, self._base.classes
-        self.threshold_ = self._base.threshold
+    def _compose(self, training: _Scored, viewpoints: list[Any]) -> RuleFamily:
+        y, given, f = training.y, training.given, training.f
         self._groups, columns, stored, seen = RuleGroups.fit(
             self._viewpoints, viewpoints, given, self.classes_, f
         )

@@ -248,8 +248,7 @@ class UserTable:
             if not self.decimal:  # what looks like a decimal comma may be a list, such as 1,2
                 warn(f"{doubt} (the comma was assumed, from other columns).")
             return with_comma
-        # Beside stored fractions, release 0.1.0 took the point, and its models must read the same.
-        if marks or ("," in example and not self._has_stored_fractions):
+        if marks or "," in example:
             raise ValueError(doubt)
         warn(f"{doubt} (the point was assumed).")
         return with_point
@@ -281,11 +280,6 @@ class UserTable:
         n_strays = int((~is_number).sum())
         marks = [mark for mark in ".," if is_read[mark][is_number].all()]
         return (marks if is_number.sum() > _FEW_VALUES or not n_strays else []), n_strays
-
-    @cached_property
-    def _has_stored_fractions(self) -> bool:
-        mixed = (cells for _, cells in self.cells.items() if cells.dtype == object)
-        return any((_stored_numbers(cells) % 1 > 0).any() for cells in mixed)
 
 
 def _distinct(cells: pd.Series) -> tuple[Array, pd.Series]:
