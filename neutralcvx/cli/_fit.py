@@ -167,7 +167,7 @@ def path(
     study = shared.study(messages, choose=False, etas=grid, min_impact_ratios=ratios or [])
     from neutralcvx._validation import warn
     from neutralcvx.io import as_csv, quote, write_atomically
-    from neutralcvx.tables import Bound
+    from neutralcvx.tables import Level
 
     if out is not None:
         write_atomically(out, as_csv(study.table()))
@@ -179,7 +179,7 @@ def path(
         files = [(one, save_models / one.bound.file_name) for one in study.candidates]
         constant = _save(messages, study, files)
         saved = {file.name for one, file in files if not one.training.is_constant}
-        found = {file.name for file in save_models.glob("*") if Bound.is_file_name(file.name)}
+        found = {file.name for file in save_models.glob("*") if Level.is_file_name(file.name)}
         if stale := sorted(found - saved):
             warn(f"The folder also holds {quote(stale)}, from an earlier run.")
     shared.present(messages, "Alternative models", study)

@@ -1,7 +1,7 @@
 """Fitting, auditing and comparing a user's table: what the commands do. Nothing is public."""
 
 from neutralcvx.tables._audit import TableAudit, audit_table
-from neutralcvx.tables._bounds import Bound
+from neutralcvx.tables._bounds import Level
 from neutralcvx.tables._comparison import Case, compare_on, paper_case, table_case
 from neutralcvx.tables._data import TableData, prepare_table
 from neutralcvx.tables._fit import study_table

@@ -18,8 +18,8 @@ _HUGE_ETA = 1e12  # since a regression's must be finite
 _GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
 
-class Bound(NamedTuple):
-    """One model's η and least impact ratio. Without η it is the unconstrained model."""
+class Level(NamedTuple):
+    """How tight one model's bounds are: its η and least impact ratio. No η is no bound."""
 
     eta: float | None
     min_impact_ratio: float | None = None
@@ -51,7 +51,7 @@ class Bound(NamedTuple):
 
 
 _SIGNS = str.maketrans("", "", "=≥,")
-NO_BOUND = Bound(None)
+NO_BOUND = Level(None)
 
 
 def achieved_etas(estimator: Any) -> dict[str, float]:
@@ -76,7 +76,7 @@ def fit_unbounded(template: Any, design: Design) -> Any:
         free = _fit(
             template,
             design,
-            Bound(np.inf if is_classifier(template) else _HUGE_ETA),
+            Level(np.inf if is_classifier(template) else _HUGE_ETA),
             solver="scp",
             **dropped,
         )
@@ -88,11 +88,11 @@ def fit_unbounded(template: Any, design: Design) -> Any:
 def fit_bounds(
     template: Any,
     design: Design,
-    chosen: Bound | None,
-    grid: Collection[Bound],
+    chosen: Level | None,
+    grid: Collection[Level],
     certify: bool = False,
     progress: Callable[[str], None] = lambda detail: None,
-) -> dict[Bound, Any]:
+) -> dict[Level, Any]:
     """The `chosen` fit, and along paths in η those of a grid at which a model is found."""
     fits, failures = {}, []
     if chosen is not None:
@@ -119,17 +119,17 @@ def fit_bounds(
     return fits
 
 
-def _with_bound(template: Any, bound: Bound) -> Any:
+def _with_bound(template: Any, bound: Level) -> Any:
     given = {name: value for name, value in bound._asdict().items() if value is not None}
     return clone(template).set_params(**given)
 
 
-def _fit(template: Any, design: Design, bound: Bound, **options: Any) -> Any:
+def _fit(template: Any, design: Design, bound: Level, **options: Any) -> Any:
     model = _with_bound(template, bound).set_params(**options)
     return model.fit(design.X, design.y, **design.keywords)
 
 
-def _fit_path(template: Any, design: Design, path: list[Bound], is_quiet: bool) -> dict[Bound, Any]:
+def _fit_path(template: Any, design: Design, path: list[Level], is_quiet: bool) -> dict[Level, Any]:
     prefix = f"With {path[0].name}: " * (len(path) == 1)
     with rewording(lambda message: prefix + design.in_table_terms(message)):
         if is_quiet:  # these fits only draw the curve around the chosen one

@@ -10,7 +10,7 @@ import pandas as pd
 from neutralcvx._validation import check_number, warn
 from neutralcvx.io import UserTable, count
 from neutralcvx.solvers import SLSQP
-from neutralcvx.tables._bounds import NO_BOUND, Bound, default_etas, fit_bounds, fit_unbounded
+from neutralcvx.tables._bounds import NO_BOUND, Level, default_etas, fit_bounds, fit_unbounded
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import Design, rewording
@@ -25,7 +25,7 @@ from neutralcvx.tables._study import Candidate, InUse, TableStudy
 Progress: TypeAlias = Callable[[str, str], None]
 """Called with the stage of the work, and how far that has come."""
 
-Outputs: TypeAlias = dict[Bound, pd.DataFrame]
+Outputs: TypeAlias = dict[Level, pd.DataFrame]
 
 
 def study_table(
@@ -83,7 +83,7 @@ def study_table(
         data, eta=eta, solver=_solver(solver, precondition), random_state=random_state
     )
     ratios: Sequence[float | None] = min_impact_ratios or [None]
-    chosen = Bound(template.eta, ratios[0]) if choose else None
+    chosen = Level(template.eta, ratios[0]) if choose else None
     warn_of_stand_ins(data)
 
     design = Design(data, settings)
@@ -95,7 +95,7 @@ def study_table(
         with rewording(lambda message: f"In {holdout.name!r}: {message}"):
             later = read_holdout(holdout, data, design.model(fits[NO_BOUND]))
     etas = default_etas(fits[NO_BOUND]) if etas is None else etas
-    grid = {Bound(eta, ratio) for eta in etas for ratio in ratios}
+    grid = {Level(eta, ratio) for eta in etas for ratio in ratios}
     fits |= fit_bounds(
         template, design, chosen, grid, certify, lambda bound: progress(stage, bound)
     )
@@ -113,7 +113,7 @@ def study_table(
     noise = {one.name: fits[NO_BOUND].viewpoint_noise_[alias(one, data)] for one in continuous}
     yardstick = Yardstick(settings, noise, baseline, is_selecting and len(data.classes) == 2)
 
-    def measured(bound: Bound) -> Candidate:
+    def measured(bound: Level) -> Candidate:
         progress("Measuring", bound.name)
         model, held_out = design.model(fits[bound]), None
         if later is not None:
@@ -123,7 +123,7 @@ def study_table(
         found = {"model": model, "training": training, "held_out": held_out}
         return Candidate.of(bound, fits[bound], design, **found)
 
-    def refit(rows: TableData, bound: Bound) -> Measurement:
+    def refit(rows: TableData, bound: Level) -> Measurement:
         progress("Trying with small groups pooled", bound.name)
         pooled = Design(rows, settings)
         model = pooled.model(fit_bounds(template, pooled, bound, ())[bound])
@@ -200,7 +200,7 @@ def _solver(name: str, precondition: bool) -> Any:
     return SLSQP(precondition=True) if precondition else name
 
 
-def _parameters(template: Any, data: TableData, chosen: Bound | None) -> dict[str, Any]:
+def _parameters(template: Any, data: TableData, chosen: Level | None) -> dict[str, Any]:
     """The estimator's plain parameters, those left at their defaults too."""
     names = ["threshold"] * (len(data.classes) == 2) + ["constrain", "C", "alpha", "n_estimators"]
     names += ["proxy_estimator"] * any(one.is_proxy_alone for one in data.roles.viewpoints)
@@ -212,13 +212,13 @@ def _out_of_fold(
     data: TableData,
     settings: Settings,
     template: Any,
-    chosen: Bound | None,
-    bounds: list[Bound],
+    chosen: Level | None,
+    bounds: list[Level],
     fold: Any,
     progress: Progress,
 ) -> Outputs:
     """The outputs for the rows of each fold, by models that were fitted without them."""
-    parts: dict[Bound, list[pd.DataFrame]] = {bound: [] for bound in bounds}
+    parts: dict[Level, list[pd.DataFrame]] = {bound: [] for bound in bounds}
     n_unconverged, n_folds = 0, fold.max() + 1
     for number in range(n_folds):
         progress("Fitting again without held-out rows", f"{number + 1} of {n_folds}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 
-from neutralcvx.tables._bounds import Bound
+from neutralcvx.tables._bounds import Level
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._measure import Measurement
 
@@ -27,7 +27,7 @@ class Pooling:
         On the training rows.
     """
 
-    bound: Bound
+    bound: Level
     below: int
     sizes: dict[str, float]
     before: Measurement
@@ -36,10 +36,10 @@ class Pooling:
 
 def find_pooling(
     data: TableData,
-    bound: Bound,
+    bound: Level,
     own: Measurement,
     free: Measurement,
-    refit: Callable[[TableData, Bound], Measurement],
+    refit: Callable[[TableData, Level], Measurement],
 ) -> Pooling | None:
     """The least pooling that wins back much of what a model has lost to the `free` one, if any.
 

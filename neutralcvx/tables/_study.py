@@ -9,7 +9,7 @@ import pandas as pd
 
 from neutralcvx import __version__
 from neutralcvx.io import Predictor, as_json
-from neutralcvx.tables._bounds import Bound, achieved_etas
+from neutralcvx.tables._bounds import Level, achieved_etas
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import Design
@@ -73,7 +73,7 @@ class Candidate(Measured):
         What a fit with a confidence promises.
     """
 
-    bound: Bound
+    bound: Level
     achieved_etas: dict[str, float]
     status: str
     iterations: int
@@ -82,7 +82,7 @@ class Candidate(Measured):
     model: Predictor
 
     @classmethod
-    def of(cls, bound: Bound, estimator: Any, design: Design, **found: Any) -> Self:
+    def of(cls, bound: Level, estimator: Any, design: Design, **found: Any) -> Self:
         """What a fitted estimator reports, with the `model` and measurements that were `found`."""
         guarantee = getattr(estimator, "guarantee_", None)
         return cls(
