@@ -11,8 +11,8 @@ HEADINGS = {
         "baseline baseline_threshold holdout folds save_models"
     ),
     "Groups, and further bounds": (
-        "pool_below confidence reference_group proxy_estimator min_ratio conditional_on "
-        "control_features sensitive_continuous viewpoint_model viewpoint_noise"
+        "pool_below confidence reference_group proxy_estimator min_ratio difference "
+        "conditional_on control_features sensitive_continuous viewpoint_model viewpoint_noise"
     ),
     "Columns and rows": (
         "inputs ignore numeric categorical max_levels sensitive_as_input task kind weight "

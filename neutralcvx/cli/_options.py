@@ -139,6 +139,10 @@ class Demands:
     selection_rate: Annotated[
         float | None, option("S", "The budget: the share of all rows to select, such as 0.3.")
     ] = None
+    difference: Annotated[
+        float | None,
+        option("D", "The most that two groups' rates may differ. There is then no default --eta."),
+    ] = None
     confidence: Annotated[
         float | None, option("P", "Keep the bounds on unseen rows with this chance, such as 0.95.")
     ] = None

@@ -29,8 +29,9 @@ _WORDS = {
 _KNOWN = "|".join(map(re.escape, _WORDS))
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # These are everyday words too, and so count only where a message starts by refusing them.
-_REFUSED = r"^(?:eta|C|alpha|solver|constrain|threshold|confidence)(?= must|=| applies| has| needs)"
-_REFUSED += r"|(?<![\w-])eta(?==)"  # which can stand anywhere in a list of conflicting bounds
+_EVERYDAY = "eta|C|alpha|solver|constrain|threshold|confidence|difference"
+_REFUSED = rf"^(?:{_EVERYDAY})(?= must|=| applies| has| needs| compares)"
+_REFUSED += r"|(?<![\w-])(?:eta|difference)(?==)"  # anywhere in a list of conflicting bounds
 
 
 def in_option_names(message: object, own: Collection[str] = ()) -> str:

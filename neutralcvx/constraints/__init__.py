@@ -3,6 +3,7 @@
 from neutralcvx.constraints._bounds import (
     Bound,
     Ceiling,
+    Difference,
     Fixed,
     Floor,
     ImpactRatio,
@@ -19,4 +20,4 @@ from neutralcvx.constraints._evaluation import Evaluation, RateEvaluation
 from neutralcvx.constraints._inequalities import read_inequalities, with_bounds
 from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest
 
-__all__ = ["Bound", "Ceiling", "Floor", "ImpactRatio", "SelectionRate"]
+__all__ = ["Bound", "Ceiling", "Difference", "Floor", "ImpactRatio", "SelectionRate"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
-from neutralcvx.constraints._comparisons import NOBODY, Comparisons
+from neutralcvx.constraints._comparisons import EVERY_CLASS, NOBODY, Comparisons
 from neutralcvx.constraints._selection import ACCEPTED_VIOLATION
 from neutralcvx.exceptions import InputError
 
@@ -199,6 +199,23 @@ class ImpactRatio(_Pairwise):
 
     def claim(self, subject: str) -> str:
         return f"the impact ratio of the {subject} is at least {self.value:g}"
+
+
+class Difference(_Pairwise):
+    """`Difference(gap)`: Pr(y | v) − Pr(y | u) ≤ gap, for every class and all peers."""
+
+    keyword = "difference"
+
+    def _of_pairs(self, first: Array, second: Array, constraints: "Constraints") -> Comparisons:
+        # Of two classes, one's differences are the other's with their signs turned.
+        classes = 1 if len(constraints.classes) == 2 else EVERY_CLASS
+        return Comparisons(first, second, self.value, 1.0, classes, 0.0, is_difference=True)
+
+    def _least(self, highest: Array) -> Array:
+        return highest - self.value
+
+    def claim(self, subject: str) -> str:
+        return f"two groups' rates of the {subject} differ by at most {self.value:g}"
 
 
 def read_bounds(keywords: dict[str, Any]) -> tuple[Bound, ...]:

@@ -103,6 +103,7 @@ def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
     demands = {
         "every ratio at least": settings.min_ratio,
         "an impact ratio of at least": impact,
+        "a difference of at most": settings.difference,
         "a selection rate of": settings.selection_rate,
     }
     further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
@@ -139,6 +140,8 @@ def _measures(study: TableStudy, measured: Measurement, rows: TableData) -> dict
                 name = measure + f", {one.title}" * (len(rows.values) > 1)
                 both = {f"{name} ({x})": number(value) for x, value in finding.both.items()}
                 found |= both or {name: number(finding.estimate)}
+    if study.settings.difference is not None:
+        found["largest difference"] = number(measured.difference)
     return found
 
 

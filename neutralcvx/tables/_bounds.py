@@ -70,7 +70,9 @@ def default_etas(unconstrained: Any) -> list[float]:
 
 def fit_unbounded(template: Any, design: Design) -> Any:
     """The fit that ignores the viewpoints. It keeps any selection rate."""
-    dropped = dict.fromkeys({"min_ratio", "confidence"} & {*template.get_params(deep=False)})
+    dropped = dict.fromkeys(
+        {"min_ratio", "bounds", "confidence"} & {*template.get_params(deep=False)}
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
         free = _fit(

@@ -54,7 +54,7 @@ def study_table(
     choose : bool
         Whether to fit one model at `eta` and the first impact ratio, as the estimator's `fit` does.
     eta : float, optional
-        By default the estimator's, or beside an impact ratio no bound.
+        By default the estimator's, or beside an impact ratio or a difference no bound.
     etas : sequence of float or None
         Further values, fitted along a path. None is a grid up to the unconstrained model's η, or
         beside impact ratios no bound.
@@ -76,7 +76,8 @@ def study_table(
     _check_bounds(data, settings, etas or (), min_impact_ratios, certify)
     is_selecting = bool(min_impact_ratios or settings.selection_rate or data.roles.baseline)
     baseline = Baseline.of(data, baseline_threshold, settings.selection_rate)
-    eta = np.inf if eta is None and min_impact_ratios else eta
+    has_other_bound = bool(min_impact_ratios) or settings.difference is not None
+    eta = np.inf if eta is None and has_other_bound else eta
     etas = [np.inf] if etas is None and min_impact_ratios else etas
     random_state = seed if data.classes else None
     template = settings.estimator(

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from neutralcvx._typing import Array
-from neutralcvx.studies import Audit, Finding, audit
+from neutralcvx.studies import Audit, Finding, audit, is_side_by_side
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._settings import Settings
@@ -84,6 +84,12 @@ class Measurement:
         return Finding.worst([one.finding("impact_ratio") for one in self.audits.values()], np.min)
 
     @property
+    def difference(self) -> float:
+        """The largest difference between two groups' rates of a decision; NaN for a regression."""
+        tables = [one.rates for one in self.audits.values() if one.rates is not None]
+        return max(map(_largest_difference, tables), default=np.nan)
+
+    @property
     def selection_rate(self) -> float:
         """The share of everybody that is selected; NaN without a `selection`."""
         return self.selection.everybody["selection_rate"] if self.selection else np.nan
@@ -95,7 +101,7 @@ class Measurement:
             "eta_of_probabilities": self.probability_eta,
             "impact_ratio": self.impact_ratio,
         }
-        numbers: dict[str, float] = {}
+        numbers = {"difference": self.difference}
         for name, found in measures.items():
             numbers |= {name: np.nan} if found is None else as_columns(name, found)
         return {
@@ -106,6 +112,12 @@ class Measurement:
             "meets_four_fifths": self.impact_ratio.meets_four_fifths,
             "audits": {name: audit.to_dict() for name, audit in self.audits.items()},
         }
+
+
+def _largest_difference(rates: pd.DataFrame) -> float:
+    estimates = ["weighted", "regression"] if is_side_by_side(rates) else ["rate"]
+    peers = rates.groupby([x for x in ("stratum", "prediction") if x in rates], sort=False)
+    return float((peers[estimates].max() - peers[estimates].min()).max(axis=None))
 
 
 def as_columns(name: str, found: Finding) -> dict[str, float]:

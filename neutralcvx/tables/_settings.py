@@ -11,6 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, check_number
+from neutralcvx.constraints import Difference
 from neutralcvx.datasets import make_encoder
 from neutralcvx.estimators import (
     NeutralBoostingClassifier,
@@ -29,7 +30,7 @@ _NEWTON_COEFFICIENTS = 1000
 _OF_TASK = {
     "classification": (
         *("C", "constrain", "threshold", "min_ratio"),
-        *("selection_rate", "conditional_on", "confidence"),
+        *("selection_rate", "difference", "conditional_on", "confidence"),
     ),
     "regression": ("alpha", "target_noise"),
 }
@@ -57,6 +58,7 @@ class Settings:
     threshold: float | None = None
     min_ratio: float | None = None
     selection_rate: float | None = None
+    difference: float | None = None
     conditional_on: str | None = None
     confidence: float | None = None
     C: float | None = None
@@ -75,6 +77,8 @@ class Settings:
         given = self._given(("proxy_estimator", *_OF_TASK[data.roles.task]))
         given |= {name: value for name, value in options.items() if value is not None}
         given |= self._viewpoint_options(data)
+        if "difference" in given:
+            given["bounds"] = [Difference(given.pop("difference"))]
         if not data.classes:
             return NeutralLinearRegression(**given)
         if len(data.classes) > 2 and data.positive is not None:

@@ -187,7 +187,7 @@ class TableStudy:
         """A candidate's model, with a record of its fit."""
         record = self._record()
         if candidate is self.unconstrained:
-            for unused in ("eta", "min_impact_ratio", "min_ratio", "confidence"):
+            for unused in ("eta", "min_impact_ratio", "min_ratio", "difference", "confidence"):
                 record["settings"].pop(unused, None)
         return replace(candidate.model, training=record | candidate.outcome())
 
