@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 
 def is_dask(table: Any) -> bool:
@@ -13,9 +14,10 @@ def is_dask(table: Any) -> bool:
     if not hasattr(table, "__dask_graph__"):
         return False
     if not hasattr(table, "chunks") or np.isnan(table.shape).any():
-        raise ValueError(
+        raise InputError(
             "Of Dask's collections only arrays with known chunk sizes are taken. Call "
-            ".to_dask_array(lengths=True) on a DataFrame, or .compute_chunk_sizes() on an array."
+            ".to_dask_array(lengths=True) on a DataFrame, or .compute_chunk_sizes() on an array.",
+            "X",
         )
     return True
 

@@ -18,9 +18,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neutralcvx import Viewpoints, eta_path
+from neutralcvx import FitWarning, Viewpoints, eta_path
 from neutralcvx.datasets import load_adult, make_encoder
 from tests import definitions, paper
+from tests.blame import doubts, refuses
 from tests.test_estimators import FROZEN
 
 
@@ -186,7 +187,7 @@ def test_cross_fitting_holds_down_the_overfit_of_a_small_group():
 
 def test_a_bound_that_holds_only_on_the_training_rows_is_said_to():
     X, y, groups, _ = people(1500, 3, 3)
-    with pytest.warns(UserWarning, match="on rows that the trees have not seen a ratio lies"):
+    with pytest.warns(FitWarning, match="not seen"):
         model = boosted(eta=0.05, constrain="decisions").fit(
             X, y, np.arange(1500) % 4 / 2, sensitive_features=groups
         )
@@ -218,33 +219,33 @@ def test_categories_text_and_gaps_serve_as_in_lightgbm():
     assert np.array_equal(model.decision_function(later), expected)
     polars = pl.from_pandas(frame.astype({"c": int}))
     assert np.array_equal(model.predict(polars), model.predict(frame))
-    with pytest.raises(ValueError, match="Column 'd' of X holds"):
+    with refuses("X", "'d'"):
         model.predict(frame.assign(d="text"))
 
 
 def test_columns_that_would_be_misread_are_named():
     frame, given = table().assign(f=(X[:, 3] > 0).astype(int).astype(str)), {"sensitive_proba": G}
     model = boosted().fit(frame, y, **given)
-    with pytest.raises(ValueError, match="must be a DataFrame"):
+    with refuses("X", "DataFrame"):
         model.predict(np.zeros((3, 6)))
-    with pytest.raises(ValueError, match="must be a DataFrame"):
+    with refuses("X", "DataFrame"):
         boosted(init_model=model.booster_).fit(np.zeros((len(y), 6)), y, **given)
-    with pytest.raises(ValueError, match=r"Column 'f' holds [01], but the model knows '0', '1'"):
+    with refuses("X", "'f'.*'0', '1'"):
         model.predict(frame.astype({"f": int})[:1])
-    with pytest.warns(UserWarning, match="No value of column 'f' is a category"):
+    with doubts("X", "'f'"):
         model.predict(frame.assign(f=frame["f"] + ".0"))
     named = frame.assign(id=frame.index.astype(str))
-    with pytest.raises(ValueError, match="Column 'id' has 2,000 different texts"):
+    with refuses("X", "'id'.*2,000"):
         boosted().fit(named, y, **given)
     assert boosted(categorical_feature=["id"]).fit(named, y, **given).score(named, y) > 0.65
-    with pytest.raises(ValueError, match="Column 'f' has no order"):
+    with refuses("monotone_constraints", "'f'"):
         boosted(monotone_constraints={"f": 1}).fit(frame, y, **given)
     boxed = frame.assign(d=frame["d"].astype(object).where(frame["d"].notna(), pd.NA))
     assert np.array_equal(boosted().fit(boxed, y, **given).predict(boxed), model.predict(frame))
 
 
 def test_trees_that_cannot_split_still_meet_a_rate_and_say_so():
-    with pytest.warns(UserWarning, match="LightGBM made no split"):
+    with doubts("X", "split"):
         model = boosted(selection_rate=0.2).fit(0 * X, y, sensitive_proba=G)
     assert model.predict_proba(X)[:, 1] == pytest.approx(0.2, abs=1e-6)
 
@@ -256,7 +257,7 @@ def test_a_users_booster_keeps_its_interactions_and_a_reversed_one_is_refused():
     scores = [model.decision_function(rows) for rows in (first, second, first[::-1], second[::-1])]
     assert model.booster_.num_trees() > theirs.num_trees()
     assert scores[0] + scores[2] == pytest.approx(scores[1] + scores[3])
-    with pytest.raises(ValueError, match="worse than chance"):
+    with refuses("init_model", "chance"):
         boosted(init_model=theirs, eta=5).fit(X, 1 - y, sensitive_proba=G)
     for seed in range(5):  # labels that it cannot predict are no sign of another order
         noise = np.random.default_rng(seed).permutation(y[:100])
@@ -326,7 +327,7 @@ def test_a_users_model_keeps_its_own_codes_for_categories():
     assert same.predict_proba(other) == pytest.approx(theirs.predict_proba(frame), abs=1e-9)
     model = boosted(init_model=theirs).fit(other, y, sensitive_proba=G)
     assert model.booster_.predict(frame) == pytest.approx(model.predict_proba(other)[:, 1])
-    with pytest.raises(ValueError, match="init_model has the columns"):
+    with refuses("init_model", "columns"):
         boosted(init_model=theirs).fit(frame[[*"adcbe"]], y, sensitive_proba=G)
 
 

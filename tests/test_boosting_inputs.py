@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from tests import definitions
+from tests.blame import refuses
 from tests.test_boosting import GROUPS, G, X, achieved, boosted, plain, y
 
 LEVEL = np.array([3, 0, 5, 1, 4, 2])[np.digitize(X[:, 3], [-1, -0.4, 0, 0.4, 1])]
@@ -108,7 +109,7 @@ def test_a_users_model_may_have_any_space_in_a_name():
     theirs = plain().fit(frame, y)
     model = boosted(init_model=theirs).fit(frame, y, sensitive_proba=G)
     assert achieved(model.predict_proba(frame), G) <= 0.05 + 1e-6
-    with pytest.raises(ValueError, match="init_model has the columns"):
+    with refuses("init_model", "columns"):
         boosted(init_model=theirs).fit(frame.iloc[:, ::-1], y, sensitive_proba=G)
 
 

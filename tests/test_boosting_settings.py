@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from neutralcvx.boosting._settings import _ALLOWED, _OF_THE_RUN, _SPELLINGS
+from tests.blame import refuses
 from tests.test_boosting import G, X, achieved, boosted, plain, y
 
 # A column with gaps and zeros, and one of 12 categories.
@@ -98,7 +99,7 @@ def test_what_lets_lightgbm_break_a_monotone_constraint_is_refused_beside_one(pa
     with pytest.raises(ValueError, match=next(iter(params))):
         fitted(params)
     theirs = plain(n_estimators=2, monotone_constraints=SLOPES, **params).fit(TABLE, y, **COLUMNS)
-    with pytest.raises(ValueError, match="init_model may break its monotone_constraints"):
+    with refuses("init_model", "monotone_constraints"):
         fitted({}, init_model=theirs)
 
 
@@ -166,7 +167,7 @@ def test_a_setting_that_would_not_be_obeyed_is_refused_by_name(params, message):
 
 
 def test_class_weights_are_refused_where_lightgbm_would_ignore_them():
-    with pytest.raises(ValueError, match="'scale_pos_weight'] needs a y of two classes"):
+    with refuses("params", "scale_pos_weight"):
         boosted(params={"scale_pos_weight": 2}).fit(X, np.arange(len(y)) % 3, sensitive_proba=G)
 
 

@@ -13,6 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
+    FitWarning,
+    InfeasibleError,
     NeutralBoostingClassifier,
     NeutralLogisticRegression,
     SideEffectWarning,
@@ -293,7 +295,7 @@ def test_selecting_nobody_meets_no_impact_ratio(kind, constrain):
     X = np.repeat([[0.0], [1.0]], [300, 100], axis=0)
     y = np.r_[np.arange(300) < 30, np.arange(100) < 80]
     model = kind(constrain=constrain, eta=np.inf, min_impact_ratio=0.8)
-    with pytest.raises(ValueError, match="selects nobody"):
+    with pytest.raises(InfeasibleError, match="min_impact_ratio"):
         model.fit(X, y, sensitive_features=X[:, 0])
     assert not hasattr(model, "classes_")
 
@@ -314,7 +316,7 @@ def test_a_rate_far_from_the_cut_is_said_to_move_the_probabilities():
     data = sample(0, n_rows=3000)
     y = data.y * (np.arange(3000) % 4 == 0)
     model = NeutralLogisticRegression(eta=np.inf, selection_rate=0.3)
-    with pytest.warns(SideEffectWarning, match="not calibrated. To keep them so, state the thresh"):
+    with pytest.warns(SideEffectWarning, match="calibrated.*threshold"):
         model.fit(data.X, y, **data.given)
     cut = np.quantile(LogisticRegression().fit(data.X, y).predict_proba(data.X)[:, 1], 0.7)
     model.set_params(threshold=cut).fit(data.X, y, **data.given)
@@ -326,6 +328,6 @@ def test_a_cut_that_no_row_reaches_is_no_success():
     data = sample(0)
     y = data.y * (np.arange(800) % 8 == 0)
     assert not LogisticRegression().fit(data.X, y).predict(data.X).any()
-    with pytest.warns(UserWarning, match="state the threshold or the selection_rate"):
+    with pytest.warns(FitWarning, match="threshold.*selection_rate"):
         model = NeutralLogisticRegression(eta=0.2).fit(data.X, y, **data.given)
     assert model.result_.status == "constant"

@@ -17,14 +17,19 @@ from sklearn.model_selection import cross_validate
 from sklearn.tree import DecisionTreeClassifier
 
 from neutralcvx import (
+    FitWarning,
+    InfeasibleError,
+    InputWarning,
     Viewpoints,
     eta_path,
     metrics,
 )
+from neutralcvx.constraints import ImpactRatio, SelectionRate
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit
 from tests import definitions, paper
+from tests.blame import refuses
 from tests.synthetic import make_data, make_proxied
 
 DEMANDS = {
@@ -288,14 +293,14 @@ def test_a_budget_that_splits_a_tie_is_missed_by_less_than_the_tie_and_says_so()
     data = make_data(1000)
     tree = DecisionTreeClassifier(max_depth=2).fit(data.X, data.y)
     rule = paper.post_processor(FrozenEstimator(tree), selection_rate=0.33, eta=np.inf)
-    with pytest.warns(UserWarning, match="Tied rows get one decision"):
+    with pytest.warns(FitWarning, match="selection rate"):
         rule.fit(data.X, data.y, sensitive_features=data.groups)
     ties = pd.Series(tree.apply(data.X)).groupby(data.groups).value_counts()
     assert 1 < abs(rule.predict(data.X, sensitive_features=data.groups).sum() - 330) < ties.max()
 
 
 @pytest.mark.parametrize("is_rule", [False, True])
-def test_demands_that_conflict_are_named(is_rule):
+def test_bounds_that_conflict_are_named(is_rule):
     # Groups of 9 and 11 have equal rates only if nobody or everybody is selected.
     data, options = make_data(20), {"eta": 5.0, "min_impact_ratio": 1.0, "selection_rate": 0.15}
     groups = np.repeat([0, 1], [9, 11])
@@ -305,9 +310,10 @@ def test_demands_that_conflict_are_named(is_rule):
             FrozenEstimator(LogisticRegression().fit(data.X, data.y)), **options
         )
     with pytest.raises(
-        ValueError, match=r"demand\. min_impact_ratio=1 and selection_rate=0\.15 conflict"
-    ):
+        InfeasibleError, match=r"min_impact_ratio=1 .*selection_rate=0\.15"
+    ) as caught:
         model.fit(data.X, data.y, sensitive_features=groups)
+    assert caught.value.conflict == (ImpactRatio(1), SelectionRate(0.15))
     assert not hasattr(model, "classes_")
 
 
@@ -338,7 +344,7 @@ def test_coefficients_that_rule_out_neutral_decisions_are_named():
         selection_rate=0.5,
         coef_constraints=lambda coef: [coef[0, 0] >= 5, cp.abs(coef[0, 1:]) <= 0.01],
     )
-    with pytest.raises(ValueError, match="and coef_constraints conflict"):
+    with pytest.raises(InfeasibleError, match="and coef_constraints"):
         model.fit(data.X, data.y, sensitive_proba=data.G)
 
 
@@ -429,7 +435,7 @@ def test_bad_input(options, given, message):
 
 
 def test_a_regression_refuses_strata():
-    with pytest.raises(ValueError, match="applies only to classes"):
+    with refuses("control_features"):
         paper.regressor().fit(DATA.X, DATA.score, sensitive_proba=DATA.G, control_features=DATA.y)
 
 
@@ -468,7 +474,7 @@ def test_a_group_that_is_new_to_its_stratum_is_named():
     job = np.where((data.groups == 0) & (np.arange(400) < 40), "rare", "common")
     rule = paper.post_processor(LogisticRegression())
     rule.fit(data.X, data.y, sensitive_features=data.groups, control_features=job)
-    with pytest.warns(UserWarning, match="2 rows are of a group that fit did not see"):
+    with pytest.warns(InputWarning, match="^2 rows"):
         rule.predict(data.X[:3], sensitive_features=[0, 1, 1], control_features=["rare"] * 3)
 
 
@@ -486,8 +492,9 @@ def test_one_heavy_row_does_not_loosen_the_budget(is_linear):
 def test_a_budget_is_never_met_by_selecting_nobody():
     data = make_data()
     rule = paper.post_processor(DecisionTreeClassifier(random_state=0), selection_rate=0.05)
-    with pytest.raises(ValueError, match=r"selection_rate=0\.05.*of the rows are tied"):
+    with pytest.raises(InfeasibleError, match="tied") as caught:
         rule.fit(data.X, data.y, sensitive_features=data.groups)
+    assert SelectionRate(0.05) in caught.value.conflict
 
 
 @pytest.mark.parametrize("constrain", ["probabilities", "decisions"])
@@ -496,5 +503,5 @@ def test_coef_constraints_that_contradict_themselves_take_the_blame(constrain):
     model = paper.classifier(
         constrain=constrain, coef_constraints=lambda coef: [coef >= 1, coef <= 0]
     )
-    with pytest.raises(ValueError, match="coef_constraints cannot be met"):
+    with pytest.raises(InfeasibleError, match=r"\. coef_constraints cannot"):
         model.fit(data.X, data.y, sensitive_features=data.groups)

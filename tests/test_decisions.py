@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from neutralcvx import Viewpoints, eta_path
+from neutralcvx import FitWarning, Viewpoints, eta_path
 from neutralcvx.problems import LogisticProblem, check_derivatives
 from neutralcvx.solvers import SCP
 from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint
@@ -131,7 +131,7 @@ def test_a_path_credits_the_unconstrained_fit_only_where_it_is_the_answer():
 def test_rows_too_tied_give_a_constant_model_and_say_so():
     X = np.repeat([[0.0], [1.0]], 50, axis=0)
     y = np.r_[np.arange(50) < 10, np.arange(50) < 45].astype(int)
-    with pytest.warns(UserWarning, match="too few or too tied"):
+    with pytest.warns(FitWarning, match="tied"):
         model = on_decisions().fit(X, y, sensitive_features=X[:, 0])
     assert set(model.predict(X)) == {1}
     assert model.eta_ == pytest.approx(0)

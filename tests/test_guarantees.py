@@ -10,6 +10,7 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
+    FitWarning,
     NeutralPostProcessor,
     eta_path,
 )
@@ -133,7 +134,7 @@ def test_more_labels_buy_back_accuracy():
 
 def test_where_the_data_can_prove_nothing_the_model_is_constant_and_says_so():
     model = sure(eta=0.01, constrain="decisions")
-    with pytest.warns(UserWarning, match="can prove nothing"):
+    with pytest.warns(FitWarning, match="constant"):
         model.fit(X[:200], y[:200], sensitive_features=DATA.groups[:200])
     assert model.guarantee_.is_constant
     assert model.result_.status == "constant"
@@ -142,7 +143,7 @@ def test_where_the_data_can_prove_nothing_the_model_is_constant_and_says_so():
 
 def test_a_class_that_is_never_predicted_is_named():
     rule = paper.post_processor(LogisticRegression(), eta=1.0, confidence=0.95)
-    with pytest.warns(UserWarning, match="The class 2 is hardly ever predicted"):
+    with pytest.warns(FitWarning, match="class 2"):
         rule.fit(X, np.where(np.arange(8000) % 40, y, 2), sensitive_features=DATA.groups)
 
 

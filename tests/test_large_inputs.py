@@ -21,6 +21,7 @@ from neutralcvx.solvers import SCP, SLSQP, Shor
 from neutralcvx.studies import audit
 from paper_figures import Folders
 from tests import definitions, paper
+from tests.blame import refuses
 from tests.synthetic import make_data
 
 
@@ -252,7 +253,7 @@ class TestDask:
             model.set_params(viewpoint=LogisticRegression()).fit(
                 X, data.y, sensitive_features=data.y
             )
-        with pytest.raises(ValueError, match="Only the classifier"):
+        with refuses("X"):
             paper.regressor().fit(X, data.score, sensitive_proba=data.G)
 
     def test_sweep_runs_on_the_workers(self, client, tmp_path):

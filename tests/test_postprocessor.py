@@ -27,7 +27,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neutralcvx import Viewpoints
+from neutralcvx import FitWarning, Viewpoints
 from neutralcvx.constraints import Constraints, Floor, build_columns
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.decisions._program import solve_program
@@ -35,6 +35,7 @@ from neutralcvx.decisions._task import DecisionTask
 from neutralcvx.metrics import neutrality_scorer
 from neutralcvx.viewpoints import DiscreteViewpoint
 from tests import definitions, paper
+from tests.blame import refuses
 from tests.synthetic import make_data
 
 
@@ -144,9 +145,9 @@ def test_groups_are_matched_by_name():
     expected = model.predict(data.X, sensitive_proba=G)
     assert np.array_equal(model.predict(data.X, sensitive_proba=G[["m", "f"]]), expected)
     assert np.array_equal(model.predict(data.X, sensitive_proba=data.G), expected)
-    with pytest.raises(ValueError, match="set for the groups"):
+    with refuses("sensitive_features", "groups"):
         model.predict(data.X, sensitive_features=["x"] * 400)
-    with pytest.raises(ValueError, match="needs g"):
+    with refuses("sensitive_features"):
         model.predict(data.X)
 
 
@@ -168,7 +169,7 @@ def test_loose_bound_changes_nothing():
 def test_tied_rows_are_never_split():
     data = make_data()
     stump = FrozenEstimator(DecisionTreeClassifier(max_depth=1).fit(data.X, data.y))
-    with pytest.warns(UserWarning, match="same class"):
+    with pytest.warns(FitWarning, match="same class"):
         model = paper.post_processor(stump).fit(data.X, data.y, sensitive_features=data.groups)
     assert len(set(model.predict(data.X, sensitive_features=data.groups))) == 1
 
@@ -245,7 +246,7 @@ def test_the_scorer_hands_the_viewpoint_to_the_rule(is_in_pipeline):
 
 def test_too_many_ratios_are_refused():
     data = make_data()
-    with pytest.raises(ValueError, match="the limit is 300"):
+    with refuses(None, "300"):
         paper.post_processor(LogisticRegression()).fit(
             data.X, data.y, sensitive_features=[f"g{row % 200}" for row in range(400)]
         )
@@ -350,7 +351,7 @@ def test_a_threshold_on_another_scale_is_refused():
     model = FixedThresholdClassifier(
         LogisticRegression(), threshold=0.9, response_method="decision_function"
     )
-    with pytest.raises(ValueError, match="does not cut its probabilities"):
+    with refuses("estimator", "threshold"):
         paper.post_processor(model).fit(data.X, data.y, sensitive_proba=data.G)
 
 
@@ -377,7 +378,7 @@ def test_a_regressor_selects_the_best_of_each_group():
     assert rule.score(X, y, **given) == pytest.approx(y[best].mean())
     sure = paper.post_processor(LinearRegression(), eta=0.3, selection_rate=0.3, confidence=0.9)
     assert sure.fit(X, y, **given).predict(X, **given).mean() == pytest.approx(0.3, abs=0.03)
-    with pytest.raises(ValueError, match="unless selection_rate"):
+    with refuses("estimator", "selection_rate"):
         paper.post_processor(model).fit(X, y, **given)
 
 
@@ -388,7 +389,7 @@ def test_odds_that_no_cut_offs_can_equalise_are_met_by_lot_with_a_warning():
     X = np.c_[strength * (strength * (y - 0.5) + rng.normal(size=8000))]
     base, given = FrozenEstimator(LogisticRegression().fit(X, y)), {"sensitive_features": groups}
     rule = paper.post_processor(base, conditional_on="target")
-    with pytest.warns(UserWarning, match="as if by lot"):
+    with pytest.warns(FitWarning, match="by lot"):
         decisions = rule.fit(X, y, **given).predict(X, **given)
     f, g = np.eye(2)[decisions], np.eye(2)[groups]
     assert definitions.margins(f, g, y, conditional_on="target").min() >= -1e-6
@@ -400,7 +401,7 @@ def test_a_stratum_that_fit_did_not_see_is_refused():
     data = make_data(2000)
     given = {"sensitive_proba": data.G, "control_features": data.X[:, 1] > 0}
     rule = paper.post_processor(LogisticRegression()).fit(data.X, data.y, **given)
-    with pytest.raises(ValueError, match="did not see"):
+    with refuses("control_features"):
         rule.predict(data.X, **given | {"control_features": ["new"] * 2000})
     with pytest.raises(ValueError, match="needs them"):
         rule.predict(data.X, sensitive_proba=data.G)

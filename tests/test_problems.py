@@ -108,7 +108,6 @@ def test_a_coarse_start_leads_to_the_same_optimum():
     ("kind", "name", "value"),
     [
         (LogisticProblem, "eta", 0.01),
-        (LogisticProblem, "min_ratio", 0.99),
         (LogisticProblem, "C", 0.01),
         (GaussianProblem, "eta", 0.01),
         (GaussianProblem, "alpha", 50),

@@ -18,6 +18,7 @@ from neutralcvx._typing import Array, Table
 from neutralcvx._validation import warn
 from neutralcvx.boosting._settings import beside_init_model, for_new_forest
 from neutralcvx.boosting._text import ModelText
+from neutralcvx.exceptions import InputError
 
 # Without its filter, one binning of the rows serves trees with leaves of any size.
 _DEFAULTS = {"verbosity": -1, "feature_pre_filter": False}
@@ -34,7 +35,7 @@ def explained() -> Iterator[None]:
     try:
         yield
     except lightgbm.basic.LightGBMError as error:
-        raise ValueError(f"LightGBM says: {str(error).strip()}") from None
+        raise InputError(f"LightGBM says: {str(error).strip()}", "params") from None
 
 
 class TrainingSet(NamedTuple):
@@ -75,9 +76,10 @@ class TrainingSet(NamedTuple):
         """The rows that have weight. The others would still shape the bins and the leaves."""
         slopes = settings.get("monotone_constraints")
         if both := [j for j in self.categorical if slopes and slopes[j]]:
-            raise ValueError(  # where LightGBM would end the whole process
+            raise InputError(  # where LightGBM would end the whole process
                 f"{self.name(both[0])} has no order, so it cannot have a monotone constraint. "
-                "Make it an ordered Categorical."
+                "Make it an ordered Categorical.",
+                "monotone_constraints",
             )
         kept = slice(None) if self.weight.all() else self.weight > 0
         return lightgbm.Dataset(
@@ -129,7 +131,8 @@ class Forest:
         if not booster.feature_importance().any():
             warn(
                 "LightGBM made no split, so it predicts the same for every row. No column varies, "
-                "or the rows are too few for min_data_in_leaf and the other limits in params."
+                "or the rows are too few for min_data_in_leaf and the other limits in params.",
+                "X",
             )
         scores = raw_scores(booster, rows.X)
         return cls(booster, ModelText.of(booster), data, settings, rows.weight > 0, scores)
@@ -141,16 +144,19 @@ class Forest:
         booster = read_booster(model)
         text = _checked(ModelText.of(booster), len(classes))
         if (own := np.asarray(getattr(model, "classes_", classes)).tolist()) != classes.tolist():
-            raise ValueError(f"init_model has the classes {own}, but y has {classes.tolist()}.")
+            raise InputError(
+                f"init_model has the classes {own}, but y has {classes.tolist()}.", "init_model"
+            )
         _check_columns(rows, booster, text)
         inherited = {name: value for name, value in booster.params.items() if name in _INHERITED}
         settings = rows.defaults() | inherited | beside_init_model(params)
         categorical = sorted({*text.categorical, *rows.categorical})
         data = rows._replace(categorical=categorical).dataset(settings)
         if _is_worse_than_chance(probabilities(scores := raw_scores(booster, rows.X)), rows):
-            raise ValueError(
+            raise InputError(
                 f"init_model is clearly worse than chance. Its classes must be {own}, in that "
-                "order: label y as it was labelled for that model."
+                "order: label y as it was labelled for that model.",
+                "init_model",
             )
         return cls(booster, text, data, settings, rows.weight > 0, scores)
 
@@ -170,13 +176,15 @@ def read_booster(model: Any) -> lightgbm.Booster:
     """A copy of the booster of a user's fitted model, with the parameters that it had."""
     inner = model.estimator if isinstance(model, FrozenEstimator) else model
     if isinstance(inner, lightgbm.LGBMClassifier) and not inner.__sklearn_is_fitted__():
-        raise ValueError(
+        raise InputError(
             "init_model is not fitted. Cloning, as in a search, forgets a fit: pass the model's "
-            "booster_, or wrap it in sklearn.frozen.FrozenEstimator."
+            "booster_, or wrap it in sklearn.frozen.FrozenEstimator.",
+            "init_model",
         )
     if not isinstance(booster := getattr(inner, "booster_", inner), lightgbm.Booster):
-        raise ValueError(
-            f"init_model must be a lightgbm.Booster or a fitted LGBMClassifier; got {model!r}."
+        raise InputError(
+            f"init_model must be a lightgbm.Booster or a fitted LGBMClassifier; got {model!r}.",
+            "init_model",
         )
     return lightgbm.Booster(model_str=booster.model_to_string())
 
@@ -185,11 +193,14 @@ def _checked(text: ModelText, n_classes: int) -> ModelText:
     """Refuse a model whose probabilities are not the softmax of a sum of constant leaves."""
     wanted = f"multiclass num_class:{n_classes}" if n_classes > 2 else "binary sigmoid:1"
     if (objective := text.field("objective")) != wanted:
-        raise ValueError(
-            f"For {n_classes} classes init_model's objective must be {wanted!r}; got {objective!r}."
+        raise InputError(
+            f"With {n_classes} classes init_model needs objective {wanted!r}; got {objective!r}.",
+            "init_model",
         )
     if text.field("average_output") is not None or any("is_linear=1" in t for t in text.trees):
-        raise ValueError("init_model must be fitted without boosting='rf' and linear_tree.")
+        raise InputError(
+            "init_model must be fitted without boosting='rf' and linear_tree.", "init_model"
+        )
     return text
 
 
@@ -198,21 +209,26 @@ def _check_columns(rows: TrainingSet, booster: lightgbm.Booster, text: ModelText
     names, settings = booster.feature_name(), booster.params
     width, given = rows.X.shape[1], None if names[0] == "Column_0" else rows.names
     if len(names) != width or (given and _nameable(names) != _nameable(given)):
-        raise ValueError(
+        raise InputError(
             f"init_model has the columns {names}, but X has {rows.names or width}. Give X as "
-            "it was fitted on."
+            "it was fitted on.",
+            "init_model",
         )
     if rows.slopes not in (None, text.slopes or [0] * width):
-        raise ValueError(f"init_model was not fitted with the monotone_constraints {rows.slopes}.")
+        raise InputError(
+            f"init_model was not fitted with the monotone_constraints {rows.slopes}.", "init_model"
+        )
     is_loose = settings.get("monotone_constraints_method", "basic") != "basic"
     if any(rows.slopes or ()) and (is_loose or settings.get("path_smooth")):
-        raise ValueError(
+        raise InputError(
             "init_model may break its monotone_constraints. Fit it with "
-            "monotone_constraints_method='basic' and without path_smooth."
+            "monotone_constraints_method='basic' and without path_smooth.",
+            "init_model",
         )
     if both := [j for j in rows.categorical if j in text.numeric]:
-        raise ValueError(
-            f"{rows.name(both[0])} is a number to init_model. Leave it out of categorical_feature."
+        raise InputError(
+            f"{rows.name(both[0])} is a number to init_model. Leave it out of categorical_feature.",
+            "categorical_feature",
         )
 
 

@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 
 from neutralcvx._validation import check_choice, check_flag
+from neutralcvx.exceptions import InputError
 
 # Each main name has its type, or its choices. These say how LightGBM runs, and not what it fits.
 _OF_THE_RUN: dict[str, Any] = {
@@ -81,12 +82,15 @@ def for_new_forest(params: Any, n_classes: int, slopes: list[int]) -> dict[str, 
     ]:
         for name in names:
             if not is_met and settings.get(name) not in (None, _IDLE.get(name, 0)):
-                raise ValueError(f"params[{keys[name]!r}] needs {need}. Otherwise leave it out.")
+                raise InputError(
+                    f"params[{keys[name]!r}] needs {need}. Otherwise leave it out.", "params"
+                )
     for group in settings.get("interaction_constraints", ()):
         if not set(group) <= set(range(len(slopes))):
-            raise ValueError(
+            raise InputError(
                 f"params['interaction_constraints'] has the positions {group}, but those of X run "
-                f"from 0 to {len(slopes) - 1}."
+                f"from 0 to {len(slopes) - 1}.",
+                "params",
             )
     return settings
 
@@ -96,9 +100,10 @@ def beside_init_model(params: Any) -> dict[str, Any]:
     settings, keys = _read(params)
     for name, key in keys.items():
         if name not in _OF_THE_RUN:
-            raise ValueError(
+            raise InputError(
                 f"params[{key!r}] cannot change init_model, whose trees are grown already. Leave "
-                "it out, or fit that model with it."
+                "it out, or fit that model with it.",
+                "params",
             )
     return settings
 
@@ -106,16 +111,18 @@ def beside_init_model(params: Any) -> dict[str, Any]:
 def _read(params: Any) -> tuple[dict[str, Any], dict[str, str]]:
     """The value and the user's key for each main name. None stands for the default."""
     if not isinstance(params, Mapping | None):
-        raise ValueError(f"params must be a dict of LightGBM's; got {params!r}.")
+        raise InputError(f"params must be a dict of LightGBM's; got {params!r}.", "params")
     settings: dict[str, Any] = {}
     keys: dict[str, str] = {}
     for key, value in (params or {}).items():
         if (name := _SPELLINGS.get(key, key)) not in _ALLOWED:
-            raise ValueError(f"params cannot hold {key!r}. {_remedy(key)}")
+            raise InputError(f"params cannot hold {key!r}. {_remedy(key)}", "params")
         if value is None:
             continue
         if name in keys:
-            raise ValueError(f"params has both {keys[name]!r} and {key!r}. Keep one of them.")
+            raise InputError(
+                f"params has both {keys[name]!r} and {key!r}. Keep one of them.", "params"
+            )
         settings[name], keys[name] = _checked(f"params[{key!r}]", value, _ALLOWED[name]), key
     if threads := settings.get("num_threads"):
         # Negative numbers count as in scikit-learn. Too many threads would end the process.
@@ -150,11 +157,13 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
             for group in value
         ):
             return [[int(j) for j in group] for group in value]
-        raise ValueError(f"{name} must be lists of positions, as in [[0, 1], [2]]; got {value!r}.")
+        raise InputError(
+            f"{name} must be lists of positions, as in [[0, 1], [2]]; got {value!r}.", "params"
+        )
     if isinstance(value, Integral if kind is int else Real) and abs(float(value)) < 2**31:
         return kind(value)
     wanted = "a whole number" if kind is int else "a number"
-    raise ValueError(f"{name} must be {wanted} below 2**31 in size; got {value!r}.")
+    raise InputError(f"{name} must be {wanted} below 2**31 in size; got {value!r}.", "params")
 
 
 def _is_list(value: Any) -> bool:

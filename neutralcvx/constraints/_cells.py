@@ -8,6 +8,7 @@ from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints._columns import Columns
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import MAX_GROUPS, Strata, describe_lone_groups
 
 
@@ -33,13 +34,13 @@ def cell_shares(strata: Strata, g: Array, weight: Array) -> Array:
 def find_cells(columns: Columns, strata: Strata, shares: Array) -> tuple[Cells, Columns]:
     """The cells that `cell_shares` has found, and their columns."""
     if columns.continuous:
-        raise ValueError(
+        raise InputError(
             "conditional_on and control_features compare groups, and "
             f"{columns.continuous[0].viewpoint.name} is continuous. Cut it into bands."
         )
     (stratum, group), labels = np.nonzero(shares[:, :-1] > 0), strata.labels
     if len(group) > MAX_GROUPS:
-        raise ValueError(
+        raise InputError(
             f"{len(np.unique(stratum))} strata and {len(columns.groups)} groups make {len(group)} "
             f"cells to bound; the limit is {MAX_GROUPS}. Merge the rare ones."
         )

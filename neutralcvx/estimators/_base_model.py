@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, warn
 from neutralcvx.estimators._out_of_fold import Folds, class_probabilities
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import check_classes, check_threshold
 from neutralcvx.viewpoints import Given, fit_clone, out_of_fold
 
@@ -81,12 +82,16 @@ class Classifier:
             return 0.5 if 0.5 in fitting else fitting.pop()
         remedy = "Set the post-processor's own threshold, which is a cut-off on probabilities."
         if fitting or isinstance(inner, FixedThresholdClassifier | TunedThresholdClassifierCV):
-            raise ValueError(
+            raise InputError(
                 f"The threshold of {type(inner).__name__} does not cut its probabilities, or not "
-                f"for a class that can be told. {remedy}"
+                f"for a class that can be told. {remedy}",
+                "estimator",
             )
         if np.mean(is_chosen != (second > 0.5)) > _DISAGREEMENT:
-            warn(f"{type(inner).__name__} does not cut its probabilities at 0.5. {remedy}")
+            warn(
+                f"{type(inner).__name__} does not cut its probabilities at 0.5. {remedy}",
+                "estimator",
+            )
         return 0.5
 
 
@@ -165,7 +170,8 @@ def _innermost(model: Any) -> Any:
 def _check_labels(estimator: Any, y: Array) -> None:
     classes = np.asarray(estimator.classes_).tolist()
     if strangers := sorted(set(y.tolist()) - set(classes)):
-        raise ValueError(
+        raise InputError(
             f"y has the labels {strangers[:5]}, but the frozen estimator's classes are {classes}. "
-            "Pass the labels that it was trained on."
+            "Pass the labels that it was trained on.",
+            "y",
         )

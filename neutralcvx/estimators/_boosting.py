@@ -145,7 +145,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
 
         as_solver(self.solver)
         if is_dask(X):
-            raise ValueError("Boosting needs the rows in one process. Pass X.compute().")
+            raise InputError("Boosting needs the rows in one process. Pass X.compute().", "X")
         known = None
         if self.init_model is not None:
             known = read_booster(self.init_model).pandas_categorical or []
@@ -157,7 +157,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
         if hasattr(X, "columns"):  # whose values are checked as they are encoded
             return validate_data(self, as_pandas(X), skip_check_array=True, reset=reset)
         if not reset and self._columns.needs_frame:
-            raise ValueError("The model has categorical columns, so X must be a DataFrame.")
+            raise InputError("The model has categorical columns, so X must be a DataFrame.", "X")
         return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
 
     def _compose(self, training: Training, viewpoints: list[Any]) -> _Grown:

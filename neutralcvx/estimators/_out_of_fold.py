@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_probabilities
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
@@ -33,9 +34,10 @@ def make_folds(cv: Any, X: Table, y: Array, groups: Table, has_classes: bool) ->
         splits = list(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
         held_out = np.hstack([np.arange(len(y))[test] for _, test in splits] or [[]])
         if not np.array_equal(np.sort(held_out), np.arange(len(y))):
-            raise ValueError(
+            raise InputError(
                 f"cv must hold out every row exactly once, as KFold does; got {cv!r}. For a single "
-                "split, fit the models first, wrap them in FrozenEstimator and pass the other rows."
+                "split, fit the models first, wrap them in FrozenEstimator and pass the rest.",
+                "cv",
             )
         return splits
 
@@ -86,9 +88,10 @@ def group_probabilities(fitted: FittedViewpoint, groups: list[Any], given: Given
     """g(v | x) for new rows, with a column for each of the `groups` that the rule knows."""
     proba = fitted.probabilities(given)
     if fitted.model is None and proba is None and fitted.labels(given) is None:
-        raise ValueError(
+        raise InputError(
             f"The rule needs g(v | x) to predict, and {fitted.name} has no model. Pass "
-            "sensitive_proba or sensitive_features to predict, or fit with viewpoint=a classifier."
+            "sensitive_proba or sensitive_features to predict, or fit with viewpoint=a classifier.",
+            "sensitive_features",
         )
     viewpoint: Any = fitted.evaluate(given)
     found = viewpoint.groups
@@ -99,8 +102,9 @@ def group_probabilities(fitted: FittedViewpoint, groups: list[Any], given: Given
     is_stranger = ~matches.any(axis=1) & viewpoint.proba.any(axis=0)
     is_short = proba is not None and fitted.model is None and not matches.any(axis=0).all()
     if is_stranger.any() or is_short:
-        raise ValueError(
+        raise InputError(
             f"The rule was set for the groups {groups} of {fitted.name}, but these rows have "
-            f"{found}. Give the viewpoint as it was given to fit, or fit again with every group."
+            f"{found}. Give the viewpoint as it was given to fit, or fit again with every group.",
+            "sensitive_features",
         )
     return viewpoint.proba @ matches

@@ -10,6 +10,7 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints import Cells, Columns, build_columns, cell_shares, find_cells
 from neutralcvx.estimators._out_of_fold import OutOfFold, as_each_class, group_probabilities
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import FittedViewpoint, Given, Strata, screen_groups
 
 MAX_BOUNDS = 300
@@ -53,7 +54,7 @@ class RuleGroups:
             seen = own.expected(given, np.concatenate(kept, axis=2), classes, f)
         if (n_ratios := len(classes) * len(columns.groups)) > MAX_BOUNDS:
             what = "groups" if strata is None else "groups within strata"
-            raise ValueError(
+            raise InputError(
                 f"{len(classes)} classes and {len(columns.groups)} {what} make {n_ratios} ratios "
                 f"to bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
             )
@@ -62,9 +63,10 @@ class RuleGroups:
     def seen(self, given: Given, classes: Array, f: Array) -> Array:
         """`RuleRows.seen` for new rows."""
         if given.strata is not None and (given.strata.control < 0).any():
-            raise ValueError(
+            raise InputError(
                 "control_features has a value that fit did not see. The rule was set for "
-                f"{list_some(given.strata.controls)}."
+                f"{list_some(given.strata.controls)}.",
+                "control_features",
             )
         pairs = list(zip(self.viewpoints, self.groups, strict=True))
         tables = [

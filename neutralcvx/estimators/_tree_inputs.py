@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import list_some, warn
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import INPUT_CHECKS
 
 # As floats, whole numbers beyond 2**53 would no longer be distinct codes.
@@ -73,9 +74,10 @@ class TreeInputs:
         categories = {position: kind.categories.tolist() for position, kind in kinds.items()}
         for position, values in categories.items():
             if odd := [value for value in values if not isinstance(value, str | int | float)]:
-                raise ValueError(
+                raise InputError(
                     f"LightGBM cannot store the category {odd[0]!r} of column "
-                    f"{_column(X, position).name!r}. Rename its categories to text."
+                    f"{_column(X, position).name!r}. Rename its categories to text.",
+                    "X",
                 )
         unordered = declared | {position for position, kind in kinds.items() if not kind.ordered}
         return cls(names, categories, sorted(unordered), tuple(coded))
@@ -95,9 +97,10 @@ class TreeInputs:
             if len(positions) == len(known):
                 categories = dict(zip(sorted(positions), known, strict=True))
                 return cls(names, categories, declared, tuple(sorted(positions - typed)))
-        raise ValueError(
+        raise InputError(
             f"init_model was fitted on {len(known)} categorical or text columns, but X has "
-            f"{len(typed)}. X must be a DataFrame with the same ones."
+            f"{len(typed)}. X must be a DataFrame with the same ones.",
+            "init_model",
         )
 
     @property
@@ -129,7 +132,9 @@ class TreeInputs:
         if position in self.categories:
             return _places(column, self.categories[position])
         if not _holds_numbers(column):
-            raise ValueError(f"Column {column.name!r} of X holds {column.dtype}, and not numbers.")
+            raise InputError(
+                f"Column {column.name!r} of X holds {column.dtype}, and not numbers.", "X"
+            )
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         if position in self.coded:  # LightGBM would take 1.5 for the category 1
             return np.where(np.isin(numbers, _CODES), numbers, np.nan)
@@ -143,9 +148,10 @@ class TreeInputs:
         for column, slope in declared.items() if isinstance(declared, Mapping) else ():
             slopes[_position("monotone_constraints", column, self.names, width)] = slope
         if len(slopes) != width or not set(slopes) <= {-1, 0, 1}:
-            raise ValueError(
+            raise InputError(
                 f"monotone_constraints must be 1, -1 or 0 for each of the {width} columns, or a "
-                f"dict of some; got {declared!r}."
+                f"dict of some; got {declared!r}.",
+                "monotone_constraints",
             )
         return [int(slope) for slope in slopes]
 
@@ -168,7 +174,7 @@ def _position(option: str, column: Any, names: list[Any] | None, width: int) -> 
         return names.index(column)
     if isinstance(column, Integral) and 0 <= int(column) < width:
         return int(column)
-    raise ValueError(f"{option} names the column {column!r}, which X does not have.")
+    raise InputError(f"{option} names the column {column!r}, which X does not have.", option)
 
 
 def _column(X: Table, position: int) -> pd.Series:
@@ -190,14 +196,16 @@ def _places(column: pd.Series, categories: list[Any]) -> Array:
     if (places < 0).all() and len(values := column.dropna().unique()):
         texts = [{isinstance(one, str) for one in some} for some in (values, categories)]
         if categories and set.isdisjoint(*texts):
-            raise ValueError(
+            raise InputError(
                 f"Column {column.name!r} holds {list_some(values.tolist())}, but the model knows "
-                f"{list_some(categories)}. Give text as text, and numbers as numbers."
+                f"{list_some(categories)}. Give text as text, and numbers as numbers.",
+                "X",
             )
         if len(values) > 1:
             warn(
                 f"No value of column {column.name!r} is a category that the model knows, such as "
-                f"{list_some(categories)}. All count as missing."
+                f"{list_some(categories)}. All count as missing.",
+                "X",
             )
     return np.where(places < 0, np.nan, places)
 
@@ -205,10 +213,11 @@ def _places(column: pd.Series, categories: list[Any]) -> Array:
 def _refuse_identifier(column: pd.Series) -> None:
     """Text that is mostly unique teaches nothing, and would be stored in the model."""
     if (count := column.nunique()) > max(len(column) / 2, 50):
-        raise ValueError(
+        raise InputError(
             f"Column {column.name!r} has {count:,} different texts in {len(column):,} rows. Drop "
             "it if it identifies rows, convert it if it holds numbers, or name it in "
-            "categorical_feature if they are categories."
+            "categorical_feature if they are categories.",
+            "X",
         )
 
 

@@ -34,14 +34,14 @@ def read_arguments(
 ) -> tuple[Any, Array, list[Viewpoint]]:
     """Check a problem's arguments, and return its inputs, sample weights and viewpoints."""
     if is_dask(X):
-        raise ValueError("Only the classifier takes a Dask array. Pass X.compute().")
+        raise InputError("Only the classifier takes a Dask array. Pass X.compute().", "X")
     given = {"sensitive_features": features, "sensitive_proba": proba}
     check_aligned("X", X, y=np.asarray(y), **given)
     warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **given)
     if not viewpoints:
         viewpoints = [given_groups(features, proba)]
     elif features is not None or proba is not None:
-        raise ValueError("Pass only one of viewpoints, sensitive_features and sensitive_proba.")
+        raise InputError("Pass only one of viewpoints, sensitive_features and sensitive_proba.")
     X = check_array(X, input_name="X", **INPUT_CHECKS)
     weight = check_weights(sample_weight, X.shape[0])
     X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
@@ -60,7 +60,7 @@ def read_labelled_rows(
 
         (viewpoint, *others) = viewpoints or [DeferredGroups.given(features, proba)]
         if others or not isinstance(viewpoint, DeferredGroups):
-            raise ValueError("With a Dask array, pass sensitive_features or sensitive_proba.")
+            raise InputError("With a Dask array, pass sensitive_features or sensitive_proba.")
         partitions, classes, totals, columns = read_partitions(X, y, viewpoint, weight, control)
         return partitions, X.shape, check_classes(classes), totals, columns
     X, weight, viewpoints = read_arguments(X, y, features, proba, viewpoints, weight)
@@ -80,11 +80,14 @@ def read_labelled_rows(
 def check_classes(classes: Array) -> Array:
     """Refuse a target with one class, or with too many."""
     if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least two.")
+        raise InputError(
+            f"y has only one class, {classes.tolist()[0]!r}. It needs at least two.", "y"
+        )
     if len(classes) > MAX_CLASSES:
-        raise ValueError(
+        raise InputError(
             f"y has {len(classes)} classes; the limit is {MAX_CLASSES}. "
-            "For a numeric target use NeutralLinearRegression."
+            "For a numeric target use NeutralLinearRegression.",
+            "y",
         )
     return classes
 
@@ -93,9 +96,10 @@ def check_threshold(threshold: float, n_classes: int) -> float:
     """Return a cut-off between 0 and 1, and refuse any but the default for several classes."""
     threshold = check_number("threshold", threshold, high=1, ends="()")
     if n_classes > 2 and threshold != 0.5:
-        raise ValueError(
+        raise InputError(
             f"threshold={threshold:g} needs two classes, but y has {n_classes}. Leave it at 0.5, "
-            "and each row gets its most probable class."
+            "and each row gets its most probable class.",
+            "threshold",
         )
     return threshold
 

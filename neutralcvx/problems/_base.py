@@ -182,7 +182,7 @@ class Problem(ABC):
     def with_eta(self, eta: float) -> Self:
         """The same problem with another η. The data are shared."""
         other = copy(self)
-        other.eta = check_number("eta", eta)
+        other.eta = check_number("eta", eta, ends="[]")
         return other
 
     def unconstrained_fit(self) -> Array:

@@ -13,6 +13,7 @@ from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._rows import ENOUGH_ROWS, Block, Rows, TrainingRows
 from neutralcvx._typing import Array, Table
 from neutralcvx.constraints import Bound, Constraints, check_eta, read_bounds, with_bounds
+from neutralcvx.exceptions import InputError
 from neutralcvx.models import Likelihood, LinearScores, Links, Model, Scores, TiltedModel
 from neutralcvx.problems._arguments import check_theta
 from neutralcvx.problems._base import SMALL, Problem
@@ -46,9 +47,13 @@ class ClassifierProblem(Problem):
         return other
 
     @property
-    def eta(self) -> float:  # type: ignore[override]
+    def eta(self) -> float:
         """The ceiling on every ratio, less 1."""
         return self.constraints.eta
+
+    @eta.setter
+    def eta(self, eta: float) -> None:
+        self.constraints = replace(self.constraints, eta=check_eta(eta))
 
     @property
     def classes(self) -> Array:
@@ -165,9 +170,11 @@ class ClassifierProblem(Problem):
         """The same rows and bounds, with other scores or another likelihood."""
         for name, part, kind in ("scores", scores, Scores), ("likelihood", likelihood, Likelihood):
             if not isinstance(part, kind | None):
-                raise ValueError(f"{name} must be a {kind.__name__} object; got {part!r}.")
+                raise InputError(f"{name} must be a {kind.__name__} object; got {part!r}.", name)
         if scores is not None and self.user_terms is not None:
-            raise ValueError("coef_constraints and coef_penalty apply only to linear scores.")
+            raise InputError(
+                "coef_constraints and coef_penalty apply only to linear scores.", "scores"
+            )
         if self.model.bounded is not self.model.likelihood:
             raise ValueError("with_model needs a problem that bounds probabilities, not decisions.")
         model = Model.of(scores or self.model.scores, likelihood or self.model.likelihood)
@@ -187,17 +194,13 @@ class ClassifierProblem(Problem):
         """A problem with other constraints on the same indicators."""
         return self._with(constraints=constraints)
 
-    def with_eta(self, eta: float) -> Self:
-        """A problem with another η. The data are shared."""
-        return self.with_constraints(replace(self.constraints, eta=check_eta(eta)))
-
     def scores(self, theta: Array, X: Table = None) -> Array:
         """Scores relative to class 0, (n_rows, n_classes − 1), of X or else of its own rows."""
         rows, theta = self.rows.all, np.asarray(theta, dtype=np.float64)
         if X is not None:
             X, width = check_array(X, accept_sparse="csr"), len(self.rows.scaling.scale)
             if X.shape[1] != width:
-                raise ValueError(f"X has {X.shape[1]} columns, but the problem has {width}.")
+                raise InputError(f"X has {X.shape[1]} columns, but the problem has {width}.", "X")
             blank = np.zeros(X.shape[0])
             rows = Rows(Block(X, blank, blank, blank[None], self.rows.scaling).split())
         return np.hstack([self.model.forward(block, theta) for block in rows.blocks]).T

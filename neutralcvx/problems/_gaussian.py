@@ -89,9 +89,13 @@ class GaussianProblem(Problem):
         return self.alpha / self.rows.total_weight * self.model.penalised
 
     @property
-    def eta(self) -> float:  # type: ignore[override]
+    def eta(self) -> float:
         """The ceiling on every ratio, less 1."""
         return self.constraints.eta
+
+    @eta.setter
+    def eta(self, eta: float) -> None:
+        self.constraints = replace(self.constraints, eta=check_number("eta", eta))
 
     @property
     def is_small(self) -> bool:
@@ -103,10 +107,6 @@ class GaussianProblem(Problem):
         other = copy(self)
         other.constraints = constraints
         return other
-
-    def with_eta(self, eta: float) -> Self:
-        """A problem with another η. The data are shared."""
-        return self.with_constraints(replace(self.constraints, eta=check_number("eta", eta)))
 
     def at(self, theta: Array) -> GaussianPoint:
         """Evaluate the problem at θ, of shape (n_params,)."""

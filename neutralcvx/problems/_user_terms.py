@@ -8,6 +8,7 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE
+from neutralcvx.exceptions import InputError
 
 CoefConstraints: TypeAlias = Callable[[cp.Expression], list[cp.Constraint]]
 CoefPenalty: TypeAlias = Callable[[cp.Expression], cp.Expression]
@@ -35,15 +36,20 @@ class UserTerms:
         self._coef_of, self._penalty_unit = model.cvxpy_coef, penalty_unit
         for name, function in (("coef_constraints", constraints), ("coef_penalty", penalty)):
             if function is not None and not callable(function):
-                raise ValueError(f"{name} must be a function of coef; got {function!r}.")
+                raise InputError(f"{name} must be a function of coef; got {function!r}.", name)
         theta = cp.Variable(model.n_params)
         found, term = self.constraints(theta), self.penalty(theta)
         if not all(isinstance(one, cp.Constraint) and one.is_dcp() for one in found):
-            raise ValueError("coef_constraints must return a list of convex CVXPY constraints.")
+            raise InputError(
+                "coef_constraints must return a list of convex CVXPY constraints.",
+                "coef_constraints",
+            )
         if not (isinstance(term, cp.Expression) and term.is_scalar() and term.is_convex()):
-            raise ValueError("coef_penalty must return one convex, scalar CVXPY expression.")
+            raise InputError(
+                "coef_penalty must return one convex, scalar CVXPY expression.", "coef_penalty"
+            )
         if any(v is not theta for part in (*found, term) for v in part.variables()):
-            raise ValueError("coef_constraints and coef_penalty may use no variable but coef.")
+            raise InputError("coef_constraints and coef_penalty may use no variable but coef.")
 
     @property
     def has_constraints(self) -> bool:
