@@ -30,8 +30,9 @@ class DenseCurvature:
     Parameters
     ----------
     hessian : array of shape (n_params, n_params)
-    loss_hessian, normals : callable
+    loss_hessian, normals : callable, optional
         The loss's Hessian and the active constraints' Jacobian; called only if they are needed.
+        By default `hessian` is the loss's, and no constraint is active.
     ridge : float
         Added to the diagonal, relative to it. It must exceed the matrix's rounding error, since
         collinear columns make the matrix singular.
@@ -40,14 +41,16 @@ class DenseCurvature:
     def __init__(
         self,
         hessian: Array,
-        loss_hessian: Callable[[], Array],
-        normals: Callable[[], Array],
+        loss_hessian: Callable[[], Array] | None = None,
+        normals: Callable[[], Array] | None = None,
         ridge: float = 1e-12,
     ) -> None:
         try:
             self._factor = _cholesky(hessian, ridge)
         except np.linalg.LinAlgError:
-            self._factor = _convexified_factor(hessian, loss_hessian(), normals(), ridge)
+            of_loss = loss_hessian() if loss_hessian else hessian
+            active = normals() if normals else hessian[:0]
+            self._factor = _convexified_factor(hessian, of_loss, active, ridge)
         # Not SciPy's triangular solve: SciPy has a BLAS of its own, whose threads and NumPy's
         # fight for the cores when calls alternate. That made whole fits three times slower.
         self._inverse = np.linalg.inv(self._factor)
@@ -70,7 +73,7 @@ class StretchedCurvature:
     """A positive semidefinite H, given as diag(stretch) H diag(stretch), which is better scaled."""
 
     def __init__(self, balanced: Array, stretch: Array) -> None:
-        self._balanced = DenseCurvature(balanced, lambda: balanced, lambda: balanced[:0])
+        self._balanced = DenseCurvature(balanced)
         self._stretch = stretch[:, None]
 
     def dot(self, columns: Array) -> Array:

@@ -1,7 +1,4 @@
-"""A compact copy of categorical data: without its zeros, and with each repeated row once.
-
-Its weighted sums are those of the rows themselves, in float64.
-"""
+"""Sets of identical rows, and a compact copy of categorical data that holds each set once."""
 
 from typing import Any
 
@@ -20,8 +17,49 @@ _LOOKED_AT = 1000
 _BLOCK_ROWS = 2**14
 
 
+def distinct_rows(keys: Array, *, sort: bool = True) -> tuple[Array, Array]:
+    """Number the sets of rows whose keys are equal.
+
+    Parameters
+    ----------
+    keys : array of shape (n_rows,) or (n_rows, m)
+        A number for each row, or several, which must then agree bit for bit.
+    sort : bool
+        Whether the sets are in the order of their keys, and so independent of the rows' order.
+        Otherwise they are in the order of their first rows, which takes linear time and needs
+        one number for each row.
+
+    Returns
+    -------
+    first : array of shape (n_sets,)
+        The first row of each set.
+    places : array of shape (n_rows,)
+        The set of each row, so that `keys[first][places]` equals `keys`.
+    """
+    if not sort:
+        places, _ = pd.factorize(keys)
+        return np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1)), places
+    if keys.ndim == 2:
+        keys = np.ascontiguousarray(keys).view(f"V{keys.itemsize * keys.shape[1]}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def find_ties(table: Array) -> tuple[Array, Array]:
+    """`distinct_rows` for a table of shape (m, n_rows), up to rounding errors of about 1e-11."""
+    mixed = np.random.default_rng(0).uniform(0.5, 1, len(table)) @ table
+    return distinct_rows(mixed.round(11))
+
+
+def heaviest_tie(table: Array, weight: Array) -> float:
+    """The largest total weight of any set of `find_ties`."""
+    return float(np.bincount(find_ties(table)[1], weight).max())
+
+
 def compact(rows: Rows, n_rows: int, scaling: Scaling) -> Rows | None:
-    """The copy, if enough columns are rarely other than 0, or rows repeat, to make it small."""
+    """A copy without the zeros of rare columns and without repeated rows; None unless it is small.
+
+    The copy's weighted sums are those of the rows themselves, in float64.
+    """
     if n_rows * len(scaling.scale) > _MAX_ENTRIES:
         return None
     stride = max(n_rows // _LOOKED_AT, 1)
@@ -63,14 +101,14 @@ def _part(X: Any, is_rare: Array) -> tuple[Array, sparse.csr_array]:
 
 def _merged(rows: Rows) -> Rows | None:
     """Each distinct row once, with its total weight; None if that would save little."""
-    first, generator = rows.blocks[0], np.random.default_rng(0)
-    keys = rows.dot(generator.random((1, first.inputs.shape[1] + 1)))[0] + rows.column("target")
-    places, _ = pd.factorize(
-        keys + generator.random(len(first.viewpoint)) @ rows.column("viewpoint")
-    )
-    is_first = np.diff(np.maximum.accumulate(places), prepend=-1) > 0
-    if is_first.mean() > 0.8:
+    some, generator = rows.blocks[0], np.random.default_rng(0)
+    keys = rows.dot(generator.random((1, some.inputs.shape[1] + 1)))[0] + rows.column("target")
+    keys += generator.random(len(some.viewpoint)) @ rows.column("viewpoint")
+    first, places = distinct_rows(keys, sort=False)
+    if len(first) / len(places) > 0.8:
         return None
+    is_first = np.zeros(len(places), dtype=bool)
+    is_first[first] = True
     kept = _gathered(rows, is_first)
     # Equal keys prove nothing, since rounding can hide a difference. Such a row stays on its own.
     differs = np.hstack([_differ(block, kept.select(own)) for block, own in rows.beside(places)])

@@ -10,7 +10,7 @@ import numpy as np
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE
-from neutralcvx.convexification._distinct import MAX_NUMBERS, DistinctRows, can_merge
+from neutralcvx.convexification._distinct import MAX_NUMBERS, BinaryLagrangian, can_merge
 from neutralcvx.convexification._dual import LEAST_SOFTNESS, Saddle, maximise, minimise, prove
 from neutralcvx.convexification._envelope import Prices
 from neutralcvx.convexification._parabolas import ROUNDING
@@ -118,7 +118,7 @@ def certify(
         raise ValueError("theta must be finite.")
 
     point = problem.at(theta)
-    search = _Search(problem, point, tol)
+    search = _Certifier(problem, point, tol)
     has_rounds = max_iter > 0 and max_rounds > 0 and can_merge(problem, len(search.ids))
     if has_rounds and not search.is_stationary:
         search.try_from(point.theta)
@@ -147,7 +147,7 @@ def _within(relative_gap: float) -> str:
     return f"The point is within {percent:f}% of the global optimum"
 
 
-def _conclude(point: Point, search: "_Search", relaxed_theta: Array) -> Certificate:
+def _conclude(point: Point, search: "_Certifier", relaxed_theta: Array) -> Certificate:
     gap = max(point.objective - search.bound, 0.0) if _is_neutral(point) else np.inf
     relative, gain = gap / max(point.objective, 1e-300), point.objective - search.best.objective
     is_lower = gain > max(search.tol, _SAME_OPTIMUM)
@@ -165,7 +165,7 @@ def _conclude(point: Point, search: "_Search", relaxed_theta: Array) -> Certific
     return Certificate(search.bound, gap, relative, bool(gap <= search.tol), message, *found)
 
 
-class _Search:
+class _Certifier:
     """The best neutral point so far, if there is one, and the best bound with its proof."""
 
     def __init__(self, problem: LogisticProblem, point: Point, tol: float) -> None:
@@ -221,7 +221,7 @@ class _Search:
 
     def tighten(self, saddle: Saddle, max_rounds: int) -> None:
         """Take the parabolas' bound, if it is higher."""
-        rows = DistinctRows(self.problem, saddle.prices.constraints)
+        rows = BinaryLagrangian(self.problem, saddle.prices.constraints)
         start = saddle.prices.multipliers, saddle.theta
         rounds = Tightening(rows, self.best.objective, *start, max_rounds)
         while True:

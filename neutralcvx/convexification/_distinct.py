@@ -10,11 +10,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from neutralcvx._rows import Block, Rows, StandardisedDesign
+from neutralcvx._rows import Block, Rows, StandardisedDesign, distinct_rows
 from neutralcvx._typing import Array
 from neutralcvx.constraints import Chosen
-from neutralcvx.convexification._parabolas import ROUNDING, Boxes, Curve
-from neutralcvx.convexification._quadratic import Quadratic
+from neutralcvx.convexification._parabolas import ROUNDING, Boxes, Curve, Quadratic
 from neutralcvx.problems import LogisticProblem
 
 MAX_NUMBERS = 20_000_000
@@ -28,8 +27,10 @@ def can_merge(problem: LogisticProblem, n_constraints: int) -> bool:
     return len(problem.classes) == 2 and bool(np.isfinite(problem.C)) and is_small
 
 
-class DistinctRows:
-    """Rows with the same inputs get the same score, so their y and a can be averaged.
+class BinaryLagrangian:
+    """The module's Lagrangian on the distinct rows.
+
+    Rows with the same inputs get the same score, so their y and a are averaged.
 
     Attributes
     ----------
@@ -47,8 +48,7 @@ class DistinctRows:
         block = Rows(problem.rows.all.sum(_listed)[0]).gather()
         block, has_weight = block.select(np.flatnonzero(block.weight > 0)), block.weight > 0
         design = np.ascontiguousarray(block.design.to_array())
-        keys = design.view(f"V{design.itemsize * design.shape[1]}").ravel()
-        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        first, places = distinct_rows(design)
         self.row_of = np.full(len(has_weight), -1)
         self.row_of[has_weight] = places
         self.design, self.weight = design[first], np.bincount(places, block.weight)

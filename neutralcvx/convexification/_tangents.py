@@ -13,10 +13,9 @@ import numpy as np
 from neutralcvx import _newton
 from neutralcvx._curvature import DenseCurvature
 from neutralcvx._typing import Array
-from neutralcvx.convexification._distinct import DistinctRows
+from neutralcvx.convexification._distinct import BinaryLagrangian
 from neutralcvx.convexification._dual import projected_newton_step
-from neutralcvx.convexification._parabolas import Boxes, Curve
-from neutralcvx.convexification._quadratic import Quadratic
+from neutralcvx.convexification._parabolas import Boxes, Curve, Quadratic
 
 _HALVINGS = 10
 _ROUGH_BRACKET = 0.1
@@ -24,7 +23,7 @@ _NEWTON_STEPS = 4
 _MOST_CHANGE = 0.2  # of the multipliers' sum, in one round
 
 
-def envelope_tangents(rows: DistinctRows, multipliers: Array, start: Array) -> Array:
+def envelope_tangents(rows: BinaryLagrangian, multipliers: Array, start: Array) -> Array:
     """Those of the relaxation's minimiser. Its tangents lie under h everywhere, so that κ ≥ 0."""
     at = partial(_Envelope, rows, multipliers @ rows.a)
     return _newton.minimise(at(start), at, _Envelope.curvature, tol=1e-10).point.touch.z
@@ -39,7 +38,7 @@ def _last_convex(cost: Array) -> Array:
 class _Envelope:
     """The Lagrangian at θ, with each h replaced by its convex envelope."""
 
-    def __init__(self, rows: DistinctRows, cost: Array, theta: Array) -> None:
+    def __init__(self, rows: BinaryLagrangian, cost: Array, theta: Array) -> None:
         self.rows, self.problem, self.theta, z = rows, rows.problem, theta, rows.design @ theta
         side = np.copysign(1, cost)
         self.touch = touch = Curve(cost, side * np.minimum(side * z, _last_convex(cost)))
@@ -49,14 +48,13 @@ class _Envelope:
         self.bends = np.where(z == touch.z, touch.bend, 0) + 1e-4 * touch.spread
 
     def curvature(self, rough: bool) -> DenseCurvature:
-        hessian = self.rows.gram(self.bends) + np.diag(self.rows.ridge)
-        return DenseCurvature(hessian, lambda: hessian, lambda: hessian[:0])
+        return DenseCurvature(self.rows.gram(self.bends) + np.diag(self.rows.ridge))
 
 
 class TangentSearch:
     """One round's search, for the boxes and the variances v of each row."""
 
-    def __init__(self, rows: DistinctRows, low: Array, high: Array, variance: Array) -> None:
+    def __init__(self, rows: BinaryLagrangian, low: Array, high: Array, variance: Array) -> None:
         self.rows, self.low, self.high, self.variance = rows, low, high, variance
 
     def improve(self, present: Quadratic, boldness: float, tol: float) -> tuple[Array, Array]:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from neutralcvx._typing import Array
-from neutralcvx.convexification._distinct import DistinctRows
-from neutralcvx.convexification._parabolas import ROUNDING
+from neutralcvx.convexification._distinct import BinaryLagrangian
+from neutralcvx.convexification._parabolas import ROUNDING, ROUNDNESS
 from neutralcvx.convexification._proofs import ProofStep
-from neutralcvx.convexification._quadratic import ROUNDNESS
 from neutralcvx.convexification._tangents import TangentSearch, envelope_tangents
 
 _LEAST_SHRINKING = 0.015  # of the boxes, in a round
@@ -26,7 +25,7 @@ class Tightening:
     """
 
     def __init__(
-        self, rows: DistinctRows, level: float, multipliers: Array, start: Array, n_rounds: int
+        self, rows: BinaryLagrangian, level: float, multipliers: Array, start: Array, n_rounds: int
     ) -> None:
         self.rows, self.level, self.rounds_left, self.boldness = rows, level, n_rounds, 0.5
         self.low, self.high = rows.first_boxes(level)

@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point, Problem, remembering
-from neutralcvx.solvers._far_cells import close_ups, far_columns
-from neutralcvx.solvers._kkt import close_up_residual, kkt_residual
+from neutralcvx.solvers._far_cells import FarRows
+from neutralcvx.solvers._kkt import kkt_residual
 from neutralcvx.solvers._result import (
     LEAST_GAIN,
     SAME_OPTIMUM,
@@ -109,16 +109,16 @@ class Solver(BaseEstimator, ABC):
         def record_whole(point: Any) -> None:
             log.record(point.whole)
 
-        # The second set of views frees the far rows that the first ties, for another local optimum.
-        views = (close_ups(problem, stop.theta, loss) for loss in (allowance**2, np.inf))
-        for view in chain(*views):
-            if close_up_residual(view) > allowance / 100:
-                close = self.minimize(view, view.constant(), record_whole)
+        # The second set of views frees the far rows that the first holds, for another optimum.
+        far = FarRows(problem, stop.theta)
+        for view in chain(far.rescaled(allowance**2), far.rescaled()):
+            if view.kkt_residual() > allowance / 100:
+                rescaled = self.minimize(view, view.constant(), record_whole)
                 n_own = len(problem.at(stop.theta).values)
-                own = {i: value for i, value in close.multipliers.items() if i < n_own}
-                polished = self.minimize(problem, view.released(close.theta), log.record)
-                close = replace(close, theta=view.theta(close.theta), multipliers=own)
-                yield min(polished, close, key=partial(_rank, problem))
+                own = {i: value for i, value in rescaled.multipliers.items() if i < n_own}
+                polished = self.minimize(problem, view.released(rescaled.theta), log.record)
+                rescaled = replace(rescaled, theta=view.theta(rescaled.theta), multipliers=own)
+                yield min(polished, rescaled, key=partial(_rank, problem))
         if stop.status != Status.ITERATION_LIMIT and log.has_passed(problem.at(stop.theta), stop):
             yield self.minimize(problem, log.best, log.record)
 
@@ -210,19 +210,17 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance
             status = Status.STALLED if point is None else Status.WORSE_THAN_CONSTANT
         point = best
 
-    residual = close = np.nan
+    residual = np.nan
     if problem.is_smooth and status != Status.CONSTANT:
-        views = close_ups(problem, point.theta, allowance**2)
-        close = max((close_up_residual(view, stop.multipliers) for view in views), default=0.0)
-        if not all(view.is_complete for view in close_ups(problem, point.theta)):
-            close = np.inf
-        residual = max(kkt_residual(point, stop.multipliers), close)
-    if status == Status.CONVERGED and residual > allowance:
-        status = Status.STALLED
-        cause = f"Its point is no optimum: the KKT residual is {residual:.1e}."
-        if close > allowance and (far := far_columns(problem)) is not None:
-            cause = far.remark("may hide a better point")
-        details = details | {"cause": f"{details.get('cause', '')} {cause}".strip()}
+        far = FarRows(problem, point.theta)
+        rescaled = far.kkt_residual(allowance**2, stop.multipliers)
+        residual = max(kkt_residual(point, stop.multipliers), rescaled)
+        if status == Status.CONVERGED and residual > allowance:
+            status = Status.STALLED
+            cause = f"Its point is no optimum: the KKT residual is {residual:.1e}."
+            if rescaled > allowance and far.columns is not None:
+                cause = far.columns.remark("may hide a better point")
+            details = details | {"cause": f"{details.get('cause', '')} {cause}".strip()}
     is_repaired = not np.array_equal(point.theta, theta)
     return Result(
         theta=np.array(point.theta),

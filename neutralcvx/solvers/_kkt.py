@@ -9,7 +9,6 @@ from scipy.optimize import nnls
 from neutralcvx._cones import OBJECTIVE_SCALE, ConeSolverError, solve_convex, solver_order
 from neutralcvx._typing import Array
 from neutralcvx.problems import Point
-from neutralcvx.solvers._far_cells import CloseUp
 
 NEAR = 0.01
 """A constraint further inside its bound than this gets no multiplier."""
@@ -42,13 +41,6 @@ def kkt_residual(point: Point, also: Iterable[int] = ()) -> float:
     else:
         residual = _proximal_step(point, jacobian, point.constraints(ids))
     return max(residual, point.violation)
-
-
-def close_up_residual(close_up: CloseUp, also: Iterable[int] = ()) -> float:
-    """`kkt_residual` on the scale of the far columns' ordinary cells."""
-    if not close_up.is_new:
-        return 0.0
-    return max(kkt_residual(close_up.at(close_up.constant()), also) - close_up.shift, 0.0)
 
 
 def _proximal_step(point: Point, jacobian: Array, values: Array) -> float:

@@ -52,8 +52,6 @@ class WorkingSetSolver(Solver):
         Change the variables so that the loss's Hessian is the identity where each run starts.
     """
 
-    precondition: bool = False  # for solvers that were pickled without it
-
     def __init__(
         self, *, tol: float = 1e-9, max_iter: int = 5000, precondition: bool = False
     ) -> None:

@@ -10,8 +10,7 @@ from neutralcvx._validation import check_count, check_number
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback, Record, Solver
 from neutralcvx.solvers._result import Result, Status, Stop
-from neutralcvx.solvers._scp._hessians import Hessians
-from neutralcvx.solvers._scp._linearization import Linearization, check_width
+from neutralcvx.solvers._scp._linearization import Hessians, Linearization, check_width
 from neutralcvx.solvers._scp._region import TrustRegion
 from neutralcvx.solvers._scp._restarts import improve
 from neutralcvx.solvers._scp._steps import Step, choose_step
@@ -38,8 +37,6 @@ class SCP(Solver):
         distance from the optimum, in the objective, before the step.
     max_iter : int
     """
-
-    step: Step | None = None  # for solvers that were pickled without one
 
     def __init__(
         self,

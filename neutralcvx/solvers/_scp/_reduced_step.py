@@ -16,11 +16,10 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import nnls
 
-from neutralcvx._cones import compile_for, first_solution
+from neutralcvx._cones import Template, compile_for, first_solution
 from neutralcvx._typing import Array
 from neutralcvx.solvers._scp._linearization import Linearization
 from neutralcvx.solvers._scp._region import Proposal
-from neutralcvx.solvers._scp._template import Template
 
 _MAX_COMPILED = 64  # beyond this many constraints, parameters cost more than they save
 

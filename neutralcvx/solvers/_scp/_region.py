@@ -12,8 +12,7 @@ from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point
 from neutralcvx.solvers._base import positive_multipliers
 from neutralcvx.solvers._result import Status
-from neutralcvx.solvers._scp._hessians import Hessians
-from neutralcvx.solvers._scp._linearization import MAX_PRICE, WORKING_SET, Linearization
+from neutralcvx.solvers._scp._linearization import MAX_PRICE, WORKING_SET, Hessians, Linearization
 
 FIRST_RADIUS = 2.0
 """Over a step of this length, f is nearly linear."""

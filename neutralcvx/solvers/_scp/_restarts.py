@@ -19,6 +19,7 @@ from neutralcvx._typing import Array
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback
 from neutralcvx.solvers._result import SAME_OPTIMUM, Result, Status, best_of
+from neutralcvx.solvers._scp._linearization import WORKING_SET
 from neutralcvx.solvers._scp._region import FIRST_RADIUS
 
 _FEW_CONSTRAINTS = 100  # with more, the steps' CVXPY problems are too dear
@@ -50,7 +51,7 @@ def improve(first: Result, problem: Problem, solver: Any, callback: Callback | N
 def _starts(runs: list[Result], problem: Problem, solver: Any) -> Iterator[Array]:
     """The starts to try, given the `runs` so far, to which the caller adds each start's own."""
     first, constant, rough = runs[0], problem.constant(), copy(solver)
-    if len(problem.at(first.theta).working_set(256)) > _FEW_CONSTRAINTS:
+    if len(problem.at(first.theta).working_set(WORKING_SET)) > _FEW_CONSTRAINTS:
         return
     is_suspect = _is_suspect(first, problem)
     is_from_constant = first.history[0].objective > problem.constant_objective - SAME_OPTIMUM

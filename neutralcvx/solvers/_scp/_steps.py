@@ -12,8 +12,7 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._kkt import fit_multipliers
-from neutralcvx.solvers._scp._hessians import Hessians
-from neutralcvx.solvers._scp._linearization import Linearization
+from neutralcvx.solvers._scp._linearization import Hessians, Linearization
 from neutralcvx.solvers._scp._reduced_step import ReducedSubproblem
 from neutralcvx.solvers._scp._region import UNUSED_SLACK, Proposal, TrustRegion
 
