@@ -36,7 +36,7 @@ def check_cone_solver(name: str | None) -> None:
     if name is None or str(name).upper() in _installed():
         return
     check_choice("cvxpy_solver", str(name).upper(), sorted({*cp.settings.SOLVERS, cp.ECOS_BB}))
-    warn(f"cvxpy_solver={name!r} is not installed, so Clarabel solves the steps.")
+    warn(f"cvxpy_solver={name!r} is not installed, so Clarabel solves the steps.", "cvxpy_solver")
 
 
 def solver_order(preferred: str | None) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from neutralcvx._curvature import Curvature
 from neutralcvx._typing import Array
 
+MAX_ITER = 100
 _ROUGH_ITERATIONS = 10
 
 
@@ -49,7 +50,7 @@ def minimise(
         Gives the step.
     """
     previous, radius = np.inf, 2.0
-    for iteration in range(100):
+    for iteration in range(MAX_ITER):
         curvature = curvature or hessian(point, iteration < _ROUGH_ITERATIONS)
         step = propose(point, curvature)
         decrease = -point.gradient @ step

@@ -4,12 +4,23 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
 from neutralcvx import NeutralLinearRegression
+from neutralcvx._cones import ConeSolverError, solve_convex
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.baselines._logistic import converged_logistic
-from neutralcvx.convexification import _dual, certify, relax
+from neutralcvx.convexification import (
+    SURROGATES,
+    Setting,
+    _dual,
+    _surrogates,
+    certify,
+    relax,
+    solve_surrogate,
+)
+from neutralcvx.exceptions import InfeasibleError, InputError, InputWarning
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart
 from neutralcvx.viewpoints import ContinuousViewpoint
@@ -62,7 +73,7 @@ def test_only_a_neutral_optimum_is_called_global():
     assert not certify(problem, problem.constant()).is_global
     certificate = certify(problem, problem.unconstrained_fit())
     assert (certificate.is_global, certificate.gap) == (False, np.inf)
-    assert "not neutral" in certificate.message
+    assert f"{problem.at(problem.unconstrained_fit()).violation:.1e}" in certificate.message
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -210,8 +221,6 @@ class TestUserTerms:
     @pytest.mark.parametrize(
         ("options", "message"),
         [
-            ({"solver": "shor", "coef_constraints": nonnegative}, "Shor cannot take"),
-            ({"solver": "slsqp", "coef_penalty": cp.sum_squares}, "SLSQP cannot take"),
             ({"coef_constraints": lambda coef: [cp.abs(coef) >= 1]}, "convex CVXPY constraints"),
             ({"coef_penalty": lambda coef: -cp.sum_squares(coef)}, "convex, scalar"),
         ],
@@ -219,6 +228,18 @@ class TestUserTerms:
     def test_refusals(self, options, message):
         with pytest.raises(ValueError, match=message):
             paper.classifier(**options).fit(X, y, sensitive_proba=G)
+
+    @pytest.mark.parametrize(
+        "options",
+        [
+            {"solver": "shor", "coef_constraints": nonnegative},
+            {"solver": "slsqp", "coef_penalty": cp.sum_squares},
+        ],
+    )
+    def test_only_scp_takes_them(self, options):
+        with pytest.raises(InputError) as caught:
+            paper.classifier(**options).fit(X, y, sensitive_proba=G)
+        assert caught.value.parameter == "solver"
 
 
 class TestSurrogates:
@@ -256,8 +277,9 @@ class TestSurrogates:
 
     def test_zero_covariance_in_regression_is_not_neutrality(self):
         model = SurrogateLinearRegression(eta=0.0, viewpoint=LinearRegression())
-        with pytest.warns(UserWarning, match="does not reach eta=0"):
+        with pytest.warns(InputWarning) as caught:
             model.fit(X, DATA.score, sensitive_features=DATA.age)
+        assert [one.message.parameter for one in caught] == ["eta"]
         assert np.corrcoef(model.predict(X), DATA.age)[0, 1] == pytest.approx(0, abs=1e-6)
         assert model.eta_ > 0.01
 
@@ -270,3 +292,39 @@ class TestSurrogates:
         )
         assert np.abs(model.coef_).sum() == pytest.approx(model.level_, abs=1e-6)
         assert model.eta_ == pytest.approx(0.1, abs=2e-5)
+
+    def test_the_result_is_measured_on_the_true_problem(self):
+        problem = LogisticProblem(X, y, sensitive_proba=G)
+        free = problem.unconstrained_fit()
+        result = solve_surrogate(SURROGATES["covariance"], Setting(problem, free, 0.1))
+        point = problem.at(result.theta)
+        assert (result.status, result.repaired) == ("converged", False)
+        assert (result.objective, result.eta) == (point.objective, point.achieved_eta)
+        assert result.history[0].objective == problem.at(free).objective
+        assert result.history[-1].objective == result.objective
+
+    def test_a_surrogate_that_nothing_meets(self):
+        model = SurrogateLogisticRegression(surrogate=lambda s: [s.coef >= 1, s.coef <= 0])
+        with pytest.raises(InfeasibleError) as caught:
+            model.fit(X, y, sensitive_proba=G)
+        assert caught.value.result.status == "no_neutral_point"
+
+    def test_a_later_step_that_fails_leaves_a_feasible_model(self, monkeypatch):
+        solved_steps = []
+
+        def only_once(*arguments):
+            if solved_steps:
+                raise ConeSolverError
+            solved_steps.append(solve_convex(*arguments))
+
+        monkeypatch.setattr(_surrogates, "solve_convex", only_once)
+        model = SurrogateLogisticRegression(surrogate="upper_bound", level=0.1)
+        with pytest.warns(ConvergenceWarning, match="subproblem_failed"):
+            model.fit(X, y, sensitive_proba=G)
+        assert model.eta_ <= 0.1 + 1e-6
+
+    @pytest.mark.parametrize("surrogate", ["cubic", "upper_bound", lambda s: [cp.abs(s.coef) >= 1]])
+    def test_a_wrong_surrogate_is_named(self, surrogate):
+        with pytest.raises(InputError) as caught:
+            SurrogateLinearRegression(surrogate=surrogate).fit(X, DATA.score, sensitive_proba=G)
+        assert caught.value.parameter == "surrogate"

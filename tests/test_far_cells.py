@@ -209,7 +209,7 @@ def test_where_floats_cannot_hold_the_optimum_nothing_is_claimed(C):
     assert result.status == "stalled"
     assert measured(problem, result, data)[1] <= ETA + 1e-6
     for message in result.message, certify(problem, result.theta).message:
-        assert "positions [1, 3]" in message
+        assert "[1, 3]" in message
 
 
 class Idle(Solver):

@@ -1,5 +1,6 @@
 """The parabolas' certificate, against brute force, many starts and an independent verifier."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +33,7 @@ def test_each_parabola_lies_under_its_row_and_could_be_no_higher(seed):
     boxes = Boxes(cost, low, high)
     kappa, _ = boxes.curvature(Curve(cost, t))
     excess = (kappa - verifier.largest_curvature(cost, t, low, high)) / (1 + np.abs(cost))
-    # A parabola that is lowered by ε may bend by 2ε / d² more, towards an end that is d away.
+    # A parabola that is lowered by ε may curve by 2ε / d² more, towards an end that is d away.
     nearest = np.minimum(*(np.where(end == t, np.inf, np.abs(end - t)) for end in (low, high)))
     lowering = 2 * boxes.rounding / nearest**2 / (1 + np.abs(cost))
     assert (excess - lowering).max() < 1e-6  # the grid's own error, beside t
@@ -148,7 +149,7 @@ def test_an_inferior_local_optimum_is_shown_a_better_one():
     problem, ((best, _), (_, inferior), *_) = problem_of(data), local_optima(data, 14)
     certificate = certify(problem, problem.parameters(inferior[:-1], inferior[-1:]))
     assert problem.at(certificate.better_theta).objective == pytest.approx(best, abs=1e-6)
-    assert "but is not it" in certificate.message
+    assert not certificate.is_global
 
 
 def test_rounds_that_stall_still_prove_a_lower_level():
@@ -158,7 +159,8 @@ def test_rounds_that_stall_still_prove_a_lower_level():
     certificate = certify(problem, theta)
     assert certificate.lower_bound > certify(problem, theta, max_rounds=3).lower_bound + 0.005
     assert certificate.lower_bound <= verified(certificate, problem, data) + 1e-9
-    assert float(certificate.message.split()[4][:-1]) >= 100 * certificate.relative_gap
+    (percent,) = re.findall(r"([\d.]+)%", certificate.message)
+    assert float(percent) >= 100 * certificate.relative_gap
 
 
 def test_boxes_that_overflow_prove_nothing():

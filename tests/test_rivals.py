@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import GaussianProblem, LogisticProblem, counting
 from neutralcvx.solvers import (
     IPOPT,
@@ -160,12 +161,14 @@ def test_an_outside_optimiser_is_given_more_constraints_until_none_is_broken(mon
 
 
 def test_ipopt_names_its_extra_and_bad_options(monkeypatch):
-    with pytest.raises(ValueError, match=r"IPOPT refused.*mu_stratgy"):
-        IPOPT(options={"mu_stratgy": "monotone"}).solve(logistic())
-    with pytest.raises(ValueError, match="Pass max_iter to IPOPT itself"):
-        IPOPT(options={"max_iter": 2}).solve(logistic())
-    with pytest.raises(ValueError, match="precondition must be True or False"):
-        IPOPT(precondition="yes").solve(logistic())
+    for solver, parameter, culprit in [
+        (IPOPT(options={"mu_stratgy": "monotone"}), "options", "mu_stratgy"),
+        (IPOPT(options={"max_iter": 2}), "options", "max_iter"),
+        (IPOPT(precondition="yes"), "precondition", "yes"),
+    ]:
+        with pytest.raises(InputError, match=culprit) as caught:
+            solver.solve(logistic())
+        assert caught.value.parameter == parameter
     monkeypatch.setitem(sys.modules, "casadi", None)
     with pytest.raises(ImportError, match=r"pip install \"\.\[ipopt\]\""):
         IPOPT().solve(logistic())

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from neutralcvx._cones import compile_for
 from neutralcvx._curvature import DenseCurvature, SecantCurvature
-from neutralcvx._rows import StandardisedDesign
+from neutralcvx._rows import StandardisedDesign, distinct_rows, find_ties, heaviest_tie
 from neutralcvx.models import Likelihood
 from neutralcvx.problems import LogisticProblem, check_derivatives, counting
 from neutralcvx.solvers import SCP
@@ -82,6 +82,20 @@ def test_rows_with_other_memberships_are_not_merged():
     problem = LogisticProblem(X, y, sensitive_proba=G, sample_weight=weight)
     assert n_compact_rows(problem) == len(X)
     assert_is_the_definition(problem, X, y, G, weight)
+
+
+@pytest.mark.parametrize(("shape", "sort"), [((200,), False), ((200,), True), ((200, 3), True)])
+def test_distinct_rows_are_the_first_of_each_set(shape, sort):
+    keys = np.asfortranarray(np.random.default_rng(0).integers(4, size=shape) / 3)
+    first, places = distinct_rows(keys, sort=sort)
+    assert np.array_equal(keys[first][places], keys)
+    assert sorted(first) == sorted(np.unique(keys, axis=0, return_index=True)[1])
+
+
+def test_rows_that_differ_by_rounding_are_tied():
+    table = np.array([[0.3, 0.1 + 0.2, 0.3, 0.4], [1, 1, 2, 1]])
+    assert sorted(find_ties(table)[0]) == [0, 2, 3]
+    assert heaviest_tie(table, np.array([0.2, 0.25, 0.4, 0.15])) == pytest.approx(0.45)
 
 
 class Lopsided(Likelihood):

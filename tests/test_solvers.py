@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from neutralcvx import NeutralLogisticRegression, _cones, eta_path
+from neutralcvx.exceptions import InputError, InputWarning
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import IPOPT, SCP, SLSQP, MultiStart, Shor, Solver, Stop, linearize
 from neutralcvx.solvers._scp import _reduced_step
@@ -66,7 +69,7 @@ def test_loss_models_and_cone_solvers_agree_with_scipy(target, loss, cone_solver
     assert result.details["cone_solvers"][cone_solver] >= result.n_iter - 1
 
 
-def test_multipliers_price_eta():
+def test_multipliers_give_the_sensitivity_to_eta():
     problem = logistic(eta=0.05)
     result = SCP().solve(problem)
     ids, multipliers = map(np.array, zip(*result.multipliers.items(), strict=True))
@@ -152,7 +155,7 @@ def test_converged_is_checked_against_the_kkt_conditions():
     idle = Fixed(problem.constant()).solve(problem)
     assert (idle.status, idle.repaired) == ("stalled", False)
     assert idle.kkt_residual == pytest.approx(np.linalg.norm(gradient))
-    assert "KKT residual" in idle.message
+    assert f"{idle.kkt_residual:.1e}" in idle.message
     on_the_bound = problem.make_neutral(problem.unconstrained_fit())
     stationary_but_inside = SCP().solve(problem.with_eta(0.042)).theta
     for theta in on_the_bound, stationary_but_inside:
@@ -211,7 +214,7 @@ def test_a_path_warm_starts_any_solver_through_minimize():
 @pytest.mark.parametrize("solver", [SCP, Shor, SLSQP])
 @pytest.mark.parametrize("eta", [0.05, 0.0])
 def test_one_iteration_still_gives_a_neutral_model(solver, eta):
-    with pytest.warns(ConvergenceWarning, match="max_iter"):
+    with pytest.warns(ConvergenceWarning):
         model = fit(eta=eta, solver=solver(max_iter=1))
     assert (model.result_.status, model.n_iter_[0]) == ("iteration_limit", 1)
     assert achieved(model) <= eta + 1e-6
@@ -238,7 +241,7 @@ def test_a_repair_is_reported_and_keeps_the_original():
     assert (result.status, result.repaired) == ("stalled", True)
     assert np.array_equal(result.original_theta, original)
     assert 0.049 < result.eta <= 0.05 + 1e-6
-    assert "replaced" in result.message
+    assert result.message != replace(result, original_theta=None).message
 
 
 @pytest.mark.parametrize(
@@ -271,8 +274,9 @@ def test_any_installed_cone_solver_may_be_named():
 
 def test_a_named_cone_solver_that_is_absent_is_said_to_be():
     absent = next(name for name in ("MOSEK", "XPRESS") if name not in cp.installed_solvers())
-    with pytest.warns(UserWarning, match=f"{absent}.* is not installed, so Clarabel"):
+    with pytest.warns(InputWarning) as caught:
         model = fit(solver=SCP(cvxpy_solver=absent))
+    assert {one.message.parameter for one in caught} == {"cvxpy_solver"}
     assert list(model.result_.details["cone_solvers"]) == ["CLARABEL"]
 
 
@@ -289,28 +293,30 @@ def test_clarabel_takes_over_from_ecos(monkeypatch):
 
 def test_without_any_cone_solver_the_model_is_neutral_all_the_same(monkeypatch):
     break_solvers(monkeypatch, "ECOS", "CLARABEL")
-    with pytest.warns(ConvergenceWarning, match="CLARABEL is not installed"):
+    with pytest.warns(ConvergenceWarning):
         model = fit()
     assert model.result_.status == "subproblem_failed"
+    assert "CLARABEL" in model.result_.details["cause"]
     assert achieved(model) <= 0.05
 
 
 @pytest.mark.parametrize(
-    ("solver", "message"),
+    ("solver", "parameter"),
     [
-        ("newton", "solver must be one of"),
-        (SCP, "solver must be one of"),
-        (SCP(loss="cubic"), "loss must be"),
-        (SCP(cvxpy_solver="ECSO"), "cvxpy_solver must be"),
+        ("newton", "solver"),
+        (SCP, "solver"),
+        (SCP(loss="cubic"), "loss"),
+        (SCP(cvxpy_solver="ECSO"), "cvxpy_solver"),
         (SCP(max_iter=0), "max_iter"),
         (Shor(dilation=1), "dilation"),
         (SLSQP(tol=-1), "tol"),
         (MultiStart(n_starts=0), "n_starts"),
     ],
 )
-def test_bad_options_are_named(solver, message):
-    with pytest.raises(ValueError, match=message):
+def test_bad_options_are_named(solver, parameter):
+    with pytest.raises(InputError) as caught:
         fit(solver=solver)
+    assert caught.value.parameter == parameter
 
 
 @pytest.mark.parametrize(
@@ -324,8 +330,9 @@ def test_bad_options_are_named(solver, message):
 )
 def test_an_option_that_ipopt_refuses_is_named(wrong):
     pytest.importorskip("casadi")
-    with pytest.raises(ValueError, match=f"IPOPT refused the option {list(wrong)[-1]}="):
+    with pytest.raises(InputError, match=f"{list(wrong)[-1]}=") as caught:
         IPOPT(options={"acceptable_tol": 1e-5, **wrong, "max_soc": 2}).solve(logistic())
+    assert caught.value.parameter == "options"
 
 
 def test_multistart_is_seeded_and_escapes_a_local_optimum():

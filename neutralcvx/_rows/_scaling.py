@@ -8,6 +8,7 @@ from scipy import sparse
 from neutralcvx._rows._blocks import Block, Rows
 from neutralcvx._rows._design import FAR, FarColumns, Scaling
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 _N_GAPS = 64  # from all blocks together
 _N_VALUES = 256  # of a column, from each block
@@ -42,9 +43,10 @@ def measure_columns(rows: Rows, ridge: float) -> Scaling:
 def _refuse_nonfinite(column_sums: Array) -> None:
     columns = np.flatnonzero(~np.isfinite(column_sums))
     if len(columns):
-        raise ValueError(
+        raise InputError(
             f"Input X contains NaN, infinity or a value too large to square, in {len(columns)} "
-            f"column(s) (the first at position {columns[0]}). Fill or drop those values."
+            f"column(s) (the first at position {columns[0]}). Fill or drop those values.",
+            "X",
         )
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, check_number
+from neutralcvx._validation import check_choice, check_number, warn
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.convexification import SURROGATES, Setting, Surrogate, solve_surrogate
 from neutralcvx.estimators import (
@@ -20,6 +20,8 @@ from neutralcvx.estimators import (
     NeutralLinearRegression,
     NeutralLogisticRegression,
 )
+from neutralcvx.exceptions import InfeasibleError
+from neutralcvx.solvers import Result, Status
 
 _LARGEST_LEVEL = 1e6
 
@@ -58,37 +60,42 @@ class _SurrogateModel(LinearModel):
         unconstrained = problem.unconstrained_fit()
 
         @cache
-        def fit_at(level: float) -> tuple[Array, bool]:
-            return solve_surrogate(surrogate, Setting(problem, unconstrained, level))
+        def fit_at(level: float) -> Result:
+            result = solve_surrogate(surrogate, Setting(problem, unconstrained, level))
+            if result.status == Status.NO_NEUTRAL_POINT:
+                raise InfeasibleError(
+                    f"No model was found that meets this surrogate at level {level:g}. "
+                    f"{result.details['cause']}",
+                    result=result,
+                )
+            return result
 
         if level is None:
-            level = _matching_level(problem, unconstrained, lambda level: fit_at(level)[0])
-        theta, converged = fit_at(check_number("level", level))
-        point, self.level_ = problem.at(theta), float(level)
+            level = _matching_level(problem, unconstrained, fit_at)
+        result = fit_at(check_number("level", level))
         validate_data(self, X, skip_check_array=True)
-        self.coef_, self.intercept_ = problem.coefficients(theta)
-        self.eta_, self.objective_ = point.achieved_eta, point.objective
+        self.coef_, self.intercept_ = problem.coefficients(result.theta)
+        self.eta_, self.objective_, self.level_ = result.eta, result.objective, float(level)
         if hasattr(problem, "classes"):
             self.classes_ = problem.classes
-        if not converged:
-            message = "Newton's method reached its iteration limit under this surrogate."
+        if not result.converged:
+            message = f'Newton\'s method ended with status "{result.status}" under this surrogate.'
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        if self.level is None and point.violation > TOLERANCE:
-            warnings.warn(
+        if self.level is None and result.eta - problem.eta > TOLERANCE:
+            warn(
                 f"This surrogate does not reach eta={problem.eta:g}: at level 0, its tightest, it "
                 f"achieves {self.eta_:.4f}.",
-                UserWarning,
-                stacklevel=2,
+                "eta",
             )
         return self
 
 
-def _matching_level(problem: Any, unconstrained: Array, fit_at: Callable[[float], Array]) -> float:
+def _matching_level(problem: Any, unconstrained: Array, fit_at: Callable[[float], Result]) -> float:
     """A level at which the achieved η is the problem's or just below; 0 if there is none."""
     neutral_levels = [0.0]
 
     def excess(level: float) -> float:
-        difference = problem.at(fit_at(level)).achieved_eta - problem.eta
+        difference = fit_at(level).eta - problem.eta
         if difference <= TOLERANCE:
             neutral_levels.append(level)
         # An exact 0 ends the search.
@@ -97,7 +104,7 @@ def _matching_level(problem: Any, unconstrained: Array, fit_at: Callable[[float]
     floor = problem.at(unconstrained).objective + 1e-9
     low, high = 0.0, max(problem.eta, 0.01)
     while excess(high) < 0:
-        if problem.at(fit_at(high)).objective <= floor or high > _LARGEST_LEVEL:
+        if fit_at(high).objective <= floor or high > _LARGEST_LEVEL:
             return high
         low, high = high, 4 * high
     if excess(high) > 0 and excess(low) < 0:

@@ -17,6 +17,7 @@ from neutralcvx.convexification._parabolas import ROUNDING
 from neutralcvx.convexification._proofs import BoxProof, DualPoint, Proof, loosen
 from neutralcvx.convexification._relaxation import obstacle
 from neutralcvx.convexification._tightening import Tightening
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import LogisticProblem, Point, Problem
 from neutralcvx.solvers import SCP, fit_multipliers
 
@@ -115,7 +116,7 @@ def certify(
     if reason is not None or not isinstance(problem, LogisticProblem):
         return _declined(str(reason))
     if not np.isfinite(theta).all():
-        raise ValueError("theta must be finite.")
+        raise InputError("theta must be finite.", "theta")
 
     point = problem.at(theta)
     search = _Certifier(problem, point, tol)

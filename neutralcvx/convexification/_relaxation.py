@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import LogisticProblem, Problem, cvxpy_log_loss
 
 _MAX_COEFFICIENTS = 20_000_000
@@ -42,12 +43,13 @@ def relax(problem: LogisticProblem) -> cp.Problem:
         (n_rows,). The constraints are in the order above; the user's come next.
     """
     if (reason := obstacle(problem)) is not None:
-        raise ValueError(reason)
+        raise InputError(reason, "problem")
     n_rows, n_classes = problem.rows.count, len(problem.classes)
     if len(problem.constraints) * n_rows > _MAX_COEFFICIENTS:
-        raise ValueError(
+        raise InputError(
             f"{len(problem.constraints)} constraints on {n_rows} rows exceed relax's limit of "
-            f"{_MAX_COEFFICIENTS:,} coefficients. Use certify, or a sample of the rows."
+            f"{_MAX_COEFFICIENTS:,} coefficients. Use certify, or a sample of the rows.",
+            "problem",
         )
     theta = cp.Variable(problem.n_params, name="theta")
     proba = cp.Variable((n_rows, n_classes), name="proba")

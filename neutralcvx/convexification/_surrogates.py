@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from time import perf_counter
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
 
-from neutralcvx._cones import OBJECTIVE_SCALE, solve_convex, solver_order
+from neutralcvx._cones import OBJECTIVE_SCALE, ConeSolverError, solve_convex, solver_order
 from neutralcvx._curvature import Curvature
-from neutralcvx._newton import minimise
+from neutralcvx._newton import MAX_ITER, minimise
 from neutralcvx._ratios import GaussianAxis
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE, Coefficients
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import GaussianProblem, LogisticProblem, Point, loss_curvature
-from neutralcvx.solvers import WORKING_SET, check_width, quadratic_model
+from neutralcvx.solvers import WORKING_SET, Iteration, Result, Status, check_width, quadratic_model
 
 
 class Setting:
@@ -102,7 +104,9 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
     """
     problem = setting.problem
     if isinstance(problem, GaussianProblem) or problem.constraints.columns.continuous:
-        raise ValueError("The upper bound is for a classifier with discrete viewpoints.")
+        raise InputError(
+            "The upper bound is for a classifier with discrete viewpoints.", "surrogate"
+        )
     # max |σ″| = 1 / (6√3). The other classes add at most 1/16, and range(u)² ≤ 2 ‖u − ū‖².
     bend = 1 / (6 * np.sqrt(3))
     bend = bend if len(problem.classes) == 2 else 2 * (bend + 1 / 16)
@@ -138,28 +142,64 @@ def _absolute_grams(block: Block, a: Coefficients) -> tuple[Array]:
 SURROGATES = {"covariance": covariance, "linearization": linearization, "upper_bound": upper_bound}
 
 
-def solve_surrogate(surrogate: Surrogate, setting: Setting) -> tuple[Array, bool]:
-    """Minimise the objective under a surrogate; return θ and whether that converged.
+def solve_surrogate(surrogate: Surrogate, setting: Setting) -> Result:
+    """Minimise the objective under a surrogate.
 
     This is Newton's method with the constraints in each step, so the loss needs no cones.
+
+    Returns
+    -------
+    Result
+        `theta` meets the surrogate's constraints, unless the status is "no_neutral_point", and is
+        never repaired. `eta` and `violation` measure it against the true problem at η = `level`.
+        The history's violations are NaN, since the search itself evaluates no ratio.
     """
+    began, history = perf_counter(), list[Iteration]()
     problem, theta = setting.problem, setting.theta
     check_width(problem)
     constraints = surrogate(setting)
     if not isinstance(constraints, list | tuple) or not all(
         isinstance(one, cp.Constraint) and one.is_dcp() for one in constraints
     ):
-        raise ValueError("A surrogate must return a list of convex CVXPY constraints.")
+        raise InputError("A surrogate must return a list of convex CVXPY constraints.", "surrogate")
+    free = latest = problem.at(setting.unconstrained)
+
+    def record(point: Point) -> None:
+        history.append(Iteration(len(history), perf_counter() - began, point.objective, np.nan))
 
     def propose(point: Point, curvature: Curvature) -> Array:
+        nonlocal latest
+        record(latest := point)
         model = OBJECTIVE_SCALE * quadratic_model(point, theta - point.theta, curvature)
         solve_convex(cp.Problem(cp.Minimize(model), list(constraints)), solver_order(None)[::-1])
         return theta.value - point.theta
 
-    # The first step only enters the feasible set. It is convex, so later ones stay inside.
-    free = problem.at(setting.unconstrained)
-    inside = problem.at(free.theta + propose(free, loss_curvature(free, True)))
-    point, _, converged = minimise(inside, problem.at, loss_curvature, tol=1e-8, propose=propose)
-    # The last proposal is exact to the cone solver's accuracy, so it is taken if it gains at all.
-    is_better = converged and point.gradient @ (theta.value - point.theta) < 0
-    return theta.value if is_better else point.theta, converged
+    try:
+        # The first step only enters the feasible set. That is convex, so later ones stay inside.
+        inside = problem.at(free.theta + propose(free, loss_curvature(free, True)))
+        point, _, converged = minimise(
+            inside, problem.at, loss_curvature, tol=1e-8, propose=propose
+        )
+    except ConeSolverError as error:
+        point, details = latest, {"cause": str(error)}
+        status = Status.NO_NEUTRAL_POINT if latest is free else Status.SUBPROBLEM_FAILED
+    else:
+        failure = Status.ITERATION_LIMIT if len(history) > MAX_ITER else Status.STALLED
+        status, details = Status.CONVERGED if converged else failure, {}
+        # The last proposal is exact to the cone solver's accuracy, so any gain is taken.
+        if converged and point.gradient @ (theta.value - point.theta) < 0:
+            point = problem.at(theta.value)
+    if point is not latest:
+        record(point)
+    return Result(
+        theta=np.array(point.theta),
+        status=status,
+        objective=point.objective,
+        eta=point.achieved_eta,
+        violation=point.violation,
+        multipliers={},
+        history=history,
+        seconds=perf_counter() - began,
+        original_theta=None,
+        details=details,
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from neutralcvx._newton import differentiate
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 # Probabilities stay above e⁻³⁰⁰, so no ratio becomes 0/0 and no product becomes subnormal.
 _LOWEST_EXPONENT = -300.0
@@ -118,9 +119,10 @@ class Decisions(Outputs):
         return (chosen == np.arange(len(z) + 1)[:, None]).astype(float)
 
     def slopes(self, z: Array, f: Array) -> Array:
-        raise ValueError(
+        raise InputError(
             "Constraints on decisions are step functions, which no solver can follow. Solve "
-            "problem.sharpened(temperature, threshold), or call the estimator's fit."
+            "problem.sharpened(temperature, threshold), or call the estimator's fit.",
+            "problem",
         )
 
 

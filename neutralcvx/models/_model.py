@@ -10,6 +10,7 @@ import numpy as np
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._rows import Block, Scaling, TrainingRows, crossed_sums
 from neutralcvx._typing import Array, Table
+from neutralcvx.exceptions import InputError
 from neutralcvx.models._likelihoods import Likelihood, Outputs
 from neutralcvx.models._scores import LinearScores, Links, Scores, cvxpy_product
 
@@ -40,10 +41,11 @@ class Model:
         def expect(part: Any, method: str, found: Any, wanted: Array) -> Array:
             """NaN in `wanted` stands for any number."""
             if np.shape(found) != wanted.shape or (np.abs(found - wanted) > 1e-6).any():
-                raise ValueError(
+                raise InputError(
                     f"{type(part).__name__}.{method} must give shape {wanted.shape} here, and with "
                     f"`constant` the class shares {shares.round(3)}; got {np.shape(found)}: "
-                    f"{np.ravel(found)[:6].round(3)}."
+                    f"{np.ravel(found)[:6].round(3)}.",
+                    "scores" if part is self.scores else "likelihood",
                 )
             return np.asarray(found)
 

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 
 from neutralcvx._rows import Block, Scaling
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 Links: TypeAlias = list[cp.Constraint] | None
 
@@ -100,7 +101,7 @@ class LinearScores(Scores):
         """The inverse of `coefficients`."""
         coef, shape = np.atleast_2d(coef), (len(self.basis), self.shape[1] - 1)
         if coef.shape != shape:
-            raise ValueError(f"coef must have shape {shape}; got {coef.shape}.")
+            raise InputError(f"coef must have shape {shape}; got {coef.shape}.", "coef")
         rows = np.column_stack([coef * self.scaling.scale, intercept + coef @ self.scaling.centre])
         return (self.basis.T @ rows).ravel()
 

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Point, Problem, remembering
 from neutralcvx.solvers._far_cells import FarRows
 from neutralcvx.solvers._kkt import kkt_residual
@@ -41,10 +42,11 @@ class Solver(BaseEstimator, ABC):
         """Search from `start`, and call `record(point)` after each iteration."""
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         if problem.user_terms is not None:
-            raise ValueError(
-                f"{type(self).__name__} cannot take coef_constraints or coef_penalty. Use SCP."
+            raise InputError(
+                f"{type(self).__name__} cannot take coef_constraints or coef_penalty. Use SCP.",
+                "solver",
             )
 
     def default_start(self, problem: Problem) -> Array:
@@ -133,8 +135,8 @@ def _rank(problem: Problem, stop: Stop) -> float:
 def _check_start(problem: Problem, start: Array) -> Array:
     start = np.array(start, dtype=np.float64)
     if start.shape != (problem.n_params,) or not np.isfinite(start).all():
-        raise ValueError(
-            f"start must be {problem.n_params} finite numbers; got shape {start.shape}."
+        raise InputError(
+            f"start must be {problem.n_params} finite numbers; got shape {start.shape}.", "start"
         )
     return start
 
@@ -245,8 +247,9 @@ def positive_multipliers(ids: Array, multipliers: Array) -> dict[int, float]:
 def check_square_matrix(solver: Solver, problem: Problem) -> None:
     """Refuse a problem that is too wide for a solver that keeps a dense square matrix."""
     if problem.n_params > _MAX_SQUARE_MATRIX:
-        raise ValueError(
+        raise InputError(
             f"{type(solver).__name__} keeps a square matrix, which would need "
             f"{8e-9 * problem.n_params**2:.1f} GB for {problem.n_params} parameters; its limit is "
-            f"{_MAX_SQUARE_MATRIX}. Use SCP, which needs none."
+            f"{_MAX_SQUARE_MATRIX}. Use SCP, which needs none.",
+            "solver",
         )

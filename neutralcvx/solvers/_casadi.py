@@ -9,6 +9,7 @@ import casadi
 import numpy as np
 
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._working_set import Answer
 
@@ -127,7 +128,8 @@ def _name_refused_option(options: dict[str, Any]) -> None:
             solver(x0=0)
             if solver.stats()["return_status"] != "Invalid_Option":
                 continue
-        raise ValueError(
+        raise InputError(
             f"IPOPT refused the option {name}={value!r}. Its name or value is wrong, it conflicts "
-            "with another option, or it needs a library that is not installed."
+            "with another option, or it needs a library that is not installed.",
+            "options",
         ) from None

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from typing import Any
 
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._program import Program
 from neutralcvx.solvers._working_set import Answer, WorkingSetSolver
@@ -39,12 +40,16 @@ class IPOPT(WorkingSetSolver):
         self.options = options
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
         if not isinstance(self.options, dict | None):
-            raise ValueError(f"options must be a dict of IPOPT's options; got {self.options!r}.")
+            raise InputError(
+                f"options must be a dict of IPOPT's options; got {self.options!r}.", "options"
+            )
         if twice := sorted({"tol", "max_iter"} & set(self.options or ())):
-            raise ValueError(f"Pass {twice[0]} to IPOPT itself, and not among its options.")
+            raise InputError(
+                f"Pass {twice[0]} to IPOPT itself, and not among its options.", "options"
+            )
         if find_spec("casadi") is None:
             raise ImportError('IPOPT needs CasADi. In your clone, run: pip install ".[ipopt]"')
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_count
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback
 from neutralcvx.solvers._ipopt import IPOPT
@@ -25,8 +26,9 @@ def as_solver(solver: Any) -> Any:
     if isinstance(solver, str) and solver.lower() in SOLVERS:
         return SOLVERS[solver.lower()]()
     if isinstance(solver, type) or not hasattr(solver, "solve"):
-        raise ValueError(
-            f"solver must be one of {list(SOLVERS)} or an object such as SCP(); got {solver!r}."
+        raise InputError(
+            f"solver must be one of {list(SOLVERS)} or an object such as SCP(); got {solver!r}.",
+            "solver",
         )
     return solver
 

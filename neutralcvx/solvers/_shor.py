@@ -108,7 +108,7 @@ class Shor(Solver):
         self.max_iter = max_iter
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
         for name, low in (("dilation", 1), ("penalty", 0), ("penalty_growth", 1), ("tol", 0)):
             check_number(name, getattr(self, name), low=low, ends="()")

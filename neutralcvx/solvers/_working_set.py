@@ -64,7 +64,7 @@ class WorkingSetSolver(Solver):
         """Solve `program` from `program.start`, calling `program.record` after each iteration."""
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
         check_number("tol", self.tol, ends="()")
         check_count("max_iter", self.max_iter)

@@ -89,7 +89,7 @@ class SCP(Solver):
         return first
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         choose_step(self.loss, self.step)
         check_number("tol", self.tol, ends="()")
         check_count("max_iter", self.max_iter)

@@ -8,6 +8,7 @@ import numpy as np
 
 from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, DenseCurvature, SecantCurvature
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Point, Problem
 from neutralcvx.solvers._kkt import fit_multipliers
 
@@ -147,7 +148,7 @@ def quadratic_model(point: Point, step: cp.Expression, curvature: Curvature) -> 
 def check_width(problem: Problem) -> None:
     """Refuse a quadratic model whose matrix would be too large."""
     if problem.n_params > MAX_DENSE_PARAMS:
-        raise ValueError(
+        raise InputError(
             f"A step over all parameters takes at most {MAX_DENSE_PARAMS} of them; this problem "
             f"has {problem.n_params}. Use fewer columns, or the exact loss."
         )

@@ -10,6 +10,7 @@ import numpy as np
 from neutralcvx._cones import OBJECTIVE_SCALE, solve_convex
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, check_number
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._kkt import fit_multipliers
 from neutralcvx.solvers._scp._linearization import Hessians, Linearization
@@ -70,9 +71,9 @@ def choose_step(loss: str, step: Step | None) -> Step:
     if step is None:
         return QuadraticStep() if loss == "quadratic" else ExactStep()
     if not isinstance(step, Step):
-        raise ValueError(f"step must be an object of a subclass of Step; got {step!r}.")
+        raise InputError(f"step must be an object of a subclass of Step; got {step!r}.", "step")
     if loss == "exact":
-        raise ValueError('loss="exact" names a step too. Pass only one of loss and step.')
+        raise InputError('loss="exact" names a step too. Pass only one of loss and step.', "loss")
     return step
 
 
@@ -126,9 +127,10 @@ def _formulate(step: Step, here: Linearization) -> cp.Problem:
     is_convex = isinstance(found, cp.Problem) and found.is_dcp()
     first: Any = found.constraints[0] if is_convex and found.constraints else cp.Constant(0)
     if first.shape != here.ids.shape or not any(one is here.theta for one in first.variables()):
-        raise ValueError(
+        raise InputError(
             f"{type(step).__name__}.formulate must return a convex cvxpy.Problem in here.theta, "
-            "whose first constraint bounds here.constraints."
+            "whose first constraint bounds here.constraints.",
+            "step",
         )
     if terms is None:
         return found
