@@ -199,24 +199,24 @@ class MatrixFreeCurvature:
         # SciPy's version takes one column at a time and does not notice negative curvature.
         residual = np.ascontiguousarray(columns.T)
         solution, direction = np.zeros_like(residual), residual / self.diagonal
-        energy = np.vecdot(residual, direction)
-        goal = self._TOLERANCE**2 * energy
+        norms = np.vecdot(residual, direction)  # squared, in the preconditioner's metric
+        goal = self._TOLERANCE**2 * norms
         for _ in range(self._MAX_ITER):
-            live = np.flatnonzero(energy > goal)
+            live = np.flatnonzero(norms > goal)
             if not len(live):
                 break
-            heading = direction[live]
-            image = self.dot(heading.T).T
-            bend = np.vecdot(heading, image)
-            if (bend <= 0).any():
+            active = direction[live]
+            image = self.dot(active.T).T
+            curvature = np.vecdot(active, image)
+            if (curvature <= 0).any():
                 if self.product is self.convex_product:
                     break
                 self.product = self.convex_product
                 return self._conjugate_gradients(columns)
-            length = (energy[live] / bend)[:, None]
-            solution[live] += length * heading
+            length = (norms[live] / curvature)[:, None]
+            solution[live] += length * active
             residual[live] -= length * image
             scaled = residual[live] / self.diagonal
-            previous, energy[live] = energy[live], np.vecdot(residual[live], scaled)
-            direction[live] = scaled + (energy[live] / previous)[:, None] * heading
+            previous, norms[live] = norms[live], np.vecdot(residual[live], scaled)
+            direction[live] = scaled + (norms[live] / previous)[:, None] * active
         return solution.T

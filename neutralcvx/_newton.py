@@ -13,7 +13,7 @@ _ROUGH_ITERATIONS = 10
 
 
 class Minimum(NamedTuple):
-    """The last point, the Hessian that served there, and whether that ended the search."""
+    """The last point, the Hessian that was used there, and whether the search converged."""
 
     point: Any
     curvature: Curvature | None
@@ -44,6 +44,7 @@ def minimise(
     hessian : callable
         Takes a point, and whether a rough Hessian will do.
     tol : float
+        The limit on the Newton decrement, as −gᵀd for the step d.
     curvature : Curvature, optional
         A Hessian from nearby, to start with.
     propose : callable
@@ -53,22 +54,22 @@ def minimise(
     for iteration in range(MAX_ITER):
         curvature = curvature or hessian(point, iteration < _ROUGH_ITERATIONS)
         step = propose(point, curvature)
-        decrease = -point.gradient @ step
-        if decrease <= tol:
+        decrement = -point.gradient @ step
+        if decrement <= tol:
             return Minimum(point, curvature, True)
         fraction = radius / max(point.problem.step_length(step), radius)
         radius *= 2 if fraction < 1 else 1
         for _ in range(30):
             trial = at(point.theta + fraction * step)
-            if trial.objective <= point.objective - 0.1 * fraction * decrease + 1e-15:
+            if trial.objective <= point.objective - 0.1 * fraction * decrement + 1e-15:
                 break
             fraction /= 2
         else:
             break
         # A Hessian is kept only while it gives short steps that shrink fast.
-        if fraction < 1 or decrease > min(1e-5, 0.05 * previous):
+        if fraction < 1 or decrement > min(1e-5, 0.05 * previous):
             curvature = None
-        point, previous = trial, decrease
+        point, previous = trial, decrement
     return Minimum(point, curvature, False)
 
 

@@ -100,10 +100,10 @@ def test_the_bound_holds_if_the_search_stops_with_a_wrong_intercept(monkeypatch,
     best = SCP().solve(problem)
     monkeypatch.setattr(_dual, "minimise", lambda saddle, *_: saddle)
     ids, multipliers = map(np.array, zip(*best.multipliers.items(), strict=True))
-    prices = _dual.Prices(problem.constraints.choose(ids), multipliers, 1e-7)
+    duals = _dual.Duals(problem.constraints.choose(ids), multipliers, 1e-7)
     for sign in (1, -1):
         theta = best.theta + sign * error * np.eye(5)[-1]
-        bound = _dual.prove(_dual.Saddle(problem, theta, prices)).bound
+        bound = _dual.prove(_dual.Saddle(problem, theta, duals)).bound
         assert best.objective - 0.01 < bound <= best.objective + 1e-9
 
 

@@ -215,8 +215,8 @@ def test_a_proofs_constraints_are_the_definitions_with_the_allowed_violation():
     data, problem, result = hard_case()
     k, a, b = certify(problem, result.theta).proof.row_coefficients(problem)
     w = data.weight / data.weight.sum()
-    lines = (data.G.T / (w @ data.G)[:, None] - (1 + data.eta + ALLOWED)) * w
-    expected = np.vstack([lines / (w @ (data.y == label)) for label in (0, 1)])
+    coefficients = (data.G.T / (w @ data.G)[:, None] - (1 + data.eta + ALLOWED)) * w
+    expected = np.vstack([coefficients / (w @ (data.y == label)) for label in (0, 1)])
     assert (k.tolist(), b.any()) == ([0, 0, 1, 1], False)
     assert a == pytest.approx(expected, abs=1e-14)
 

@@ -37,12 +37,12 @@ class Block(NamedTuple):
     scaling: Scaling | None = None
 
     def select(self, rows: slice | Array) -> "Block":
-        """Some of the rows."""
+        """Select some of the rows."""
         parts = self.inputs[rows], self.weight[rows], self.target[rows], self.viewpoint[:, rows]
         return Block(*parts, self.scaling)
 
     def split(self) -> list["Block"]:
-        """The same rows, in blocks of a good size."""
+        """Split the rows into blocks that fit the processor's cache."""
         n_rows, n_features = self.inputs.shape
         size = min(max(_BLOCK_ENTRIES // n_features, 256), _MAX_DENSE_ROWS)
         size = _SPARSE_ROWS if sparse.issparse(self.inputs) else size
@@ -99,7 +99,7 @@ class Rows:
         return np.sum([block.design.weighted_sums(w) for block, w in self.beside(row_weights)], 0)
 
     def beside(self, table: Array) -> Iterable[tuple[Block, Array]]:
-        """Each block with its own part of a table of shape (m, n_rows)."""
+        """Pair each block with its part of a table of shape (m, n_rows)."""
         ends = np.cumsum([len(block.weight) for block in self.blocks])[:-1]
         return zip(self.blocks, np.hsplit(table, ends), strict=True)
 

@@ -25,7 +25,7 @@ class FarColumns:
     columns, middle, spread : arrays of shape (m,)
         Their positions, and where their ordinary cells lie.
     ridge : float
-        What a squared scale has beyond the variance.
+        The term added to each variance to give the squared scale.
     """
 
     columns: Array
@@ -34,23 +34,23 @@ class FarColumns:
     ridge: float
 
     def deviations(self, X: Any) -> Array:
-        """These columns of some rows, dense, less their middles."""
+        """The far columns of some rows, dense, less their middles; of shape (n, m)."""
         cells = X[:, self.columns]
         return (cells.toarray() if sparse.issparse(cells) else cells) - self.middle
 
     def are_far(self, deviations: Array) -> Array:
-        """Which of those are."""
+        """Mark the `deviations` that belong to far cells."""
         return np.abs(deviations) > FAR * self.spread
 
     def remark(self, harm: str) -> str:
-        """The cause of some harm, and the remedy."""
+        """A message that names the far columns as the cause of `harm`, and gives the remedy."""
         return (
             f"Some cells lie so far from the rest of their column (at positions "
             f"{self.columns.tolist()}) that rounding {harm}. Correct or clip those cells."
         )
 
     def clip(self, X: Any) -> Any:
-        """The other columns, and then these with no cell over 100 spreads from the middle."""
+        """The other columns, then the far ones, clipped to 100 spreads from the middle."""
         others = X[:, np.setdiff1d(np.arange(X.shape[1]), self.columns)]
         parts = [others, np.clip(self.deviations(X) / self.spread, -100, 100)]
         return sparse.csr_array(sparse.hstack(parts)) if sparse.issparse(X) else np.hstack(parts)

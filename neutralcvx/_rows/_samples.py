@@ -1,4 +1,4 @@
-"""Samples of the rows, for work that need not be exact: Hessians, scales and starting points.
+"""Subsamples of the rows, for work that need not be exact: Hessians, scales and starting points.
 
 They shape only the path to the optimum. Their seeds are fixed, so that it is repeatable.
 """
@@ -15,14 +15,14 @@ from neutralcvx._typing import Array
 
 _ROWS_PER_COLUMN = 200
 _LEAST_ROWS = 10_000
-_PILOT_SHARE = 1 / 20
+_LEAST_SHARE = 1 / 20
 ENOUGH_ROWS = 200
 """So many rows pin a mean down to about 7%."""
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The rows of a problem, with their scaling and their samples.
+    """The rows of a problem, with their scaling and their subsamples.
 
     Attributes
     ----------
@@ -31,9 +31,9 @@ class TrainingRows:
     total_weight : float
     scaling : Scaling
     sketch : Rows or None
-        Standardised float32 rows whose weighted sums estimate those of all rows.
+        The subsample for Hessians: standardised float32 rows, reweighted to stand for all.
     pilot : Rows or None
-        A uniform sample, if there are very many rows and it is typical of every column.
+        The subsample for a start: uniform, and only where it is typical of every column.
     compact : Rows or None
         A copy of categorical rows that has the same weighted sums, in another order.
     """
@@ -58,7 +58,7 @@ class TrainingRows:
 
     @property
     def rough_share(self) -> float:
-        """How many those are, as a share of the `exact` ones."""
+        """The number of `rough` rows, as a share of the `exact` ones."""
         if self.sketch is None:
             return 1.0
         return sum(len(block.weight) for block in self.sketch.blocks) / self.count
@@ -67,12 +67,12 @@ class TrainingRows:
 def survey(
     rows: Rows, n_rows: int, total_weight: float, ridge: float, *, with_samples: bool = False
 ) -> TrainingRows:
-    """Check and scale the columns, and draw the samples. See `measure_columns` for `ridge`."""
+    """Check and scale the columns, and draw the subsamples. See `measure_columns` for `ridge`."""
     is_dense = with_samples and rows.are_dense_and_local
     if is_dense:
         n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
-        share = max(n_wanted / n_rows, _PILOT_SHARE)
-        if share <= 1 / 8 and (found := _survey_by_pilot(rows, ridge, share)):
+        share = max(n_wanted / n_rows, _LEAST_SHARE)
+        if share <= 1 / 8 and (found := _survey_subsample(rows, ridge, share)):
             return TrainingRows(rows.map(_scaled, found[0]), n_rows, total_weight, *found)
     scaling = measure_columns(rows, ridge)
     rows = rows.map(_scaled, scaling)
@@ -80,31 +80,35 @@ def survey(
     if copy or not is_dense:
         return TrainingRows(rows, n_rows, total_weight, scaling, compact=copy)
     if n_rows <= 1.5 * n_wanted:
-        sketch = rows.map(_standardise)
+        standardised = rows.map(_standardise)
     else:
         kept = Rows([_standardise(_thin(block, scaling, n_wanted)) for block in rows.blocks])
-        sketch = Rows(kept.gather().split())
-    return TrainingRows(rows, n_rows, total_weight, scaling, sketch)
+        standardised = Rows(kept.gather().split())
+    return TrainingRows(rows, n_rows, total_weight, scaling, standardised)
 
 
-def _survey_by_pilot(rows: Rows, ridge: float, share: float) -> tuple[Scaling, Rows, Rows] | None:
+def _survey_subsample(rows: Rows, ridge: float, share: float) -> tuple[Scaling, Rows, Rows] | None:
     """Spare two passes over the rows, unless some column's variance rests on a few of them."""
     generator = np.random.default_rng(0)
     picks = (np.flatnonzero(generator.random(len(b.weight)) < share) for b in rows.blocks)
     sample = Rows([b.select(p) for b, p in zip(rows.blocks, picks, strict=True)]).gather()
     if not sample.weight.any():
         return None
-    pilot = Rows(sample._replace(weight=sample.weight / sample.weight.sum()).split())
-    scaling = measure_columns(pilot, ridge)
-    # A far cell that the pilot has missed shows here, and so does a missing value.
+    subsample = Rows(sample._replace(weight=sample.weight / sample.weight.sum()).split())
+    scaling = measure_columns(subsample, ridge)
+    # A far cell that the subsample has missed shows here, and so does a missing value.
     around_zero = scaling.scale**2 + (0 if scaling.has_offsets else scaling.centre**2)
     squares, n_rows = rows.map(_scaled, scaling).sum(_column_squares)
     if not (squares < 100 * n_rows * around_zero).all():
         return None
-    pilot = pilot.map(_scaled, scaling)
-    sketch = pilot.map(_standardise)
-    variance, concentration = sketch.sum(_concentration)
-    return (scaling, sketch, pilot) if (variance**2 > ENOUGH_ROWS * concentration).all() else None
+    subsample = subsample.map(_scaled, scaling)
+    standardised = subsample.map(_standardise)
+    variance, concentration = standardised.sum(_concentration)
+    return (
+        (scaling, standardised, subsample)
+        if (variance**2 > ENOUGH_ROWS * concentration).all()
+        else None
+    )
 
 
 def _column_squares(block: Block) -> tuple[Array, int]:

@@ -51,7 +51,7 @@ def _refuse_nonfinite(column_sums: Array) -> None:
 
 
 class _Least:
-    """Numbers of which a sum over the blocks keeps the least."""
+    """Numbers whose `+` is the minimum, so that a sum over the blocks keeps the least."""
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -85,7 +85,7 @@ def _gaps(block: Block) -> Array:
 
 
 def _find_far(rows: Rows, suspects: Array, ridge: float) -> FarColumns | None:
-    """Those of the columns that have cells far from the closest quarter of their distinct values.
+    """The suspect columns with cells far from the closest quarter of their distinct values.
 
     A median of the rows would not do: most rows may hold a 0, or a code for "unknown".
     """

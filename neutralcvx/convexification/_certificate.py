@@ -1,4 +1,4 @@
-"""How far from the global optimum a point can be."""
+"""A certificate of how far from the global optimum a point can be."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE
 from neutralcvx.convexification._distinct import MAX_NUMBERS, BinaryLagrangian, can_merge
-from neutralcvx.convexification._dual import LEAST_SOFTNESS, Saddle, maximise, minimise, prove
-from neutralcvx.convexification._envelope import Prices
+from neutralcvx.convexification._dual import LEAST_SMOOTHING, Saddle, maximise, minimise, prove
+from neutralcvx.convexification._envelope import Duals
 from neutralcvx.convexification._parabolas import ROUNDING
 from neutralcvx.convexification._proofs import BoxProof, DualPoint, Proof, loosen
 from neutralcvx.convexification._relaxation import obstacle
@@ -28,7 +28,7 @@ _SAME_OPTIMUM = 1e-8  # two solves of one optimum may differ by this much
 
 @dataclass(frozen=True)
 class Certificate:
-    """What is proved about a point.
+    """The proven distance of a point from the global optimum.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Certificate:
     proof: Proof | None = field(default=None, repr=False, compare=False)
 
     def with_decisions(self, objective: float) -> "Certificate":
-        """The same bound, for a point whose decisions are neutral too.
+        """Restate the bound for a point whose decisions are neutral too.
 
         Such points are among those that the bound covers, so it holds, but is seldom reached.
         """
@@ -119,20 +119,20 @@ def certify(
         raise InputError("theta must be finite.", "theta")
 
     point = problem.at(theta)
-    search = _Certifier(problem, point, tol)
-    has_rounds = max_iter > 0 and max_rounds > 0 and can_merge(problem, len(search.ids))
-    if has_rounds and not search.is_stationary:
-        search.try_from(point.theta)
-    saddle = search.relax(max_iter)
-    if search.bound < 0 and (far := problem.rows.scaling.far) is not None:
+    certifier = _Certifier(problem, point, tol)
+    has_rounds = max_iter > 0 and max_rounds > 0 and can_merge(problem, len(certifier.ids))
+    if has_rounds and not certifier.is_stationary:
+        certifier.try_from(point.theta)
+    saddle = certifier.relax(max_iter)
+    if certifier.bound < 0 and (far := problem.rows.scaling.far) is not None:
         return _declined(far.remark("leaves no bound"))
-    if search.bound == -np.inf:
+    if certifier.bound == -np.inf:
         return _declined("No dual-feasible point was found. With C=inf, try a finite C.")
-    if has_rounds and _is_neutral(search.best) and search.bound < search.goal:
+    if has_rounds and _is_neutral(certifier.best) and certifier.bound < certifier.goal:
         # A penalty may be so weak that rounding outweighs it, or that the first boxes overflow.
         with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
-            search.tighten(saddle, max_rounds)
-    return _conclude(point, search, saddle.theta)
+            certifier.tighten(saddle, max_rounds)
+    return _conclude(point, certifier, saddle.theta)
 
 
 def _is_neutral(point: Point) -> bool:
@@ -148,22 +148,22 @@ def _within(relative_gap: float) -> str:
     return f"The point is within {percent:f}% of the global optimum"
 
 
-def _conclude(point: Point, search: "_Certifier", relaxed_theta: Array) -> Certificate:
-    gap = max(point.objective - search.bound, 0.0) if _is_neutral(point) else np.inf
-    relative, gain = gap / max(point.objective, 1e-300), point.objective - search.best.objective
-    is_lower = gain > max(search.tol, _SAME_OPTIMUM)
-    is_better = search.best is not point and (is_lower or not _is_neutral(point))
+def _conclude(point: Point, certifier: "_Certifier", relaxed_theta: Array) -> Certificate:
+    gap = max(point.objective - certifier.bound, 0.0) if _is_neutral(point) else np.inf
+    relative, gain = gap / max(point.objective, 1e-300), point.objective - certifier.best.objective
+    is_lower = gain > max(certifier.tol, _SAME_OPTIMUM)
+    is_better = certifier.best is not point and (is_lower or not _is_neutral(point))
     distance = _within(relative)
     if not _is_neutral(point):
         message = f"The point is not neutral: it misses a bound by {point.violation:.1e}."
-    elif gap <= search.tol:
-        message = f"The point is a global optimum, to within {search.tol:g}."
+    elif gap <= certifier.tol:
+        message = f"The point is a global optimum, to within {certifier.tol:g}."
     elif is_better:
         message = f"{distance}, but is not it: another has an objective that is {gain:.2g} lower."
     else:
         message = f"{distance}, and may be it."
-    found = relaxed_theta, search.best.theta if is_better else None, search.proof
-    return Certificate(search.bound, gap, relative, bool(gap <= search.tol), message, *found)
+    found = relaxed_theta, certifier.best.theta if is_better else None, certifier.proof
+    return Certificate(certifier.bound, gap, relative, bool(gap <= certifier.tol), message, *found)
 
 
 class _Certifier:
@@ -177,9 +177,9 @@ class _Certifier:
         self.loosened = loosen(problem, self.margin)
         self.bound = -np.inf
         self.proof: Proof | None = None
-        self._price()
+        self._fit_multipliers()
 
-    def _price(self) -> None:
+    def _fit_multipliers(self) -> None:
         """Find the multipliers that come nearest to making the best point stationary."""
         point, ids = self.best, self.ids
         is_active = np.abs(point.constraints(ids)) < 10 * TOLERANCE
@@ -200,7 +200,7 @@ class _Certifier:
         self.best = found
         if self.proof is None:
             self.ids = np.sort(found.working_set(_MAX_MULTIPLIERS))
-        self._price()
+        self._fit_multipliers()
         return True
 
     def relax(self, max_iter: int) -> Saddle:
@@ -210,28 +210,28 @@ class _Certifier:
         if point.objective > problem.constant_objective:
             theta, multipliers = problem.constant(), 0 * multipliers
         loosened = self.loosened.constraints.choose(self.ids)
-        saddle = minimise(Saddle(problem, theta, Prices(loosened, multipliers, LEAST_SOFTNESS)))
+        saddle = minimise(Saddle(problem, theta, Duals(loosened, multipliers, LEAST_SMOOTHING)))
         is_exact = _is_neutral(point) and point.objective - saddle.objective <= self.tol / 100
         saddle = saddle if is_exact or max_iter <= 0 else maximise(saddle, max_iter)
         proven = prove(saddle)
         is_small = problem.rows.count * len(problem.classes) <= MAX_NUMBERS
         rows: Any = proven.dual_point() if is_small else (None, None)
-        self.bound = proven.bound - ROUNDING * (1 + float(saddle.prices.multipliers.sum()))
-        self.proof = DualPoint(self.ids, self.margin, saddle.prices.multipliers, *rows)
+        self.bound = proven.bound - ROUNDING * (1 + float(saddle.duals.multipliers.sum()))
+        self.proof = DualPoint(self.ids, self.margin, saddle.duals.multipliers, *rows)
         return saddle
 
     def tighten(self, saddle: Saddle, max_rounds: int) -> None:
         """Take the parabolas' bound, if it is higher."""
-        rows = BinaryLagrangian(self.problem, saddle.prices.constraints)
-        start = saddle.prices.multipliers, saddle.theta
+        rows = BinaryLagrangian(self.problem, saddle.duals.constraints)
+        start = saddle.duals.multipliers, saddle.theta
         rounds = Tightening(rows, self.best.objective, *start, max_rounds)
         while True:
-            rounds.close_in(self.best.theta, self.multipliers, self.best.objective, self.goal)
+            rounds.raise_bound(self.best.theta, self.multipliers, self.best.objective, self.goal)
             # What keeps a gap open may be a better point.
             if rounds.bound >= self.goal or not self.try_from(rounds.quadratic.centre):
                 break
         if rounds.bound < self.goal:
-            rounds.concede(self.tol)
+            rounds.lower_level(self.tol)
         if rounds.bound > self.bound:
             self.bound = rounds.bound
             self.proof = BoxProof(self.ids, self.margin, rows.row_of, *rounds.evidence)

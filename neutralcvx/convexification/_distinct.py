@@ -59,12 +59,12 @@ class BinaryLagrangian:
         self.a = np.where(is_first[:, None], -a, a)
         self.limits = constraints.limits - is_first * (a @ self.weight)
 
-    def gram(self, bends: Array) -> Array:
-        """Aᵀ diag(weight · bends) A."""
-        return StandardisedDesign(self.design).grams((self.weight * bends)[None])[0]
+    def gram(self, curvatures: Array) -> Array:
+        """Aᵀ diag(weight · curvatures) A."""
+        return StandardisedDesign(self.design).grams((self.weight * curvatures)[None])[0]
 
     def gradient(self, slopes: Array) -> Array:
-        """That in θ of Σ weight · (slopes − y) z."""
+        """The gradient in θ of Σ weight · (slopes − y) z."""
         return (self.weight * (slopes - self.y)) @ self.design
 
     def first_boxes(self, level: float) -> tuple[Array, Array]:

@@ -16,11 +16,11 @@ from neutralcvx import _newton
 from neutralcvx._curvature import MAX_DENSE_PARAMS, Curvature, StretchedCurvature
 from neutralcvx._typing import Array
 from neutralcvx.convexification import _envelope
-from neutralcvx.convexification._envelope import Prices
+from neutralcvx.convexification._envelope import Duals
 from neutralcvx.models import RowHessians
 from neutralcvx.problems import LogisticProblem
 
-LEAST_SOFTNESS = 1e-7
+LEAST_SMOOTHING = 1e-7
 _TOL = 1e-10
 _ROUNDING = 1e-12
 _ROUNDING_IN_SPREADS = 1e-9
@@ -33,12 +33,12 @@ class Saddle:
 
     problem: LogisticProblem
     theta: Array
-    prices: Prices
+    duals: Duals
 
     def __post_init__(self) -> None:
         self.linear: Any = self.problem.model.scores
         self.ridge = self.problem.ridge
-        self.limit = self.prices.multipliers @ self.prices.constraints.limits
+        self.limit = self.duals.multipliers @ self.duals.constraints.limits
         value, gradient = self.sum(_envelope.evaluate)
         self.objective = value - self.limit + self.ridge @ self.theta**2 / 2
         self.gradient = gradient + self.ridge * self.theta
@@ -46,12 +46,12 @@ class Saddle:
 
     def sum(self, function: Callable[..., Any], *more: Any) -> tuple[Any, ...]:
         """One of `_envelope`'s sums over the rows."""
-        return self.problem.rows.exact.sum(function, self.linear, self.theta, self.prices, *more)
+        return self.problem.rows.exact.sum(function, self.linear, self.theta, self.duals, *more)
 
     def hessians(self, of_rows: Callable[..., Array]) -> RowHessians:
         """The matrix in θ of one of `_envelope`'s matrices in the scores."""
-        priced = partial(of_rows, self.prices)
-        return RowHessians(self.problem.rows, self.linear, self.ridge, self.theta, priced)
+        at_duals = partial(of_rows, self.duals)
+        return RowHessians(self.problem.rows, self.linear, self.ridge, self.theta, at_duals)
 
     def fresh_curvature(self, rough: bool) -> Curvature:
         """The Hessian in θ, which is positive semidefinite."""
@@ -63,7 +63,7 @@ class Saddle:
 
 def minimise(saddle: Saddle, tol: float = _TOL, curvature: Curvature | None = None) -> Saddle:
     """Minimise over θ."""
-    at = partial(Saddle, saddle.problem, prices=saddle.prices)
+    at = partial(Saddle, saddle.problem, duals=saddle.duals)
     found = _newton.minimise(saddle, at, Saddle.fresh_curvature, tol=tol, curvature=curvature)
     found.point.curvature = found.curvature
     return found.point
@@ -73,14 +73,14 @@ def maximise(saddle: Saddle, max_iter: int) -> Saddle:
     """Maximise D over λ ≥ 0, in at most `max_iter` steps, from a point that minimises over θ."""
     problem, start = saddle.problem, saddle
     # Two classes have no kink: their costs tie only where m = 0.
-    softnesses = np.geomspace(0.1, LEAST_SOFTNESS, 9)[0 if len(problem.classes) > 2 else -1 :]
-    path: list[Prices] = []
-    for softness in softnesses:
-        if softness != saddle.prices.softness:
-            prices = saddle.prices._replace(
-                multipliers=_predict(path, saddle, softness), softness=softness
+    smoothings = np.geomspace(0.1, LEAST_SMOOTHING, 9)[0 if len(problem.classes) > 2 else -1 :]
+    path: list[Duals] = []
+    for smoothing in smoothings:
+        if smoothing != saddle.duals.smoothing:
+            duals = saddle.duals._replace(
+                multipliers=_predict(path, saddle, smoothing), smoothing=smoothing
             )
-            saddle = minimise(Saddle(problem, saddle.theta, prices), curvature=saddle.curvature)
+            saddle = minimise(Saddle(problem, saddle.theta, duals), curvature=saddle.curvature)
         while max_iter > 0:
             if (better := _ascend(saddle)) is None:
                 # Early steps minimise loosely, and too high a value makes the next step look bad.
@@ -88,39 +88,39 @@ def maximise(saddle: Saddle, max_iter: int) -> Saddle:
                 if saddle.objective - better.objective <= 10 * _TOL:
                     break
             saddle, max_iter = better, max_iter - 1
-        path.append(saddle.prices)
+        path.append(saddle.duals)
         if max_iter <= 0:
             break
     return max(saddle, start, key=lambda one: one.objective)
 
 
-def _predict(path: list[Prices], saddle: Saddle, softness: float) -> Array:
-    """Extrapolate λ, which becomes linear in the softness as that falls."""
+def _predict(path: list[Duals], saddle: Saddle, smoothing: float) -> Array:
+    """Extrapolate λ, which becomes linear in the smoothing as that falls."""
     if len(path) < 2:
-        return saddle.prices.multipliers
+        return saddle.duals.multipliers
     before, last = path[-2:]
-    slope = (last.multipliers - before.multipliers) / (last.softness - before.softness)
-    return np.maximum(last.multipliers + slope * (softness - last.softness), 0)
+    slope = (last.multipliers - before.multipliers) / (last.smoothing - before.smoothing)
+    return np.maximum(last.multipliers + slope * (smoothing - last.smoothing), 0)
 
 
 def _ascend(saddle: Saddle) -> Saddle | None:
     """One projected Newton step in λ; None if no gain can be shown."""
-    problem, multipliers = saddle.problem, saddle.prices.multipliers
+    problem, multipliers = saddle.problem, saddle.duals.multipliers
     curvature = saddle.curvature or saddle.fresh_curvature(rough=True)
-    gradient, concavity, mixed = saddle.sum(_envelope.price_derivatives)
+    gradient, concavity, mixed = saddle.sum(_envelope.multiplier_derivatives)
     response = -curvature.solve(mixed.T)  # dθ/dλ
-    gradient = gradient - saddle.prices.constraints.limits + saddle.gradient @ response
+    gradient = gradient - saddle.duals.constraints.limits + saddle.gradient @ response
     change = projected_newton_step(multipliers, gradient, concavity - mixed @ response)
     gain = gradient @ change
     # A gain smaller than the error in the present value could never be confirmed.
     error = saddle.gradient @ curvature.solve(saddle.gradient[:, None])[:, 0]
-    if not gain > max(20 * _TOL, 1e-3 * saddle.prices.softness, 5 * error):
+    if not gain > max(20 * _TOL, 1e-3 * saddle.duals.smoothing, 5 * error):
         return None
     # D is nearly linear where few rows are near m = 1, so a step may at most triple λ.
     fraction = min(1.0, (2 * multipliers.sum() + 1) / np.abs(change).sum())
     for _ in range(20):
-        prices = saddle.prices._replace(multipliers=np.maximum(multipliers + fraction * change, 0))
-        trial = Saddle(problem, saddle.theta + fraction * response @ change, prices)
+        duals = saddle.duals._replace(multipliers=np.maximum(multipliers + fraction * change, 0))
+        trial = Saddle(problem, saddle.theta + fraction * response @ change, duals)
         goal = saddle.objective + 0.01 * fraction * gain
         # Minimising can only lower the value, so a trial that is already too low is spared it.
         if trial.objective > goal:
@@ -173,15 +173,15 @@ def prove(saddle: Saddle) -> Proven:
 def _intercept_tilt(saddle: Saddle) -> Array:
     """The tilt that gives Q the column means of the labels."""
     contrasts, tilt = saddle.linear.contrasts, np.zeros(saddle.linear.shape)
-    (spread,) = saddle.sum(_envelope.mean_dual_spread)
+    (covariance,) = saddle.sum(_envelope.mean_dual_covariance)
     mismatch = saddle.gradient.reshape(tilt.shape)[:, -1]
-    tilt[:, -1] = -np.linalg.lstsq(contrasts.T @ spread @ contrasts, mismatch)[0]
+    tilt[:, -1] = -np.linalg.lstsq(contrasts.T @ covariance @ contrasts, mismatch)[0]
     return tilt
 
 
 def _full_tilt(saddle: Saddle) -> Array:
     """The tilt that cancels the whole gradient, as C = ∞ requires."""
-    response, stretch = _balance(saddle.hessians(_envelope.dual_spread).matrix(), saddle)
+    response, stretch = _balance(saddle.hessians(_envelope.dual_covariance).matrix(), saddle)
     return -stretch * np.linalg.lstsq(response, stretch * saddle.gradient, rcond=1e-14)[0]
 
 
@@ -193,7 +193,7 @@ def _balance(matrix: Array, saddle: Saddle) -> tuple[Array, Array]:
 
 
 def _stretch(saddle: Saddle) -> Array:
-    """How much of each coordinate of θ moves an ordinary row's score by about 1."""
+    """The change in each coordinate of θ that moves an ordinary row's score by about 1."""
     scaling, stretch = saddle.linear.scaling, np.ones(saddle.linear.shape)
     if (far := scaling.far) is not None:
         stretch[:, far.columns] = np.maximum(scaling.scale[far.columns] / far.spread, 1)

@@ -25,27 +25,27 @@ ROUNDNESS = 6.0
 _MOST_FLATTENING = 0.7  # of any direction's curvature, in one mixture
 _NEAR_TROUGH = 0.01  # closer than this, R would be lost to cancellation
 _BRACKET = 1e-3
-_BEND = 0.011  # ½ |R″| ≤ max |h⁗| / 12 < _BEND · (1 + |c|)
+_R_CURVATURE = 0.011  # ½ |R″| ≤ max |h⁗| / 12 < _R_CURVATURE · (1 + |c|)
 
 
 class Curve:
-    """h and its derivatives at z, where `cost` is c. All are arrays of shape (n,)."""
+    """h, h′ and h″ at z, with σ and σ′, where `cost` is c. All are arrays of shape (n,)."""
 
     def __init__(self, cost: Array, z: Array) -> None:
         small = np.exp(-np.abs(z))
         larger = 1 / (1 + small)
         self.cost, self.z = cost, z
-        self.proba, self.spread = np.where(z > 0, larger, small * larger), small * larger**2
+        self.proba, self.proba_slope = np.where(z > 0, larger, small * larger), small * larger**2
         self.value = np.maximum(z, 0) + np.log1p(small) + cost * self.proba
-        self.slope = self.proba + cost * self.spread
+        self.slope = self.proba + cost * self.proba_slope
 
     @cached_property
-    def bend(self) -> Array:
+    def curvature(self) -> Array:
         """h″."""
-        return self.spread * (1 + self.cost * (1 - 2 * self.proba))
+        return self.proba_slope * (1 + self.cost * (1 - 2 * self.proba))
 
     def above_tangent(self, other: "Curve") -> Array:
-        """How far h at `other` lies above the tangent here."""
+        """The height of h at `other` above the tangent here."""
         return other.value - self.value - self.slope * (other.z - self.z)
 
     def quotient(self, other: "Curve", lift: Array | float) -> Array:
@@ -71,21 +71,22 @@ class Boxes:
         for the well is quicker, and gives a smaller κ.
         """
         left, right = (touch.quotient(end, self.rounding) for end in (self.low, self.high))
-        kappa = np.minimum(np.minimum(left, right), touch.bend)
+        kappa = np.minimum(np.minimum(left, right), touch.curvature)
         contact = np.where(left < right, self.low.z, self.high.z)
         rows = np.flatnonzero(self.has_well & (kappa <= 0))  # far out, h″ underflows to 0
         if len(rows):
             least, place = self._well(rows, Curve(self.cost[rows], touch.z[rows]), bracket)
             contact[rows] = np.where(least < kappa[rows], place, contact[rows])
             kappa[rows] = (
-                np.minimum(least, kappa[rows]) - _BEND * (1 + np.abs(self.cost[rows])) * bracket**2
+                np.minimum(least, kappa[rows])
+                - _R_CURVATURE * (1 + np.abs(self.cost[rows])) * bracket**2
             )
         return kappa, contact
 
     def _well(self, rows: Array, touch: Curve, bracket: float) -> tuple[Array, Array]:
         """R within `bracket` of its minimiser beyond the trough, and that place."""
         cost, near = touch.cost, self.trough[rows]
-        floor, is_close = Curve(cost, near).bend, np.abs(touch.z - near) < _NEAR_TROUGH
+        floor, is_close = Curve(cost, near).curvature, np.abs(touch.z - near) < _NEAR_TROUGH
         width = np.where(touch.z < near, self.high.z[rows], self.low.z[rows]) - near
         is_towards_negative = width * cost > 0
         for _ in range(int(np.log2(max(2 * np.abs(width).max() / bracket, 1)))):
@@ -144,9 +145,10 @@ class Quadratic:
         own, others = np.array([self.gradient, other.gradient]) @ self.whitening.T @ vectors
 
         def size(share: float) -> float:
-            bends, slopes = 1 + share * (ratios - 1), own + share * (others - own)
-            least = (1 - share) * self.constant + share * other.constant - slopes**2 @ (0.5 / bends)
-            return np.log(max(level - least, 1e-12)) - ROUNDNESS / 2 * np.log(bends).mean()
+            curvatures, slopes = 1 + share * (ratios - 1), own + share * (others - own)
+            constant = (1 - share) * self.constant + share * other.constant
+            least = constant - slopes**2 @ (0.5 / curvatures)
+            return np.log(max(level - least, 1e-12)) - ROUNDNESS / 2 * np.log(curvatures).mean()
 
         most = _MOST_FLATTENING / max(1 - ratios[0], _MOST_FLATTENING)
         shares = [0.0, most, float(minimize_scalar(size, bounds=(0, most)).x)]

@@ -1,4 +1,4 @@
-"""What a certificate's bound can be recomputed from. docs/convexification.md gives the recipes."""
+"""The data from which a certificate's bound is recomputed, as in docs/convexification.md."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple

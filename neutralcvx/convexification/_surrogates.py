@@ -1,4 +1,4 @@
-"""Convex stand-ins for the neutrality constraint, and a solver for any of them."""
+"""Convex surrogates of the neutrality constraint, and a solver for any of them."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -22,7 +22,7 @@ from neutralcvx.solvers import WORKING_SET, Iteration, Result, Status, check_wid
 
 
 class Setting:
-    """What a surrogate builds its constraints from.
+    """The variable and the data from which a surrogate builds its constraints.
 
     Attributes
     ----------
@@ -108,8 +108,8 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
             "The upper bound is for a classifier with discrete viewpoints.", "surrogate"
         )
     # max |σ″| = 1 / (6√3). The other classes add at most 1/16, and range(u)² ≤ 2 ‖u − ū‖².
-    bend = 1 / (6 * np.sqrt(3))
-    bend = bend if len(problem.classes) == 2 else 2 * (bend + 1 / 16)
+    curvature = 1 / (6 * np.sqrt(3))
+    curvature = curvature if len(problem.classes) == 2 else 2 * (curvature + 1 / 16)
     if setting.level < TOLERANCE:
         # The quadratics then leave a single point, which no cone solver can find accurately.
         return [setting.theta == problem.constant()]
@@ -120,13 +120,13 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
     constraints = []
     for value, slope, gram in zip(point.values, point.jacobian(ids), grams, strict=True):
         eigenvalues, vectors = np.linalg.eigh(gram)
-        root = vectors * np.sqrt(np.maximum(eigenvalues, 0) * bend / 2)
+        root = vectors * np.sqrt(np.maximum(eigenvalues, 0) * curvature / 2)
         constraints.append(min(value, 0) + slope @ step + cp.sum_squares(changes @ root) <= 0)
     return constraints
 
 
 def _shrunk_to_the_bound(problem: LogisticProblem, theta: Array) -> Array:
-    """Like `make_neutral`, but exact, so that the fit is a continuous function of the level."""
+    """Shrink θ exactly to the bound, so that the fit is a continuous function of the level."""
     constant = problem.constant()
 
     def excess(share: float) -> float:

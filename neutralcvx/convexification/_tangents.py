@@ -1,4 +1,4 @@
-"""Where the parabolas should touch, and at which multipliers. No bound depends on this being right.
+"""The choice of the parabolas' points of tangency and multipliers. Any gives a valid bound.
 
 Raising a row's parabola p lifts min Q by p(m), at the row's score m at Q's minimiser. Its curvature
 κ shrinks the ellipsoid in proportion to the row's leverage. So a row wants the largest
@@ -24,9 +24,9 @@ _MOST_CHANGE = 0.2  # of the multipliers' sum, in one round
 
 
 def envelope_tangents(rows: BinaryLagrangian, multipliers: Array, start: Array) -> Array:
-    """Those of the relaxation's minimiser. Its tangents lie under h everywhere, so that κ ≥ 0."""
-    at = partial(_Envelope, rows, multipliers @ rows.a)
-    return _newton.minimise(at(start), at, _Envelope.curvature, tol=1e-10).point.touch.z
+    """The points of tangency at the relaxation's minimiser. Their tangents lie under h: κ ≥ 0."""
+    at = partial(_ConvexLagrangian, rows, multipliers @ rows.a)
+    return _newton.minimise(at(start), at, _ConvexLagrangian.curvature, tol=1e-10).point.touch.z
 
 
 def _last_convex(cost: Array) -> Array:
@@ -35,7 +35,7 @@ def _last_convex(cost: Array) -> Array:
         return -np.log(np.maximum(np.abs(cost) - 1, 0))
 
 
-class _Envelope:
+class _ConvexLagrangian:
     """The Lagrangian at θ, with each h replaced by its convex envelope."""
 
     def __init__(self, rows: BinaryLagrangian, cost: Array, theta: Array) -> None:
@@ -45,10 +45,10 @@ class _Envelope:
         values = touch.value + touch.slope * (z - touch.z) - rows.y * z
         self.objective = rows.weight @ values + rows.ridge @ theta**2 / 2
         self.gradient = rows.gradient(touch.slope) + rows.ridge * theta
-        self.bends = np.where(z == touch.z, touch.bend, 0) + 1e-4 * touch.spread
+        self.curvatures = np.where(z == touch.z, touch.curvature, 0) + 1e-4 * touch.proba_slope
 
     def curvature(self, rough: bool) -> DenseCurvature:
-        return DenseCurvature(self.rows.gram(self.bends) + np.diag(self.rows.ridge))
+        return DenseCurvature(self.rows.gram(self.curvatures) + np.diag(self.rows.ridge))
 
 
 class TangentSearch:
@@ -57,28 +57,30 @@ class TangentSearch:
     def __init__(self, rows: BinaryLagrangian, low: Array, high: Array, variance: Array) -> None:
         self.rows, self.low, self.high, self.variance = rows, low, high, variance
 
-    def improve(self, present: Quadratic, boldness: float, tol: float) -> tuple[Array, Array]:
+    def improve(self, present: Quadratic, step_size: float, tol: float) -> tuple[Array, Array]:
         """Multipliers and tangents for a quadratic that may be better than the present one.
 
-        A share `boldness` of a Newton step moves λ. Newton steps in θ then bring the new
+        A share `step_size` of a Newton step moves λ. Newton steps in θ then bring the new
         quadratic's slope so near to 0 that it costs the minimum about `tol`.
         """
         rows, multipliers = self.rows, present.multipliers
-        point = _Spread(self, multipliers, present.centre)
+        point = _TwoPointLagrangian(self, multipliers, present.centre)
         for number in range(_NEWTON_STEPS):
-            hessian = rows.gram(point.extra_bends) + present.hessian
+            hessian = rows.gram(point.extra_curvatures) + present.hessian
             step, ceiling = -np.linalg.solve(hessian, point.gradient), point.value
             if number == 0:
                 jacobian = (rows.a * (rows.weight * point.proba_slopes)) @ rows.design
                 response = -np.linalg.solve(hessian, jacobian.T)  # dθ/dλ
                 excess = point.totals - rows.limits + jacobian @ step
-                change = boldness * projected_newton_step(multipliers, excess, -jacobian @ response)
+                change = step_size * projected_newton_step(
+                    multipliers, excess, -jacobian @ response
+                )
                 change *= min(1, _MOST_CHANGE * multipliers.sum() / (np.abs(change).sum() + 1e-300))
                 multipliers = np.maximum(multipliers + change, 0)
                 step, ceiling = step + response @ change, ceiling + change @ point.totals
             step /= max(1, np.sqrt(rows.weight @ ((rows.design @ step) ** 2 / self.variance)))
             for shortening in 1, 3, 9, 27:
-                trial = _Spread(self, multipliers, point.theta + step / shortening)
+                trial = _TwoPointLagrangian(self, multipliers, point.theta + step / shortening)
                 if trial.value < ceiling:
                     break
             point = trial
@@ -87,7 +89,7 @@ class TangentSearch:
         return multipliers, point.tangents
 
     def best_parabolas(self, cost: Array, mean: Array) -> tuple[Curve, Array, Array]:
-        """Where each touches, its κ, and its second contact s: (m − t)(s − m) = v, by bisection."""
+        """Each row's tangency t, κ and second contact s: (m − t)(s − m) = v, by bisection."""
         boxes, variance = Boxes(cost, self.low, self.high), self.variance
         # A parabola that touches twice can be reached from either side of the trough, so one will
         # do. The far side is needed only if the box has cut off the near contact.
@@ -110,11 +112,11 @@ class TangentSearch:
         return touch, kappa, contact
 
 
-class _Spread:
+class _TwoPointLagrangian:
     """The Lagrangian at θ, with each score spread over its two points.
 
-    `value` leaves out λᵀ limits, and `totals` are the constraints' left sides. `extra_bends` and
-    `proba_slopes` estimate each row's ∂²/∂m² beyond κ, and its ∂²/∂m∂c.
+    `value` leaves out λᵀ limits, and `totals` are the constraints' left sides. `extra_curvatures`
+    and `proba_slopes` estimate each row's ∂²/∂m² beyond κ, and its ∂²/∂m∂c.
     """
 
     def __init__(self, search: TangentSearch, multipliers: Array, theta: Array) -> None:
@@ -125,11 +127,14 @@ class _Spread:
         square = offset**2 + search.variance
         share = np.minimum(square / (span**2 + 1e-6), 1)  # of the mass, at the second contact
         values = touch.value + touch.slope * offset + kappa * square / 2 - rows.y * mean
-        lift = other.proba - touch.proba - touch.spread * span
+        lift = other.proba - touch.proba - touch.proba_slope * span
 
         self.theta, self.tangents = theta, touch.z
         self.value = rows.weight @ values + rows.ridge @ theta**2 / 2
         self.gradient = rows.gradient(touch.slope + kappa * offset) + rows.ridge * theta
-        self.totals = rows.a @ (rows.weight * (touch.proba + touch.spread * offset + share * lift))
-        self.extra_bends = np.maximum((1 - share) * touch.bend + share * other.bend - kappa, 0)
-        self.proba_slopes = (1 - share) * touch.spread + share * other.spread
+        self.totals = rows.a @ (
+            rows.weight * (touch.proba + touch.proba_slope * offset + share * lift)
+        )
+        mean_curvature = (1 - share) * touch.curvature + share * other.curvature
+        self.extra_curvatures = np.maximum(mean_curvature - kappa, 0)
+        self.proba_slopes = (1 - share) * touch.proba_slope + share * other.proba_slope

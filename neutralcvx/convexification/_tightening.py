@@ -9,17 +9,18 @@ from neutralcvx.convexification._proofs import ProofStep
 from neutralcvx.convexification._tangents import TangentSearch, envelope_tangents
 
 _LEAST_SHRINKING = 0.015  # of the boxes, in a round
-_PATIENCE = 3  # rounds, before giving up on the level; one fewer before each further concession
-_CONCESSION, _LARGE_CONCESSION = 0.1, 0.3  # of the gap
+_PATIENCE = 3  # rounds, before giving up on the level; one fewer before each further reduction
+_REDUCTION, _LARGE_REDUCTION = 0.1, 0.3  # of the gap
 _NEGLIGIBLE = 0.01  # of the gap, as what is left to gain
 _ASTRAY = 2.0  # the present quadratic's gap, as a multiple of the best one's
 
 
 class Tightening:
-    """Every neutral θ with an objective of at most `level` is in the boxes, and has Q(θ) ≤ it.
+    """Rounds of bound tightening on the scores' boxes.
 
-    So no neutral θ has an objective below min(level, min Q). `bound` is the best such value so far,
-    and `evidence` the steps and boxes that led to it.
+    Every neutral θ with an objective of at most `level` is in the boxes, and has Q(θ) ≤ it. So no
+    neutral θ has an objective below min(level, min Q). `bound` is the best such value so far, and
+    `evidence` the steps and boxes that led to it.
 
     Raises a `LinAlgError` if rounding or overflow leaves a quadratic without a minimum.
     """
@@ -27,7 +28,7 @@ class Tightening:
     def __init__(
         self, rows: BinaryLagrangian, level: float, multipliers: Array, start: Array, n_rounds: int
     ) -> None:
-        self.rows, self.level, self.rounds_left, self.boldness = rows, level, n_rounds, 0.5
+        self.rows, self.level, self.rounds_left, self.step_size = rows, level, n_rounds, 0.5
         self.low, self.high = rows.first_boxes(level)
         tangents = np.clip(envelope_tangents(rows, multipliers, start), self.low, self.high)
         self.quadratic = rows.quadratic(multipliers, tangents, self.low, self.high)
@@ -38,10 +39,10 @@ class Tightening:
 
     @property
     def gap(self) -> float:
-        """What is left between the level and the present quadratic's minimum."""
+        """The gap between the level and the present quadratic's minimum."""
         return self.level - self.quadratic.minimum
 
-    def close_in(self, theta: Array, multipliers: Array, level: float, goal: float) -> None:
+    def raise_bound(self, theta: Array, multipliers: Array, level: float, goal: float) -> None:
         """Raise the bound to `goal`, near the `level` of a local optimum, or until it stalls."""
         self.level, last_tried = min(level, self.level), np.inf
         self.shrinking.clear()
@@ -53,23 +54,23 @@ class Tightening:
             else:
                 self._advance()
 
-    def concede(self, tol: float) -> None:
+    def lower_level(self, tol: float) -> None:
         """Lower the level whenever the rounds stall. Less is then claimed, in smaller boxes."""
         negligible = max(tol, _NEGLIGIBLE * (self.level - self.bound))
         while self.level - self.bound > negligible and self.rounds_left > 0:
             if self._has_stalled(_PATIENCE - 1):
-                share = _CONCESSION
+                share = _REDUCTION
                 if self.gap > _ASTRAY * (self.level - self.bound):
-                    # So far below the level, a concession would hardly shrink its ellipsoid.
+                    # So far below the level, a reduction would hardly shrink its ellipsoid.
                     self._return_to_best()
-                    share = _LARGE_CONCESSION
+                    share = _LARGE_REDUCTION
                 self.level -= share * (self.level - self.bound)
                 self._record(self.steps[-1].multipliers, self.steps[-1].tangents, 0.0)
             self._advance()
 
     def _return_to_best(self) -> None:
         steps, self.low, self.high = self.evidence
-        self.steps, self.quadratic, self.boldness = steps.copy(), self._best, 0.5
+        self.steps, self.quadratic, self.step_size = steps.copy(), self._best, 0.5
         self.shrinking.clear()
 
     def _has_stalled(self, n_rounds: int) -> bool:
@@ -80,8 +81,8 @@ class Tightening:
         self.rounds_left, widths = self.rounds_left - 1, self.high - self.low + ROUNDING
         variance = ROUNDNESS * self.gap * self.leverage / len(self.rows.ridge)
         search = TangentSearch(self.rows, self.low, self.high, variance)
-        share = self._offer(*search.improve(self.quadratic, self.boldness, self.gap / 20))
-        self.boldness = min(1.0, 1.5 * self.boldness) if share > 0.3 else self.boldness / 2
+        share = self._offer(*search.improve(self.quadratic, self.step_size, self.gap / 20))
+        self.step_size = min(1.0, 1.5 * self.step_size) if share > 0.3 else self.step_size / 2
         self.shrinking.append(1 - self.rows.weight @ ((self.high - self.low) / widths))
 
     def _offer(self, multipliers: Array, tangents: Array) -> float:

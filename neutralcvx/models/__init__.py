@@ -7,10 +7,10 @@ from neutralcvx.models._likelihoods import (
     Outputs,
     Sharpened,
     Softmax,
-    bend,
+    class_covariance,
+    cost_hessian,
     one_hot,
     softmax,
-    spread,
 )
 from neutralcvx.models._model import Model, Regression, TiltedModel
 from neutralcvx.models._scores import LinearScores, Links, Scores

@@ -35,7 +35,7 @@ class RowHessians:
     of_rows: OfRows
 
     def matrix(self, *, rough: bool = False) -> Array:
-        """The Hessian, of shape (n_params, n_params); if `rough`, from the sketch."""
+        """The Hessian, of shape (n_params, n_params); if `rough`, from the subsample."""
         rows, contrasts = self.rows.rough if rough else self.rows.exact, self.scores.contrasts
         (blocks,) = rows.sum(_grams, self.scores, self.theta, self.of_rows)
         matrix = np.tensordot(contrasts, np.tensordot(contrasts, blocks, (0, 1)), (0, 1))

@@ -27,7 +27,7 @@ class Outputs(ABC):
     def slopes(self, z: Array, f: Array) -> Array:
         """∂f_k/∂z_l, of shape (K, K − 1, n)."""
 
-    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+    def cotangents(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
         """∂(a f_k)/∂z, of shape (m, K − 1, n), for each of the `classes` (m,) and its a (m, n)."""
         return self.slopes(z, f)[classes] * a[:, None]
 
@@ -66,13 +66,13 @@ class Softmax(Likelihood):
         return softmax(z)[0]
 
     def slopes(self, z: Array, f: Array) -> Array:
-        return self.pulls(z, f, np.arange(len(f)), np.ones((len(f), 1)))
+        return self.cotangents(z, f, np.arange(len(f)), np.ones((len(f), 1)))
 
-    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+    def cotangents(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
         mass, own = a * f[classes], np.flatnonzero(classes)
-        pulls = mass[:, None] * -f[1:]  # since ∂f_k/∂z_l = f_k (δ_kl − f_l)
-        pulls[own, classes[own] - 1] += mass[own]
-        return pulls
+        cotangents = mass[:, None] * -f[1:]  # since ∂f_k/∂z_l = f_k (δ_kl − f_l)
+        cotangents[own, classes[own] - 1] += mass[own]
+        return cotangents
 
     def constant(self, shares: Array) -> Array:
         return np.log(shares[1:] / shares[0])
@@ -82,10 +82,10 @@ class Softmax(Likelihood):
         return log_total - (z * labels).sum(axis=0), f[1:] - labels, f
 
     def loss_hessians(self, z: Array, f: Array, y: Array) -> Array:
-        return spread(f)
+        return class_covariance(f)
 
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
-        return bend(f, f * (costs - (f * costs).sum(axis=0)))
+        return cost_hessian(f, f * (costs - (f * costs).sum(axis=0)))
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Sharpened(Outputs):
     def slopes(self, z: Array, f: Array) -> Array:
         return Softmax().slopes(z, f) / self.temperature
 
-    def pulls(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
-        return Softmax().pulls(z, f, classes, a / self.temperature)
+    def cotangents(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
+        return Softmax().cotangents(z, f, classes, a / self.temperature)
 
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
         return Softmax().cost_hessians(z, f, costs / self.temperature**2)
@@ -147,7 +147,7 @@ def one_hot(y: Array, n_classes: int) -> Array:
     return y == np.arange(1, n_classes)[:, None]
 
 
-def spread(proba: Array) -> Array:
+def class_covariance(proba: Array) -> Array:
     """diag(f) − ffᵀ for classes 1 and up, (K − 1, K − 1, n): the loss's Hessian in the scores."""
     diagonal = np.arange(len(proba) - 1)
     matrices = -proba[1:, None] * proba[1:]
@@ -155,7 +155,7 @@ def spread(proba: Array) -> Array:
     return matrices
 
 
-def bend(proba: Array, excess: Array) -> Array:
+def cost_hessian(proba: Array, excess: Array) -> Array:
     """diag(e) − efᵀ − feᵀ: the Hessian of cᵀf in the scores, for e = f ∘ (c − fᵀc)."""
     diagonal = np.arange(len(proba) - 1)
     cross = excess[1:, None] * proba[1:]

@@ -14,7 +14,7 @@ from neutralcvx.exceptions import InputError
 from neutralcvx.models._likelihoods import Likelihood, Outputs
 from neutralcvx.models._scores import LinearScores, Links, Scores, cvxpy_product
 
-_MAX_PULLS = 2**20  # numbers handed to `Scores.backward` at once
+_MAX_COTANGENTS = 2**20  # numbers handed to `Scores.backward` at once
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,23 @@ class Model:
         return self.scores.forward(theta, self.scores.read(block))
 
     def evaluate(self, block: Block, theta: Array, with_slopes: bool) -> tuple[Any, ...]:
-        """The loss, mean(f), mean(f · viewpoint) and the loss's gradient, from one visit.
+        """The loss, mean(f), mean(f · viewpoint) and the loss's gradient, from one pass.
 
         With `with_slopes`, the gradient is followed by those of mean(f_0 · viewpoint).
         """
         inputs = self.scores.read(block)
         z = self.scores.forward(theta, inputs)
-        loss, pull, f = self.likelihood.loss(z, block.target)
+        loss, cotangent, f = self.likelihood.loss(z, block.target)
         f = f if self.bounded is self.likelihood else self.bounded.proba(z)
-        mass, pulls = f * block.weight, np.empty((1 + with_slopes * len(block.viewpoint), *z.shape))
-        np.multiply(pull, block.weight, out=pulls[0])
+        mass, cotangents = (
+            f * block.weight,
+            np.empty((1 + with_slopes * len(block.viewpoint), *z.shape)),
+        )
+        np.multiply(cotangent, block.weight, out=cotangents[0])
         if with_slopes:
-            (slope,) = self.bounded.pulls(z, f, np.zeros(1, int), block.weight[None])
-            np.multiply(block.viewpoint[:, None], slope, out=pulls[1:])
-        gradients = self.scores.backward(theta, inputs, pulls)
+            (slope,) = self.bounded.cotangents(z, f, np.zeros(1, int), block.weight[None])
+            np.multiply(block.viewpoint[:, None], slope, out=cotangents[1:])
+        gradients = self.scores.backward(theta, inputs, cotangents)
         return loss @ block.weight, mass.sum(axis=1), mass @ block.viewpoint.T, gradients
 
     def gradients(self, block: Block, theta: Array, classes: Array, a: Array) -> Array:
@@ -89,10 +92,10 @@ class Model:
         inputs = self.scores.read(block)
         z = self.scores.forward(theta, inputs)
         f, a = self.bounded.proba(z), a * block.weight
-        gradients, size = np.empty((len(a), len(theta))), max(_MAX_PULLS // z.size, 1)
+        gradients, size = np.empty((len(a), len(theta))), max(_MAX_COTANGENTS // z.size, 1)
         for part in (slice(start, start + size) for start in range(0, len(a), size)):
-            pulls = self.bounded.pulls(z, f, classes[part], a[part])
-            gradients[part] = self.scores.backward(theta, inputs, pulls)
+            cotangents = self.bounded.cotangents(z, f, classes[part], a[part])
+            gradients[part] = self.scores.backward(theta, inputs, cotangents)
         return gradients
 
     def gradient_table(self, block: Block, theta: Array, u: Array) -> Array:
@@ -125,7 +128,7 @@ class Model:
 
 @dataclass(frozen=True)
 class TiltedModel(Model):
-    """A model whose mean loss gains level + slope · θ, which makes `origin` the optimum."""
+    """A model whose mean loss has the term level + slope · θ, which makes `origin` the optimum."""
 
     origin: Array
     level: float

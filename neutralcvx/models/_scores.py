@@ -34,8 +34,8 @@ class Scores(ABC):
         """The scores, of shape (K − 1, n)."""
 
     @abstractmethod
-    def backward(self, theta: Array, inputs: Any, pulls: Array) -> Array:
-        """The gradient in θ of Σ pull ∘ z for each pull: from (m, K − 1, n) to (m, n_params)."""
+    def backward(self, theta: Array, inputs: Any, cotangents: Array) -> Array:
+        """The gradient in θ of Σ u ∘ z for each cotangent u: (m, K − 1, n) to (m, n_params)."""
 
     @abstractmethod
     def constant(self, z: Array) -> Array:
@@ -82,9 +82,11 @@ class LinearScores(Scores):
     def forward(self, theta: Array, inputs: Any) -> Array:
         return inputs.dot(self.contrasts @ theta.reshape(self.shape))
 
-    def backward(self, theta: Array, inputs: Any, pulls: Array) -> Array:
-        sums = inputs.weighted_sums(pulls.reshape(-1, pulls.shape[2]))
-        return (self.contrasts.T @ sums.reshape(*pulls.shape[:2], -1)).reshape(len(pulls), -1)
+    def backward(self, theta: Array, inputs: Any, cotangents: Array) -> Array:
+        sums = inputs.weighted_sums(cotangents.reshape(-1, cotangents.shape[2]))
+        return (self.contrasts.T @ sums.reshape(*cotangents.shape[:2], -1)).reshape(
+            len(cotangents), -1
+        )
 
     def constant(self, z: Array) -> Array:
         theta = np.zeros(self.shape)

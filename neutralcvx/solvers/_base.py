@@ -1,4 +1,4 @@
-"""What every solver shares: the history, and the guarantee of a neutral answer."""
+"""The base of every solver: the history, and the guarantee of a neutral answer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator

@@ -155,9 +155,8 @@ class RescaledProblem(Problem):
     ) -> None:
         lengths = np.abs(normals).max(axis=(1, 2))
         units = normals.reshape(len(normals), -1) / lengths[:, None]
-        is_equality, inward = _implicit_equalities(
-            units, margins <= np.log(weights) - np.log(negligible)
-        )
+        is_held = margins <= np.log(weights) - np.log(negligible)
+        is_equality, inward = _implicit_equalities(units, is_held)
         basis, pivots = _null_space(units[is_equality], places.size)
         # A far cell meets every class's slope in a product of its own, before any can cancel.
         sizes = np.tensordot(weights[is_equality], np.abs(normals[is_equality]).max(axis=1), 1)
@@ -174,10 +173,8 @@ class RescaledProblem(Problem):
         is_kept = ~is_equality & (inequalities @ inward > 0.5)
         inequalities, room = inequalities[is_kept], room[is_kept]
         move = inward * np.max(-room / (inequalities @ inward), initial=0)
-        self.inequalities, self.room = (
-            _STEEPNESS * inequalities,
-            _STEEPNESS * (room + inequalities @ move),
-        )
+        self.inequalities = _STEEPNESS * inequalities
+        self.room = _STEEPNESS * (room + inequalities @ move)
 
         identity = sparse.eye_array(problem.n_params, format="csc")
         along = identity[:, places.ravel()] @ sparse.csc_array(

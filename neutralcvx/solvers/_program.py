@@ -20,7 +20,7 @@ class Program:
     ids : array of shape (m,)
         The constraints, such as `point.working_set(256)`.
     record : callable, optional
-        The one that `Solver.minimize` was given.
+        The `record` that `Solver.minimize` was given.
     basis : array of shape (n_params, n_params), optional
         A change of variables, θ = point.theta + basis @ x. By default x is θ.
     margin : float
@@ -60,7 +60,7 @@ class Program:
         return self.at(x).objective
 
     def gradient(self, x: Array) -> Array:
-        """Its gradient, of shape (n_params,)."""
+        """The objective's gradient, of shape (n_params,)."""
         return self._in_x(self.at(x).gradient)
 
     def constraints(self, x: Array) -> Array:
@@ -68,7 +68,7 @@ class Program:
         return self.at(x).constraints(self.ids) - self._margin
 
     def jacobian(self, x: Array) -> Array:
-        """Their gradients, of shape (m, n_params)."""
+        """The constraints' gradients, of shape (m, n_params)."""
         point = self.at(x)
         if self._jacobian is None:
             self._jacobian = point.jacobian(self.ids)

@@ -84,8 +84,8 @@ class Shor(Solver):
     dilation : float
         α, usually between 2 and 4.
     penalty : float
-        The first ρ. It is low on purpose: a ρ far above the multipliers makes the curved boundary
-        a sharp ravine, along which the method needs several times as many iterations.
+        The first penalty weight ρ. It is low on purpose: a ρ far above the multipliers makes the
+        curved boundary a sharp ravine, along which the method needs several times the iterations.
     penalty_growth : float
     tol : float
         Converged once 20 iterations in a row change the function by less than this.

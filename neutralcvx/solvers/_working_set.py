@@ -19,7 +19,7 @@ _MAX_RESTARTS = 3
 
 
 class Answer(NamedTuple):
-    """What an optimiser made of a `Program`.
+    """An optimiser's answer to a `Program`.
 
     Attributes
     ----------

@@ -33,8 +33,8 @@ class SCP(Solver):
         The cone solver; by default ECOS where it is installed. Clarabel takes over if it is
         absent or fails. `Result.details["cone_solvers"]` counts the steps that each one solved.
     tol : float
-        Converged once a step d has ½ dᵀH d below this, and ends neutral. That is about the
-        distance from the optimum, in the objective, before the step.
+        Converged once a step d ends neutral and its Newton decrement, ½ dᵀH d, is below this.
+        That is about the distance from the optimum, in the objective, before the step.
     max_iter : int
     """
 
@@ -98,11 +98,11 @@ class SCP(Solver):
             check_width(problem)
 
     def default_start(self, problem: Problem) -> Array:
-        """The problem's own start, or for very many rows the optimum on a sample of them."""
+        """The problem's own start, or for very many rows the optimum on a subsample of them."""
         coarse = problem.coarse() if self.loss == "quadratic" else None
         if coarse is None:
             return problem.start()
-        # A sample's optimum is about 1e-3 from the true one, so it needs no finer tolerance.
+        # A subsample's optimum is about 1e-3 from the true one, so it needs no finer tolerance.
         rough = copy(self)
         rough.tol = 1e-4
         return rough.solve(coarse, coarse.start()).theta

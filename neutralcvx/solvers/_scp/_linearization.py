@@ -13,7 +13,7 @@ from neutralcvx.problems import Point, Problem
 from neutralcvx.solvers._kkt import fit_multipliers
 
 WORKING_SET = 256
-MAX_PRICE = 1e6
+MAX_PENALTY_WEIGHT = 1e6
 _ROUGH_ITERATIONS = 14
 
 
@@ -25,7 +25,7 @@ class Hessians:
     """
 
     def __init__(self, may_damp: bool) -> None:
-        self.are_rough, self.damping, self._energy, self._n_steps = True, 0.0, np.inf, 0
+        self.are_rough, self.damping, self._decrement, self._n_steps = True, 0.0, np.inf, 0
         self._kept: Curvature | None = None
         self._may_damp, self._is_fresh = may_damp, True
         self._last: Any = None
@@ -53,24 +53,26 @@ class Hessians:
         updated = SecantCurvature(self._kept, here.point.theta - last.point.theta, change)
         return updated if 0.5 < updated.agreement < 2 else None
 
-    def review(self, direction: Array, energy: float, fraction: float, was_rejected: bool) -> None:
-        """Learn from a step d, its ½ dᵀH d, and how much of it was taken."""
+    def review(
+        self, direction: Array, decrement: float, fraction: float, was_rejected: bool
+    ) -> None:
+        """Learn from a step d, its Newton decrement ½ dᵀH d, and how much of it was taken."""
         self._n_steps += 1
         may_damp = self._may_damp and len(direction) <= MAX_DENSE_PARAMS
         if may_damp and fraction < 0.3 and not self.are_rough:
-            along = 2 * energy / (direction @ direction + 1e-300)  # the curvature along the step
+            along = 2 * decrement / (direction @ direction + 1e-300)  # the curvature along the step
             self.damping += (1 / max(fraction, 0.1) - 1) * along
         elif fraction == 1:
             self.damping /= 3
         is_lost = was_rejected and fraction <= 0.2
         self.are_rough &= self._n_steps < _ROUGH_ITERATIONS and not is_lost
         if self._last.point.problem.has_dear_hessian:
-            is_good = self._is_fresh or energy <= 0.25 * self._energy
+            is_good = self._is_fresh or decrement <= 0.25 * self._decrement
         else:  # a new one then costs less than the steps that it saves, until the very end
-            is_good = energy <= min(1e-4, 0.03 * self._energy)
+            is_good = decrement <= min(1e-4, 0.03 * self._decrement)
         if fraction < 1 or not is_good:
             self._kept = None
-        self._energy = energy
+        self._decrement = decrement
 
 
 class Linearization:
@@ -80,21 +82,21 @@ class Linearization:
     ----------
     point : Point
     ids, values, multipliers : arrays of shape (m,)
-        The constraints in play, their values at θ₀, and the latest estimate of their multipliers.
+        The working set, its values at θ₀, and the latest estimate of its multipliers.
     jacobian : array of shape (m, n_params)
     curvature : object with `dot` and `solve`
         H, a positive definite model of the Lagrangian's Hessian.
     radius : float
-        Of the trust region. It grows after good steps and shrinks after bad ones.
+        The trust region's radius, which grows after good steps and shrinks after bad ones.
     price : float
-        What a unit of slack should cost.
+        The penalty weight ρ: the cost of a unit of slack.
     """
 
     def __init__(
         self, point: Point, multipliers: dict[int, float] | None, hessians: Hessians, region: Any
     ) -> None:
         active = np.fromiter(multipliers or (), int)
-        self.ids = np.unique(np.r_[point.working_set(WORKING_SET), active, region.obstacles])
+        self.ids = np.unique(np.r_[point.working_set(WORKING_SET), active, region.blocking])
         self.point, self.jacobian = point, point.jacobian(self.ids)
         self.values = point.constraints(self.ids) - region.merit.margin
         if multipliers is None:
@@ -103,7 +105,7 @@ class Linearization:
             self.multipliers = np.array([multipliers.get(i, 0.0) for i in self.ids])
         self.curvature = hessians.at(self)
         penalty = region.merit.penalty or 2 * self.multipliers.sum()
-        self.radius, self.price = region.radius, min(max(10 * penalty, 10.0), MAX_PRICE)
+        self.radius, self.price = region.radius, min(max(10 * penalty, 10.0), MAX_PENALTY_WEIGHT)
 
     def _first_multipliers(self) -> Array:
         """A start near an optimum shows its own multipliers, so a warm start needs only θ."""
@@ -141,8 +143,8 @@ def quadratic_model(point: Point, step: cp.Expression, curvature: Curvature) -> 
     """The objective after a step, to second order."""
     check_width(point.problem)
     hessian = curvature.dot(np.eye(len(point.theta)))
-    bend = cp.quad_form(step, (hessian + hessian.T) / 2, assume_PSD=True)
-    return point.objective + point.gradient @ step + bend / 2
+    quadratic = cp.quad_form(step, (hessian + hessian.T) / 2, assume_PSD=True)
+    return point.objective + point.gradient @ step + quadratic / 2
 
 
 def check_width(problem: Problem) -> None:

@@ -1,8 +1,8 @@
 """One SCP step with the quadratic loss model, as a CVXPY problem the size of the working set.
 
-The step d solves
+With the penalty weight ρ, the step d solves
 
-    minimise    gᵀd + ½ dᵀH d + price · t
+    minimise    gᵀd + ½ dᵀH d + ρ t
     subject to  c + J d ≤ t,    t ≥ 0
 
 Stationarity puts d in the span of H⁻¹g and H⁻¹Jᵀ. In a basis of that span that is orthonormal
@@ -40,7 +40,7 @@ class ReducedSubproblem:
         kept = strengths > max(1e-13 * strengths[-1], 1e-30)
         self._basis = span @ (mixtures[:, kept] / np.sqrt(strengths[kept]) / lengths[:, None])
         self._gradient, self._normals = gradient @ self._basis, jacobian @ self._basis
-        self._was_active, self._price = here.multipliers > 0, here.price
+        self._was_active, self._penalty_weight = here.multipliers > 0, here.price
         self._cone_solvers = cone_solvers
 
     def solve(self, values: Array) -> Proposal:
@@ -51,7 +51,7 @@ class ReducedSubproblem:
         chosen[offsets.argmax()] = True
         while True:
             x, found, slack, name = _shortest(
-                self._normals[chosen], offsets[chosen], self._price, self._cone_solvers
+                self._normals[chosen], offsets[chosen], self._penalty_weight, self._cone_solvers
             )
             missed = ~chosen & (offsets + self._normals @ x > slack + 1e-10)
             if not missed.any():
@@ -60,14 +60,14 @@ class ReducedSubproblem:
         multipliers = np.zeros(len(values))
         multipliers[chosen] = found
         step = x - self._gradient
-        change, energy = self._gradient @ step, step @ step / 2
-        return Proposal(self._basis @ step, multipliers, slack, change, energy, name)
+        change, decrement = self._gradient @ step, step @ step / 2
+        return Proposal(self._basis @ step, multipliers, slack, change, decrement, name)
 
 
 def _shortest(
-    normals: Array, offsets: Array, price: float, cone_solvers: list[str]
+    normals: Array, offsets: Array, penalty_weight: float, cone_solvers: list[str]
 ) -> tuple[Array, Array, float, str]:
-    """Minimise ½‖x‖² + price · t subject to offsets + normals @ x ≤ t and t ≥ 0.
+    """Minimise ½‖x‖² + penalty_weight · t subject to offsets + normals @ x ≤ t and t ≥ 0.
 
     Returns x, the multipliers, t and the cone solver's name.
     """
@@ -76,17 +76,19 @@ def _shortest(
     lengths = np.maximum(lengths, max(1e-6 * lengths.max(), 1e-12))
     distances = offsets / lengths
     farthest = distances.argmax()
-    unit = min(distances[farthest], price * lengths.max()) if distances[farthest] > 0 else 1.0
+    unit = (
+        min(distances[farthest], penalty_weight * lengths.max()) if distances[farthest] > 0 else 1.0
+    )
     rotation, triangle = np.linalg.qr((normals / lengths[:, None]).T)
     matrix = np.zeros((len(offsets), len(offsets)))
     matrix[:, : len(triangle)] = triangle.T
     scaled = np.maximum(distances / unit, -1e4)
-    give = lengths[farthest] / lengths
-    scaled_price = min(price * lengths[farthest] / unit, 1e5)
+    slack_scales = lengths[farthest] / lengths
+    scaled_weight = min(penalty_weight * lengths[farthest] / unit, 1e5)
 
-    x, duals, name = _solve_in_cvxpy(matrix, scaled, give, scaled_price, cone_solvers)
+    x, duals, name = _solve_in_cvxpy(matrix, scaled, slack_scales, scaled_weight, cone_solvers)
     exact = _polish(matrix, scaled, x)
-    if exact is not None and exact[1] @ give <= scaled_price:
+    if exact is not None and exact[1] @ slack_scales <= scaled_weight:
         (x, duals), slack = exact, 0.0
     else:
         duals = np.where(duals > 1e-6 * duals.max(), duals, 0.0)
@@ -95,10 +97,10 @@ def _shortest(
 
 
 def _formulate(*data: cp.Parameter | Array | float) -> cp.Problem:
-    matrix, offsets, give, price = data
+    matrix, offsets, slack_scales, penalty_weight = data
     x, slack = cp.Variable(np.shape(offsets), name="x"), cp.Variable(nonneg=True)
-    objective = cp.sum_squares(x) / 2 + price * slack
-    return cp.Problem(cp.Minimize(objective), [offsets + matrix @ x <= give * slack])
+    objective = cp.sum_squares(x) / 2 + penalty_weight * slack
+    return cp.Problem(cp.Minimize(objective), [offsets + matrix @ x <= slack_scales * slack])
 
 
 @lru_cache(maxsize=32)
@@ -107,19 +109,25 @@ def _template(size: int) -> Template:
 
 
 def _solve_in_cvxpy(
-    matrix: Array, offsets: Array, give: Array, price: float, cone_solvers: list[str]
+    matrix: Array,
+    offsets: Array,
+    slack_scales: Array,
+    penalty_weight: float,
+    cone_solvers: list[str],
 ) -> tuple[Array, Array, str]:
     size = len(offsets)
     if size > _MAX_COMPILED:
-        problem = _formulate(matrix, offsets, give, price)
+        problem = _formulate(matrix, offsets, slack_scales, penalty_weight)
         solution, name = first_solution(problem, cone_solvers, partial(compile_for, problem))
     else:
         # Padding with constraints that always hold lets a few compiled sizes serve every step.
         padded = size + -size % (4 if size <= 8 else 16)
         data = np.zeros((padded, padded)), -np.ones(padded), np.ones(padded)
-        data[0][:size, :size], data[1][:size], data[2][:size] = matrix, offsets, give
+        data[0][:size, :size], data[1][:size], data[2][:size] = matrix, offsets, slack_scales
         problem = (template := _template(padded)).problem
-        solution, name = first_solution(problem, cone_solvers, template.filled(*data, price))
+        solution, name = first_solution(
+            problem, cone_solvers, template.filled(*data, penalty_weight)
+        )
     x = solution.primal_vars[problem.var_dict["x"].id]
     duals = solution.dual_vars[problem.constraints[0].id]
     return np.ravel(x)[:size], np.ravel(duals)[:size], name

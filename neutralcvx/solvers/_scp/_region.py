@@ -1,4 +1,4 @@
-"""How much of a step is taken, and when the search ends."""
+"""The trust region and the merit function, which accept steps and end the search."""
 
 from collections import deque
 from typing import Any, NamedTuple
@@ -12,7 +12,12 @@ from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import Point
 from neutralcvx.solvers._base import positive_multipliers
 from neutralcvx.solvers._result import Status
-from neutralcvx.solvers._scp._linearization import MAX_PRICE, WORKING_SET, Hessians, Linearization
+from neutralcvx.solvers._scp._linearization import (
+    MAX_PENALTY_WEIGHT,
+    WORKING_SET,
+    Hessians,
+    Linearization,
+)
 
 FIRST_RADIUS = 2.0
 """Over a step of this length, f is nearly linear."""
@@ -32,8 +37,8 @@ class Proposal(NamedTuple):
         The violation t that the linearised constraints still have.
     model_change : float
         The change in the objective that the step should bring, to first order or better.
-    energy : float
-        ½ dᵀH d, which is about the objective's distance from a local optimum.
+    decrement : float
+        The Newton decrement, as ½ dᵀH d: about the objective's distance from a local optimum.
     cone_solver : str
     """
 
@@ -41,7 +46,7 @@ class Proposal(NamedTuple):
     multipliers: Array
     slack: float
     model_change: float
-    energy: float
+    decrement: float
     cone_solver: str
 
 
@@ -59,9 +64,9 @@ class Merit:
         self._recent.append((point.total_objective, self._excess(point)))
         total = proposal.multipliers.sum()
         # Any penalty above the multipliers' sum makes the step go downhill. If the slack is in
-        # use, only the price that it was bought at does.
-        is_bought = proposal.slack > UNUSED_SLACK
-        self.penalty = total if is_bought else max(2 * total, total + self.penalty / 2)
+        # use, only the subproblem's own penalty weight does.
+        uses_slack = proposal.slack > UNUSED_SLACK
+        self.penalty = total if uses_slack else max(2 * total, total + self.penalty / 2)
         return self.penalty * (self._excess(point) - proposal.slack) - proposal.model_change
 
     def accepts(self, trial: Point, decrease: float) -> bool:
@@ -80,12 +85,12 @@ class TrustRegion:
     Attributes
     ----------
     radius : float
-    obstacles : array of ids
+    blocking : array of ids
         The constraints that the last step ran into, if it was rejected.
     """
 
     def __init__(self, step: Any, tol: float) -> None:
-        self.radius, self.obstacles, self.merit = FIRST_RADIUS, np.empty(0, dtype=int), Merit()
+        self.radius, self.blocking, self.merit = FIRST_RADIUS, np.empty(0, dtype=int), Merit()
         self._length, self._tol = step.length, tol
 
     def enter(self, point: Point, cone_solvers: list[str]) -> Point:
@@ -104,9 +109,9 @@ class TrustRegion:
         fraction, point = self._search(here, subproblem, proposal)
         # A damped step is short for another reason: it leaves a gradient of μ d.
         left = hessians.damping * np.linalg.norm(proposal.direction)
-        is_last, was_rough = max(proposal.energy, 100 * left**2) <= self._tol, hessians.are_rough
+        is_last, was_rough = max(proposal.decrement, 100 * left**2) <= self._tol, hessians.are_rough
         hessians.review(
-            proposal.direction, proposal.energy, fraction, was_rejected=len(self.obstacles) > 0
+            proposal.direction, proposal.decrement, fraction, was_rejected=len(self.blocking) > 0
         )
         # A step that was cut short says little about the multipliers at its end.
         share = 1.0 if is_last else fraction
@@ -116,8 +121,9 @@ class TrustRegion:
             return point, multipliers, Status.CONVERGED
         if is_last and point.values.max() < 2 * self.merit.margin:
             self.merit.margin /= 100  # the margin is a large ratio where a class is rarely given
-        # At any price, no step then removes a tenth of the violation.
-        is_trapped = here.price == MAX_PRICE and proposal.slack > 0.9 * here.values.max() > 1e-7
+        # At any penalty weight, no step then removes a tenth of the violation.
+        is_capped = here.price == MAX_PENALTY_WEIGHT
+        is_trapped = is_capped and proposal.slack > 0.9 * here.values.max() > 1e-7
         is_stuck = fraction == 0 and not (was_rough or is_last)
         return point, multipliers, Status.STALLED if is_trapped or is_stuck else None
 
@@ -127,16 +133,16 @@ class TrustRegion:
         """The fraction of the step that is accepted, and where it leads. Adapts the radius."""
         problem, theta, direction = here.point.problem, here.point.theta, proposal.direction
         decrease = self.merit.expect(here.point, proposal)
-        length = self._length(problem, direction) if proposal.energy > 1e-7 else 0.0
+        length = self._length(problem, direction) if proposal.decrement > 1e-7 else 0.0
         # A subproblem that has the radius as a constraint may exceed it by rounding.
         fraction = 1.0 if length <= 1.001 * self.radius else self.radius / length
         trial = problem.at(theta + fraction * direction)
         if self.merit.accepts(trial, fraction * decrease):
-            self.obstacles = self.obstacles[:0]
+            self.blocking = self.blocking[:0]
             self.radius *= 2 if 2 * length > self.radius else 1
             return fraction, trial
 
-        self.obstacles = trial.working_set(WORKING_SET)
+        self.blocking = trial.working_set(WORKING_SET)
         if fraction == 1:
             # The second-order correction: shift the constraints by what their linearisation missed.
             shifted = trial.constraints(here.ids) - self.merit.margin - here.jacobian @ direction

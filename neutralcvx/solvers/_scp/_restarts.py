@@ -22,7 +22,7 @@ from neutralcvx.solvers._result import SAME_OPTIMUM, Result, Status, best_of
 from neutralcvx.solvers._scp._linearization import WORKING_SET
 from neutralcvx.solvers._scp._region import FIRST_RADIUS
 
-_FEW_CONSTRAINTS = 100  # with more, the steps' CVXPY problems are too dear
+_FEW_CONSTRAINTS = 100  # with more, the steps' CVXPY problems are too expensive
 _TRAPPED = Status.STALLED, Status.WORSE_THAN_CONSTANT
 
 

@@ -19,7 +19,7 @@ from neutralcvx.solvers._scp._region import UNUSED_SLACK, Proposal, TrustRegion
 
 
 class Step(ABC):
-    """How `SCP` finds its next step. A new kind supplies `formulate`."""
+    """The subproblem that gives `SCP` its next step. A new kind supplies `formulate`."""
 
     needs_damping = False  # which stands in for a trust region that the subproblem lacks
 
@@ -41,7 +41,7 @@ class Step(ABC):
 
 
 class QuadraticStep(Step):
-    """Minimise gᵀd + ½ dᵀH d + price · t subject to c + J d ≤ t."""
+    """Minimise gᵀd + ½ dᵀH d + ρ t subject to c + J d ≤ t."""
 
     needs_damping = True
 
@@ -56,7 +56,7 @@ class QuadraticStep(Step):
 
 
 class ExactStep(Step):
-    """Minimise objective(θ) + price · t subject to c + J d ≤ t and ‖d‖ ≤ radius."""
+    """Minimise objective(θ) + ρ t subject to c + J d ≤ t and ‖d‖ ≤ radius."""
 
     def formulate(self, here: Linearization) -> cp.Problem:
         loss, links = here.point.problem.cvxpy_objective(here.theta)
@@ -89,8 +89,10 @@ def linearize(
 
     ::
 
-        minimise    loss(θ) + price · t
+        minimise    loss(θ) + ρ t
         subject to  c(θ₀) + J(θ₀)(θ − θ₀) ≤ t,    t ≥ 0,    ‖θ − θ₀‖ ≤ radius
+
+    where ρ is the penalty weight, `here.price`.
 
     Parameters
     ----------
@@ -155,10 +157,12 @@ class _Subproblem:
             change += terms.penalty_at(here.theta.value) - terms.penalty_at(point.theta)
         after = values + here.jacobian @ direction
         if (slack := max(float(after.max()), 0.0)) <= UNUSED_SLACK:
-            # Opposite lines, as of a selection rate, get duals of the price's size that cancel.
-            # Those would raise the next price, and so on without end.
+            # Opposite constraints, as of a selection rate, get duals that cancel and are as large
+            # as the penalty weight. They would raise the next weight, and so on without end.
             duals = fit_multipliers(-duals @ here.jacobian, here.jacobian, after)[0]
         # Half the promised gain is ½ dᵀH d, plus what the step's own trust region holds back.
         # In terms of d alone, the cone solver's error in complementarity is no part of it.
-        energy = abs(duals @ here.jacobian @ direction + change) / 2
-        return Proposal(direction, np.where(duals > 1e-7, duals, 0.0), slack, change, energy, name)
+        decrement = abs(duals @ here.jacobian @ direction + change) / 2
+        return Proposal(
+            direction, np.where(duals > 1e-7, duals, 0.0), slack, change, decrement, name
+        )
