@@ -30,8 +30,9 @@ class DenseCurvature:
     Parameters
     ----------
     hessian : array of shape (n_params, n_params)
-    loss_hessian, normals : callable
+    loss_hessian, normals : callable, optional
         The loss's Hessian and the active constraints' Jacobian; called only if they are needed.
+        By default `hessian` is the loss's, and no constraint is active.
     ridge : float
         Added to the diagonal, relative to it. It must exceed the matrix's rounding error, since
         collinear columns make the matrix singular.
@@ -40,14 +41,16 @@ class DenseCurvature:
     def __init__(
         self,
         hessian: Array,
-        loss_hessian: Callable[[], Array],
-        normals: Callable[[], Array],
+        loss_hessian: Callable[[], Array] | None = None,
+        normals: Callable[[], Array] | None = None,
         ridge: float = 1e-12,
     ) -> None:
         try:
             self._factor = _cholesky(hessian, ridge)
         except np.linalg.LinAlgError:
-            self._factor = _convexified_factor(hessian, loss_hessian(), normals(), ridge)
+            of_loss = loss_hessian() if loss_hessian else hessian
+            active = normals() if normals else hessian[:0]
+            self._factor = _convexified_factor(hessian, of_loss, active, ridge)
         # Not SciPy's triangular solve: SciPy has a BLAS of its own, whose threads and NumPy's
         # fight for the cores when calls alternate. That made whole fits three times slower.
         self._inverse = np.linalg.inv(self._factor)
@@ -70,7 +73,7 @@ class StretchedCurvature:
     """A positive semidefinite H, given as diag(stretch) H diag(stretch), which is better scaled."""
 
     def __init__(self, balanced: Array, stretch: Array) -> None:
-        self._balanced = DenseCurvature(balanced, lambda: balanced, lambda: balanced[:0])
+        self._balanced = DenseCurvature(balanced)
         self._stretch = stretch[:, None]
 
     def dot(self, columns: Array) -> Array:
@@ -196,24 +199,24 @@ class MatrixFreeCurvature:
         # SciPy's version takes one column at a time and does not notice negative curvature.
         residual = np.ascontiguousarray(columns.T)
         solution, direction = np.zeros_like(residual), residual / self.diagonal
-        energy = np.vecdot(residual, direction)
-        goal = self._TOLERANCE**2 * energy
+        norms = np.vecdot(residual, direction)  # squared, in the preconditioner's metric
+        goal = self._TOLERANCE**2 * norms
         for _ in range(self._MAX_ITER):
-            live = np.flatnonzero(energy > goal)
+            live = np.flatnonzero(norms > goal)
             if not len(live):
                 break
-            heading = direction[live]
-            image = self.dot(heading.T).T
-            bend = np.vecdot(heading, image)
-            if (bend <= 0).any():
+            active = direction[live]
+            image = self.dot(active.T).T
+            curvature = np.vecdot(active, image)
+            if (curvature <= 0).any():
                 if self.product is self.convex_product:
                     break
                 self.product = self.convex_product
                 return self._conjugate_gradients(columns)
-            length = (energy[live] / bend)[:, None]
-            solution[live] += length * heading
+            length = (norms[live] / curvature)[:, None]
+            solution[live] += length * active
             residual[live] -= length * image
             scaled = residual[live] / self.diagonal
-            previous, energy[live] = energy[live], np.vecdot(residual[live], scaled)
-            direction[live] = scaled + (energy[live] / previous)[:, None] * heading
+            previous, norms[live] = norms[live], np.vecdot(residual[live], scaled)
+            direction[live] = scaled + (norms[live] / previous)[:, None] * active
         return solution.T

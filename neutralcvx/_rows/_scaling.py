@@ -8,6 +8,7 @@ from scipy import sparse
 from neutralcvx._rows._blocks import Block, Rows
 from neutralcvx._rows._design import FAR, FarColumns, Scaling
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 _N_GAPS = 64  # from all blocks together
 _N_VALUES = 256  # of a column, from each block
@@ -42,14 +43,15 @@ def measure_columns(rows: Rows, ridge: float) -> Scaling:
 def _refuse_nonfinite(column_sums: Array) -> None:
     columns = np.flatnonzero(~np.isfinite(column_sums))
     if len(columns):
-        raise ValueError(
+        raise InputError(
             f"Input X contains NaN, infinity or a value too large to square, in {len(columns)} "
-            f"column(s) (the first at position {columns[0]}). Fill or drop those values."
+            f"column(s) (the first at position {columns[0]}). Fill or drop those values.",
+            "X",
         )
 
 
 class _Least:
-    """Numbers of which a sum over the blocks keeps the least."""
+    """Numbers whose `+` is the minimum, so that a sum over the blocks keeps the least."""
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -83,7 +85,7 @@ def _gaps(block: Block) -> Array:
 
 
 def _find_far(rows: Rows, suspects: Array, ridge: float) -> FarColumns | None:
-    """Those of the columns that have cells far from the closest quarter of their distinct values.
+    """The suspect columns with cells far from the closest quarter of their distinct values.
 
     A median of the rows would not do: most rows may hold a 0, or a code for "unknown".
     """

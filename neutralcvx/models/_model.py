@@ -1,16 +1,20 @@
-"""A classifier, and its sums over one block of rows."""
+"""A classifier and a linear regression, with their sums over the rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
+import cvxpy as cp
 import numpy as np
 
-from neutralcvx._rows import Block, Scaling, crossed_sums
-from neutralcvx._typing import Array
+from neutralcvx._curvature import MAX_DENSE_PARAMS
+from neutralcvx._rows import Block, Scaling, TrainingRows, crossed_sums
+from neutralcvx._typing import Array, Table
+from neutralcvx.exceptions import InputError
 from neutralcvx.models._likelihoods import Likelihood, Outputs
-from neutralcvx.models._scores import LinearScores, Scores
+from neutralcvx.models._scores import LinearScores, Links, Scores, cvxpy_product
 
-_MAX_PULLS = 2**20  # numbers handed to `Scores.backward` at once
+_MAX_COTANGENTS = 2**20  # numbers handed to `Scores.backward` at once
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,11 @@ class Model:
         def expect(part: Any, method: str, found: Any, wanted: Array) -> Array:
             """NaN in `wanted` stands for any number."""
             if np.shape(found) != wanted.shape or (np.abs(found - wanted) > 1e-6).any():
-                raise ValueError(
+                raise InputError(
                     f"{type(part).__name__}.{method} must give shape {wanted.shape} here, and with "
                     f"`constant` the class shares {shares.round(3)}; got {np.shape(found)}: "
-                    f"{np.ravel(found)[:6].round(3)}."
+                    f"{np.ravel(found)[:6].round(3)}.",
+                    "scores" if part is self.scores else "likelihood",
                 )
             return np.asarray(found)
 
@@ -63,20 +68,23 @@ class Model:
         return self.scores.forward(theta, self.scores.read(block))
 
     def evaluate(self, block: Block, theta: Array, with_slopes: bool) -> tuple[Any, ...]:
-        """The loss, mean(f), mean(f · viewpoint) and the loss's gradient, from one visit.
+        """The loss, mean(f), mean(f · viewpoint) and the loss's gradient, from one pass.
 
         With `with_slopes`, the gradient is followed by those of mean(f_0 · viewpoint).
         """
         inputs = self.scores.read(block)
         z = self.scores.forward(theta, inputs)
-        loss, pull, f = self.likelihood.loss(z, block.target)
+        loss, cotangent, f = self.likelihood.loss(z, block.target)
         f = f if self.bounded is self.likelihood else self.bounded.proba(z)
-        mass, pulls = f * block.weight, np.empty((1 + with_slopes * len(block.viewpoint), *z.shape))
-        np.multiply(pull, block.weight, out=pulls[0])
+        mass, cotangents = (
+            f * block.weight,
+            np.empty((1 + with_slopes * len(block.viewpoint), *z.shape)),
+        )
+        np.multiply(cotangent, block.weight, out=cotangents[0])
         if with_slopes:
-            (slope,) = self.bounded.pulls(z, f, np.zeros(1, int), block.weight[None])
-            np.multiply(block.viewpoint[:, None], slope, out=pulls[1:])
-        gradients = self.scores.backward(theta, inputs, pulls)
+            (slope,) = self.bounded.cotangents(z, f, np.zeros(1, int), block.weight[None])
+            np.multiply(block.viewpoint[:, None], slope, out=cotangents[1:])
+        gradients = self.scores.backward(theta, inputs, cotangents)
         return loss @ block.weight, mass.sum(axis=1), mass @ block.viewpoint.T, gradients
 
     def gradients(self, block: Block, theta: Array, classes: Array, a: Array) -> Array:
@@ -84,10 +92,10 @@ class Model:
         inputs = self.scores.read(block)
         z = self.scores.forward(theta, inputs)
         f, a = self.bounded.proba(z), a * block.weight
-        gradients, size = np.empty((len(a), len(theta))), max(_MAX_PULLS // z.size, 1)
+        gradients, size = np.empty((len(a), len(theta))), max(_MAX_COTANGENTS // z.size, 1)
         for part in (slice(start, start + size) for start in range(0, len(a), size)):
-            pulls = self.bounded.pulls(z, f, classes[part], a[part])
-            gradients[part] = self.scores.backward(theta, inputs, pulls)
+            cotangents = self.bounded.cotangents(z, f, classes[part], a[part])
+            gradients[part] = self.scores.backward(theta, inputs, cotangents)
         return gradients
 
     def gradient_table(self, block: Block, theta: Array, u: Array) -> Array:
@@ -120,7 +128,7 @@ class Model:
 
 @dataclass(frozen=True)
 class TiltedModel(Model):
-    """A model whose mean loss gains level + slope · θ, which makes `origin` the optimum."""
+    """A model whose mean loss has the term level + slope · θ, which makes `origin` the optimum."""
 
     origin: Array
     level: float
@@ -131,3 +139,61 @@ class TiltedModel(Model):
         share = block.weight.sum()
         gradients[0] += share * self.slope
         return loss + share * (self.level + self.slope @ theta), marginal, joint, gradients
+
+
+class Regression:
+    """ŷ = mean + unit · θᵀ(x − centre) / scale, whose mean residual is 0 at every θ.
+
+    Attributes
+    ----------
+    mean, unit : float
+        The mean and standard deviation of y.
+    target, weight : arrays of shape (n_rows,)
+        The standardised y, and weights that sum to 1.
+    """
+
+    def __init__(self, X: Table, rows: TrainingRows) -> None:
+        self._X, self._rows, self.scaling = X, rows.all, rows.scaling
+        self.n_params, self.penalised = X.shape[1], self.scaling.scale**-2
+        y, self.weight = rows.all.column("target"), rows.all.column("weight")
+        self.mean = self.weight @ y
+        self.unit = np.sqrt(self.weight @ (y - self.mean) ** 2) if np.ptp(y) else 1.0
+        self.target = (y - self.mean) / self.unit
+
+    def inputs(self, rows: Array) -> Array:
+        """The standardised inputs of some rows."""
+        return (self._X[rows] - self.scaling.centre) / self.scaling.scale
+
+    def predict(self, thetas: Array) -> Array:
+        """Standardised predictions: from shape (m, n_params) to (m, n_rows)."""
+        return self._rows.dot(np.pad(thetas, ((0, 0), (0, 1))))
+
+    def weighted_sums(self, row_weights: Array) -> Array:
+        """Sums of the standardised inputs: from shape (m, n_rows) to (m, n_params)."""
+        return self._rows.weighted_sums(row_weights)[:, :-1]
+
+    def gram_product(self, row_weight: Array, columns: Array) -> Array:
+        """Xᵀ diag(row_weight) X @ columns, a few columns at a time to bound the memory."""
+        parts = np.array_split(columns.T, 1 + columns.shape[1] * len(row_weight) // 2**22)
+        sums = [self.weighted_sums(row_weight * self.predict(p)) for p in parts if len(p)]
+        return np.vstack(sums).T
+
+    def covariance_product(self, columns: Array) -> Array:
+        """The inputs' covariance matrix @ columns."""
+        if len(columns) > MAX_DENSE_PARAMS:
+            return self.gram_product(self.weight, columns)
+        return self._covariance @ columns
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return self.gram_product(self.weight, np.eye(self.n_params))
+
+    def cvxpy_coef(self, theta: cp.Expression) -> cp.Expression:
+        """`coef_` as an expression in θ."""
+        return cp.multiply(self.unit / self.scaling.scale, theta)
+
+    def cvxpy_residuals(self, theta: cp.Expression, links: Links) -> cp.Expression:
+        """The residuals, each times the root of its weight."""
+        slopes = cp.reshape(theta, (-1, 1), order="C")
+        prediction = cvxpy_product(self._rows.gather(), slopes, 0.0, links)[:, 0]
+        return cp.multiply(np.sqrt(self.weight), prediction - self.target)

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 
 from neutralcvx._rows import Block, Scaling
 from neutralcvx._typing import Array
+from neutralcvx.exceptions import InputError
 
 Links: TypeAlias = list[cp.Constraint] | None
 
@@ -33,8 +34,8 @@ class Scores(ABC):
         """The scores, of shape (K − 1, n)."""
 
     @abstractmethod
-    def backward(self, theta: Array, inputs: Any, pulls: Array) -> Array:
-        """The gradient in θ of Σ pull ∘ z for each pull: from (m, K − 1, n) to (m, n_params)."""
+    def backward(self, theta: Array, inputs: Any, cotangents: Array) -> Array:
+        """The gradient in θ of Σ u ∘ z for each cotangent u: (m, K − 1, n) to (m, n_params)."""
 
     @abstractmethod
     def constant(self, z: Array) -> Array:
@@ -81,9 +82,11 @@ class LinearScores(Scores):
     def forward(self, theta: Array, inputs: Any) -> Array:
         return inputs.dot(self.contrasts @ theta.reshape(self.shape))
 
-    def backward(self, theta: Array, inputs: Any, pulls: Array) -> Array:
-        sums = inputs.weighted_sums(pulls.reshape(-1, pulls.shape[2]))
-        return (self.contrasts.T @ sums.reshape(*pulls.shape[:2], -1)).reshape(len(pulls), -1)
+    def backward(self, theta: Array, inputs: Any, cotangents: Array) -> Array:
+        sums = inputs.weighted_sums(cotangents.reshape(-1, cotangents.shape[2]))
+        return (self.contrasts.T @ sums.reshape(*cotangents.shape[:2], -1)).reshape(
+            len(cotangents), -1
+        )
 
     def constant(self, z: Array) -> Array:
         theta = np.zeros(self.shape)
@@ -100,7 +103,7 @@ class LinearScores(Scores):
         """The inverse of `coefficients`."""
         coef, shape = np.atleast_2d(coef), (len(self.basis), self.shape[1] - 1)
         if coef.shape != shape:
-            raise ValueError(f"coef must have shape {shape}; got {coef.shape}.")
+            raise InputError(f"coef must have shape {shape}; got {coef.shape}.", "coef")
         rows = np.column_stack([coef * self.scaling.scale, intercept + coef @ self.scaling.centre])
         return (self.basis.T @ rows).ravel()
 

@@ -84,8 +84,8 @@ class Shor(Solver):
     dilation : float
         α, usually between 2 and 4.
     penalty : float
-        The first ρ. It is low on purpose: a ρ far above the multipliers makes the curved boundary
-        a sharp ravine, along which the method needs several times as many iterations.
+        The first penalty weight ρ. It is low on purpose: a ρ far above the multipliers makes the
+        curved boundary a sharp ravine, along which the method needs several times the iterations.
     penalty_growth : float
     tol : float
         Converged once 20 iterations in a row change the function by less than this.
@@ -108,7 +108,7 @@ class Shor(Solver):
         self.max_iter = max_iter
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
         for name, low in (("dilation", 1), ("penalty", 0), ("penalty_growth", 1), ("tol", 0)):
             check_number(name, getattr(self, name), low=low, ends="()")

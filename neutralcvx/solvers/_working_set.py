@@ -19,7 +19,7 @@ _MAX_RESTARTS = 3
 
 
 class Answer(NamedTuple):
-    """What an optimiser made of a `Program`.
+    """An optimiser's answer to a `Program`.
 
     Attributes
     ----------
@@ -52,8 +52,6 @@ class WorkingSetSolver(Solver):
         Change the variables so that the loss's Hessian is the identity where each run starts.
     """
 
-    precondition: bool = False  # for solvers that were pickled without it
-
     def __init__(
         self, *, tol: float = 1e-9, max_iter: int = 5000, precondition: bool = False
     ) -> None:
@@ -66,7 +64,7 @@ class WorkingSetSolver(Solver):
         """Solve `program` from `program.start`, calling `program.record` after each iteration."""
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         super().check(problem)
         check_number("tol", self.tol, ends="()")
         check_count("max_iter", self.max_iter)

@@ -10,8 +10,7 @@ from neutralcvx._validation import check_count, check_number
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._base import Callback, Record, Solver
 from neutralcvx.solvers._result import Result, Status, Stop
-from neutralcvx.solvers._scp._hessians import Hessians
-from neutralcvx.solvers._scp._linearization import Linearization, check_width
+from neutralcvx.solvers._scp._linearization import Hessians, Linearization, check_width
 from neutralcvx.solvers._scp._region import TrustRegion
 from neutralcvx.solvers._scp._restarts import improve
 from neutralcvx.solvers._scp._steps import Step, choose_step
@@ -34,12 +33,10 @@ class SCP(Solver):
         The cone solver; by default ECOS where it is installed. Clarabel takes over if it is
         absent or fails. `Result.details["cone_solvers"]` counts the steps that each one solved.
     tol : float
-        Converged once a step d has ½ dᵀH d below this, and ends neutral. That is about the
-        distance from the optimum, in the objective, before the step.
+        Converged once a step d ends neutral and its Newton decrement, ½ dᵀH d, is below this.
+        That is about the distance from the optimum, in the objective, before the step.
     max_iter : int
     """
-
-    step: Step | None = None  # for solvers that were pickled without one
 
     def __init__(
         self,
@@ -92,7 +89,7 @@ class SCP(Solver):
         return first
 
     def check(self, problem: Problem) -> None:
-        """Raise a ValueError if an option is wrong or the problem is beyond this solver."""
+        """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
         choose_step(self.loss, self.step)
         check_number("tol", self.tol, ends="()")
         check_count("max_iter", self.max_iter)
@@ -101,11 +98,11 @@ class SCP(Solver):
             check_width(problem)
 
     def default_start(self, problem: Problem) -> Array:
-        """The problem's own start, or for very many rows the optimum on a sample of them."""
+        """The problem's own start, or for very many rows the optimum on a subsample of them."""
         coarse = problem.coarse() if self.loss == "quadratic" else None
         if coarse is None:
             return problem.start()
-        # A sample's optimum is about 1e-3 from the true one, so it needs no finer tolerance.
+        # A subsample's optimum is about 1e-3 from the true one, so it needs no finer tolerance.
         rough = copy(self)
         rough.tol = 1e-4
         return rough.solve(coarse, coarse.start()).theta
