@@ -1,4 +1,4 @@
-"""Standard errors and score limits for a table of rates Pr(y | v) and of ratios.
+"""Standard errors and confidence limits for a table of rates Pr(y | v) and of ratios.
 
 A rate or a ratio is a smooth function of mean(f), mean(g) and mean(f g), where f is a row's
 probability of one class and g its membership in one group. So a row's influence on it is a
@@ -15,7 +15,10 @@ from scipy import sparse
 
 from neutralcvx._typing import Array
 
-_IMAGINARY = 2
+SMALL_GROUP = 100
+"""The effective size below which chance can decide a group's rate."""
+
+_IMAGINARY = 2  # rows
 
 
 class Interval(NamedTuple):
@@ -26,6 +29,44 @@ class Interval(NamedTuple):
     high: Any
 
 
+class Limits(NamedTuple):
+    """Intervals on the rates Pr(y | v) and on the ratios Pr(y | v) / Pr(y)."""
+
+    rates: Interval
+    ratios: Interval
+
+
+def effective_size(
+    weight: Array, membership: Any = None, weight_squared: Array | None = None
+) -> Any:
+    """Kish's (Σ w g)² / Σ (w g)²: as many plain rows would give a mean the same precision.
+
+    Parameters
+    ----------
+    weight : array of shape (..., n_rows)
+    membership : array or sparse array of shape (n_rows, n_groups), optional
+        g, for a size in each group; by default 1.
+    weight_squared : array like `weight`, optional
+        As in `Sample`; by default w².
+    """
+    g = np.ones(weight.shape[-1]) if membership is None else membership
+    squares = (weight**2 if weight_squared is None else weight_squared) @ g**2
+    return (weight @ g) ** 2 / np.maximum(squares, np.finfo(float).tiny)  # 0 without any weight
+
+
+def column_extremes(table: Any) -> Array:
+    """The largest and the smallest entry of each column, of shape (2, n_columns)."""
+    if sparse.issparse(table):
+        return np.array([table.max(axis=0).toarray(), table.min(axis=0).toarray()])
+    # One column at a time: NumPy is slow at reducing a tall, narrow array along its rows.
+    return np.array([(column.max(), column.min()) for column in table.T]).T
+
+
+def tail_probability(confidence: float, n_intervals: int) -> float:
+    """The chance with which each interval may miss on one side, for all to hold at once (Šidák)."""
+    return (1 - confidence ** (1 / n_intervals)) / 2
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows, with their predictions and groups.
@@ -33,27 +74,26 @@ class Sample:
     Attributes
     ----------
     outcome : array of shape (n_rows, n_classes)
-        Class probabilities, one-hot for decisions; or one column of continuous predictions.
+        Class probabilities, one-hot for decisions.
     membership : array or sparse array of shape (n_rows, n_groups)
     weight : array of shape (n_rows,)
     weight_squared : array of shape (n_rows,)
         What a row adds to a variance: w² if it is one observation, w if it stands for w of them.
+    powers : tuple of arrays like `membership`
+        The expected g² and g³, if a row's membership is known only on average.
     """
 
     outcome: Array
     membership: Any
     weight: Array
     weight_squared: Array
+    powers: tuple[Array, ...] = ()
 
-    def take(self, rows: Array | slice) -> "Sample":
-        """Some of the rows."""
+    def take(self, rows: Array) -> "Sample":
+        """Select rows."""
         parts = self.outcome, self.membership, self.weight, self.weight_squared
-        return Sample(*(part[rows] for part in parts))
-
-    @property
-    def sizes(self) -> Array:
-        """Each group's total weight."""
-        return self.weight @ self.membership
+        f, g, weight, squared, *powers = (part[rows] for part in (*parts, *self.powers))
+        return Sample(f, g, weight, squared, tuple(powers))
 
     @property
     def class_shares(self) -> Array:
@@ -61,28 +101,14 @@ class Sample:
         return self.weight @ self.outcome / self.weight.sum()
 
     @property
-    def effective_sizes(self) -> Array:
-        """Kish's (Σ w g)² / Σ (w g)²: as many plain rows would give a rate the same precision."""
-        return self.sizes**2 / (self.weight_squared @ self.membership**2)
-
-    @property
-    def extremes(self) -> Array:
-        """The largest and the smallest membership in each group, of shape (2, n_groups)."""
-        ends = self.membership.max(axis=0), self.membership.min(axis=0)
-        return np.array([end.toarray() if sparse.issparse(end) else end for end in ends])
-
-    @property
     def joint(self) -> Array:
         """Pr(y, v), of shape (n_classes, n_groups)."""
         return (self.outcome.T * self.weight) @ self.membership / self.weight.sum()
 
-    def moments(self, *powers: Array) -> Array:
-        """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ for a, b ≤ 3, of shape (2, 4, 4, n_classes, n_groups).
-
-        `powers` stand in for g² and g³, if those are known only on average.
-        """
+    def moments(self) -> Array:
+        """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ for a, b ≤ 3, of shape (2, 4, 4, n_classes, n_groups)."""
         g, (n_rows, n_classes) = self.membership, self.outcome.shape
-        powers = np.ones((n_rows, 1)), g, *(powers or (g**2, g**2 * g))
+        powers = np.ones((n_rows, 1)), g, *(self.powers or (g**2, g**2 * g))
         sums = np.empty((2, 4, 4, n_classes, g.shape[1]))
         for table, weight in zip(sums, (self.weight, self.weight_squared), strict=True):
             weighted = np.tile(weight, (n_classes, 1))
@@ -127,7 +153,7 @@ def _power_sum(influence: dict[tuple[int, int], Array], power: int, sums: Array)
 @np.errstate(all="ignore")  # a class or a group may have no weight, or next to none
 def score_limits(
     moments: Array, outcomes: Array, extremes: Array, z: float, continuity: float = 0.0
-) -> tuple[Interval, Interval]:
+) -> Limits:
     """Limits on the rates and on the ratios that hold where a cell has few rows, or none.
 
     The standard error s knows only the rows that were drawn. A value δ further out would be reached
@@ -141,7 +167,7 @@ def score_limits(
     Parameters
     ----------
     moments : array
-        Of `Sample.moments`.
+        The result of `Sample.moments`.
     outcomes, extremes : arrays of shape (2, n_classes) and (2, n_groups)
         The largest and the smallest outcome and membership that a row could have.
     z : float
@@ -172,5 +198,32 @@ def score_limits(
     spread = squares[2, 0] - 2 * target * squares[1, 0] + target**2 * squares[0, 0]
     doubt = z * np.sqrt(spread.clip(0)) / sums[1, 0]
     top[1], bottom[1] = top[1] / (1 - doubt).clip(0), bottom[1] / (1 + doubt)
-    rates, ratios = map(Interval, value, np.fmax(low, bottom), np.fmin(high, top))
-    return rates, ratios
+    return Limits(*map(Interval, value, np.fmax(low, bottom), np.fmin(high, top)))
+
+
+def padded_limits(sample: Sample, z: float) -> Limits:
+    """Limits on the rates and on the ratios, for memberships between 0 and 1.
+
+    The standard error is 0 for a group in which nobody is selected. As in Agresti and Coull's
+    interval for a proportion, it is therefore computed again with z² / 2 imaginary rows in each
+    corner of (f, g). Those rows pull a very large ratio towards 1, so the limits span both results.
+    """
+    moments = sample.moments()[:, :3, :3]
+    with np.errstate(all="ignore"):  # a class may never be predicted, or next to never
+        found = estimate(moments), estimate(moments + z**2 / 2 * _imaginary_moments(sample))
+    ends = np.array([value + side * z * error for value, error, _ in found for side in (-1, 1)])
+    return Limits(*map(Interval, found[0].value, ends.min(axis=0), ends.max(axis=0)))
+
+
+def _imaginary_moments(sample: Sample) -> Array:
+    """The moments of four rows: f is 0 or 1, and g is the largest or the smallest that occurs."""
+    weights, parts = np.array([sample.weight_squared, sample.weight]), []
+    inside, total = weights @ sample.membership, weights.sum(axis=1, keepdims=True)
+    extremes = column_extremes(sample.membership)
+    for extreme, side in zip(extremes, (inside, (total - inside).clip(0)), strict=True):
+        # An imaginary row weighs what a typical row on its side does.
+        typical = np.divide(*(side + 1e-12 * total))
+        # Σ fᵃ over f = 0 and f = 1 is 2, 1, 1.
+        corner = np.multiply.outer([2, 1, 1], extreme ** np.arange(3)[:, None])[:, :, None]
+        parts.append([typical * corner, typical**2 * corner])
+    return np.sum(parts, axis=0)

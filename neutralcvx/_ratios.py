@@ -1,4 +1,4 @@
-"""The ratio Pr(y, v) / (Pr(y) Pr(v)), for discrete and for Gaussian variables.
+"""The ratio Pr(y, v) / (Pr(y) Pr(v)), where either variable is continuous.
 
 Positions on a continuous axis are in units of that axis's noise, so the kernel is
 K(s, t) = exp(−(s − t)² / 2). Its normalising constant cancels in the ratio.
@@ -25,15 +25,10 @@ _SPACING = 7 / 16  # h
 _REACH = 13  # nodes to either side of a point; beyond them φ < 1e-14
 _KERNEL_REACH = 8.0  # beyond it K < 2e-14
 _STRIP_WIDTH = 16.0
-_DIRECT_ROWS = 48  # so few points are cheaper than the nodes of a strip
+_DIRECT_ROWS = 48  # so few points cost less than the nodes of a strip
 _BLOCK_ROWS = 1024
 _DENSE_NODES = 96  # products are then several times faster, for at most 2.4 times the memory
 _PAIR_RESOLUTION = 1e-3
-
-
-def ratios_from_joint(joint: Array) -> Array:
-    """Pr(y, v) / (Pr(y) Pr(v)) from a table of Pr(y, v), shape (n_classes, n_groups)."""
-    return dependence(joint, joint.sum(axis=1, keepdims=True), joint.sum(axis=0))
 
 
 def dependence(joint: Array, target_marginal: Array, viewpoint_marginal: Array) -> Array:
@@ -169,7 +164,7 @@ def _kernel_sums(
     left, table : arrays of shape (n, rank) and (n_columns, rank)
         S[rows] = left @ table.T.
     marginal : array of shape (n,)
-        The same sum without `columns`.
+        The sum without `columns`.
     """
     line, order = np.sort(positions), cache(lambda: np.argsort(positions))
 

@@ -10,8 +10,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import confusion_matrix, normalized_mutual_info_score, roc_auc_score
 
 from experiments.audit_coverage import measure
+from neutralcvx.exceptions import InputError, InputWarning
 from neutralcvx.metrics import eta_hat
-from neutralcvx.studies._audit import audit
+from neutralcvx.studies import audit
 from tests import definitions
 from tests.synthetic import make_data, make_proxied
 
@@ -22,6 +23,13 @@ def estimates(report):
 
 def says(report, words):
     return any(words in caveat for caveat in report.caveats)
+
+
+def refusal(**arguments):
+    """The parameter and the rows for which an audit of four decisions is refused."""
+    with pytest.raises(InputError) as caught:
+        audit([0, 1, 0, 1], **arguments)
+    return caught.value.parameter, list(caught.value.rows)
 
 
 def two_groups(selected, sizes):
@@ -302,27 +310,42 @@ def test_nobody_selected_has_no_impact_ratio():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "parameter"),
     [
-        ({}, "No viewpoint"),
-        ({"sensitive_features": ["a", None, "b", "b"]}, "missing label"),
-        ({"sensitive_features": list("aab")}, "3 rows"),
+        ({}, "sensitive_features"),
+        ({"sensitive_features": ["a", None, "b", "b"]}, "sensitive_features"),
+        ({"sensitive_features": list("aab")}, "sensitive_features"),
         ({"sensitive_features": list("aabb"), "confidence": 95}, "confidence"),
         ({"sensitive_features": list("aabb"), "pos_label": "yes"}, "pos_label"),
-        ({"sensitive_features": list("aabb"), "reference_group": "c"}, "none of the groups"),
-        ({"sensitive_features": [0, 0, 1, 1], "reference_group": -1}, "none of the groups"),
+        ({"sensitive_features": list("aabb"), "reference_group": "c"}, "reference_group"),
+        ({"sensitive_features": [0, 0, 1, 1], "reference_group": -1}, "reference_group"),
         ({"sensitive_features": list("aabb"), "proxy_estimator": "ols"}, "proxy_estimator"),
         ({"sensitive_features": list("aabb"), "target_noise": 1.0}, "target_noise"),
-        ({"sensitive_features": list("abcc"), "sensitive_proba": np.eye(2)[[0, 0, 1, 1]]}, "Name"),
+        (
+            {"sensitive_features": list("abcc"), "sensitive_proba": np.eye(2)[[0, 0, 1, 1]]},
+            "sensitive_features",
+        ),
         (
             {"sensitive_features": [None] * 4, "sensitive_proba": np.eye(2)[[0, 0, 1, 1]]},
-            "no label",
+            "sensitive_features",
         ),
     ],
 )
-def test_bad_input(arguments, message):
-    with pytest.raises(ValueError, match=message):
-        audit([0, 1, 0, 1], **arguments)
+def test_bad_input(arguments, parameter):
+    assert refusal(**arguments)[0] == parameter
+
+
+def test_a_label_that_the_proxy_rules_out_in_every_row_is_refused():
+    proba = pd.DataFrame([[0.8, 0.2, 0], [0.2, 0.8, 0]] * 2, columns=list("abc"))
+    with pytest.warns(InputWarning):
+        found = refusal(sensitive_proba=proba, sensitive_features=["a", "c", None, "c"])
+    assert found == ("sensitive_proba", [1, 3])
+
+
+@pytest.mark.parametrize(("size", "is_small"), [(99, True), (100, False)])
+def test_a_small_group_gets_a_caveat(size, is_small):
+    decisions, groups = two_groups((90, 10), (900, size))
+    assert says(audit(decisions, sensitive_features=groups), "'b'") == is_small
 
 
 @pytest.mark.parametrize(
@@ -338,15 +361,15 @@ def test_labels_find_their_columns_by_their_words(labels, columns):
     known = [labels[0]] * 3 + [labels[1]]
     report = audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=known)
     assert report.viewpoint_check["n_labelled"].tolist() == [3, 1]
-    with pytest.raises(ValueError, match="'martian', but the columns"):
-        audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=[labels[0]] * 3 + ["martian"])
+    known[3] = "martian"
+    assert refusal(sensitive_proba=proba, sensitive_features=known) == ("sensitive_features", [3])
 
 
 @pytest.mark.parametrize("columns", [["p_non_white", "p_black"], ["white_irish", "white_other"]])
 def test_a_negated_or_doubtful_column_is_no_match(columns):
     proba = pd.DataFrame([[0.8, 0.2]] * 3 + [[0.2, 0.8]], columns=columns)
-    with pytest.raises(ValueError, match="'white', but the columns"):
-        audit([0, 1, 0, 1], sensitive_proba=proba, sensitive_features=["white", None, None, None])
+    known = ["white", None, None, None]
+    assert refusal(sensitive_proba=proba, sensitive_features=known) == ("sensitive_features", [0])
 
 
 @pytest.mark.parametrize("size", [1e-120, 1e-200])

@@ -1,8 +1,10 @@
 """Bad input gets an error that names the cause; awkward input gets the right answer."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from inspect import signature
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -25,6 +27,7 @@ from neutralcvx import (
     baselines,
 )
 from neutralcvx.datasets import make_encoder
+from neutralcvx.exceptions import InputError, InputWarning
 from neutralcvx.metrics import eta_hat, ratio_table
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP
@@ -46,6 +49,20 @@ def regress(X=X, y=DATA.score, weight=None, age=DATA.age, **options):
     return model.fit(X, y, weight, sensitive_features=age)
 
 
+@contextmanager
+def refused(parameter, rows=()):
+    with pytest.raises(InputError) as caught:
+        yield
+    assert (caught.value.parameter, list(caught.value.rows)) == (parameter, list(rows))
+
+
+@contextmanager
+def warned(parameter):
+    with pytest.warns(InputWarning) as caught:
+        yield
+    assert {one.message.parameter for one in caught} == {parameter}
+
+
 def with_row(table, row, value):
     table = table.astype(type(value) if value is not None else object)
     table[row] = value
@@ -53,64 +70,60 @@ def with_row(table, row, value):
 
 
 LABELS = ["a", "b"] * 199 + ["a"]
-BAD_VIEWPOINTS = {
-    "none": ({}, "No viewpoint"),
-    "NaN": ({"sensitive_proba": with_row(G, [3, 9], np.nan)}, r"NaN.* 2 rows \(position 3, 9"),
-    "pandas NA": (
-        {"sensitive_proba": pd.DataFrame(with_row(G, 3, np.nan)).convert_dtypes()},
-        r"NaN.* 1 row \(position 3",
-    ),
-    "negative": ({"sensitive_proba": with_row(G, 5, -0.5)}, r"negative in 1 row \(position 5"),
-    "sum 0.6": ({"sensitive_proba": 0.6 * G}, "400 rows.*sums to 0.6"),
-    "percentages": ({"sensitive_proba": 100 * G}, "percentages"),
-    "one column": ({"sensitive_proba": G[:, 0]}, "one column for each"),
-    "None in a list": ({"sensitive_features": [*LABELS, None]}, "missing label in 1 row"),
-    "NaN in a list": ({"sensitive_features": [*LABELS, np.nan]}, "missing label in 1 row"),
-    "NaN among strings": ({"sensitive_features": np.array([*LABELS, np.nan])}, "missing label"),
-    "NaN in an array": ({"sensitive_features": with_row(DATA.groups, 0, np.nan)}, "missing label"),
-    "NA in a Series": ({"sensitive_features": pd.Series([*LABELS, pd.NA])}, "missing label"),
-    "Categorical": ({"sensitive_features": pd.Categorical([*LABELS, None])}, "missing label"),
-    "measurements": ({"sensitive_features": DATA.age}, "400 distinct.*continuous.*sensitive_proba"),
-    "too short": ({"sensitive_proba": G[1:]}, "399 rows but .* has 400"),
-    "a column's name": ({"sensitive_features": "sex"}, "Pass the column itself"),
-    "shuffled": ({"sensitive_features": pd.Series(DATA.groups)[::-1]}, "different pandas indexes"),
+FEATURES, PROBA, ALL = "sensitive_features", "sensitive_proba", range(400)
+BAD_VIEWPOINTS = {  # the argument, its value, and the rows at fault
+    "none": (FEATURES, None, []),
+    "NaN": (PROBA, with_row(G, [3, 9], np.nan), [3, 9]),
+    "pandas NA": (PROBA, pd.DataFrame(with_row(G, 3, np.nan)).convert_dtypes(), [3]),
+    "negative": (PROBA, with_row(G, 5, -0.5), [5]),
+    "sum 0.6": (PROBA, 0.6 * G, ALL),
+    "percentages": (PROBA, 100 * G, ALL),
+    "one column": (PROBA, G[:, 0], []),
+    "None in a list": (FEATURES, [*LABELS, None], [399]),
+    "NaN in a list": (FEATURES, [*LABELS, np.nan], [399]),
+    "NaN among strings": (FEATURES, np.array([*LABELS, np.nan]), [399]),
+    "NaN in an array": (FEATURES, with_row(DATA.groups, 0, np.nan), [0]),
+    "NA in a Series": (FEATURES, pd.Series([*LABELS, pd.NA]), [399]),
+    "Categorical": (FEATURES, pd.Categorical([*LABELS, None]), [399]),
+    "measurements": (FEATURES, DATA.age, []),
+    "too short": (PROBA, G[1:], []),
+    "a column's name": (FEATURES, "sex", []),
+    "shuffled": (FEATURES, pd.Series(DATA.groups)[::-1], []),
 }
 
 
 @pytest.mark.parametrize("name", BAD_VIEWPOINTS)
 def test_a_bad_viewpoint_gets_the_same_error_from_fit_and_metrics(name):
-    given, message = BAD_VIEWPOINTS[name]
+    parameter, value, rows = BAD_VIEWPOINTS[name]
     for model in (NeutralLogisticRegression(), NeutralLinearRegression()):
-        with pytest.raises(ValueError, match=message):
-            model.fit(pd.DataFrame(X), y, **given)
-    with pytest.raises(ValueError, match=message):
-        eta_hat(y, pd.Series(y), **given)
+        with refused(parameter, rows):
+            model.fit(pd.DataFrame(X), y, **{parameter: value})
+    with refused(parameter, rows):
+        eta_hat(y, pd.Series(y), **{parameter: value})
+
+
+def test_a_bad_row_of_a_dask_array_is_counted_from_the_start():
+    chunked = da.from_array(X, chunks=(150, -1))
+    with refused(PROBA, [203, 209]):
+        fit(chunked, G=with_row(G, [203, 209], np.nan))
 
 
 @pytest.mark.parametrize(
-    ("viewpoint", "given", "message"),
+    ("viewpoint", "given", "parameter"),
     [
-        (LogisticRegression(), {}, "no labels to learn from"),
-        (LogisticRegression(), {"sensitive_proba": G}, "cannot be combined"),
-        (LinearSVC(), {"sensitive_features": y}, "predict_proba"),
-        ("sex", {"sensitive_features": y}, "viewpoint must be"),
+        (LogisticRegression(), {}, FEATURES),
+        (LogisticRegression(), {PROBA: G}, "viewpoint"),
+        (LinearSVC(), {FEATURES: y}, "viewpoint"),
+        ("sex", {FEATURES: y}, "viewpoint"),
         (FrozenEstimator(LinearRegression().fit(X, y)), {}, "viewpoint_noise"),
-        (
-            KNeighborsClassifier(),
-            {"sensitive_features": y, "sample_weight": y + 1},
-            "sample_weight",
-        ),
-        (
-            Viewpoints([("a", None, "sex")]),
-            {"sensitive_features": y},
-            r"asks for columns \['sex'\]",
-        ),
-        (Viewpoints([("a", None, 0), ("a", None, 0)]), {"sensitive_features": y}, "distinct"),
-        (LinearRegression(), {"sensitive_features": [*LABELS, "b"]}, "must hold numbers"),
+        (KNeighborsClassifier(), {FEATURES: y, "sample_weight": y + 1}, "sample_weight"),
+        (Viewpoints([("a", None, "sex")]), {FEATURES: y}, FEATURES),
+        (Viewpoints([("a", None, 0), ("a", None, 0)]), {FEATURES: y}, "viewpoint"),
+        (LinearRegression(), {FEATURES: [*LABELS, "b"]}, FEATURES),
     ],
 )
-def test_a_misdeclared_viewpoint_model_is_named(viewpoint, given, message):
-    with pytest.raises(ValueError, match=message):
+def test_a_misdeclared_viewpoint_model_is_named(viewpoint, given, parameter):
+    with refused(parameter):
         NeutralLogisticRegression(viewpoint=viewpoint).fit(X, y, **given)
 
 
@@ -121,7 +134,7 @@ def test_rounded_probabilities_are_renormalised():
 @pytest.mark.parametrize("G", [np.tile([0.3, 0.7], (400, 1)), np.ones((400, 1))])
 @pytest.mark.parametrize("eta", [0.0, 0.05])
 def test_an_uninformative_viewpoint_warns(G, eta):
-    with pytest.warns(UserWarning, match="every model is neutral"):
+    with warned(PROBA):
         model = fit(G=G, eta=eta)
     assert model.coef_ == pytest.approx(fit(eta=10).coef_, abs=1e-6)
 
@@ -129,15 +142,15 @@ def test_an_uninformative_viewpoint_warns(G, eta):
 def test_a_frozen_model_on_transformed_columns_warns():
     raw = 10 * X + 100
     g = FrozenEstimator(LogisticRegression().fit(raw, DATA.groups))
-    with pytest.warns(UserWarning, match=r"sensitive_proba=g.predict_proba\(X_raw\)"):
+    with warned("viewpoint"):
         make_pipeline(StandardScaler(), NeutralLogisticRegression(viewpoint=g)).fit(raw, y)
 
 
 def test_an_empty_group_is_left_out_and_a_tiny_one_kept():
-    with pytest.warns(UserWarning, match="group 2, so it is left out"):
+    with warned(PROBA):
         assert fit(G=np.c_[G, np.zeros(400)]).coef_ == pytest.approx(fit().coef_)
     groups = with_row(DATA.groups, 0, 2)
-    with pytest.warns(UserWarning, match="group 2 has only one row"):
+    with warned(FEATURES):
         model = NeutralLogisticRegression().fit(X, y, sensitive_features=groups)
     assert (
         definitions.ratios(model.predict_proba(X), definitions.one_hot(groups)).max() <= 1.05 + 1e-6
@@ -158,17 +171,27 @@ def test_any_labels_give_the_same_fit(labels, container):
     [
         ({"y": np.ones(400)}, "only one class"),
         ({"y": DATA.score}, "continuous"),
-        ({"y": [*LABELS, None]}, "y has a missing label"),
         ({"y": np.arange(400) // 3}, "134 classes; the limit is 100"),
         ({"X": with_row(X, 3, np.nan)}, "NaN"),
-        ({"eta": -0.1}, "eta must be"),
-        ({"eta": np.nan}, "eta must be"),
-        ({"C": 0}, "C must be"),
-        ({"weight": -np.ones(400)}, "sample_weight is negative"),
     ],
 )
-def test_bad_arguments_are_named(options, message):
+def test_unusable_data_is_named(options, message):
     with pytest.raises(ValueError, match=message):
+        fit(**options)
+
+
+@pytest.mark.parametrize(
+    ("options", "parameter", "rows"),
+    [
+        ({"y": [*LABELS, None]}, "y", [399]),
+        ({"eta": -0.1}, "eta", []),
+        ({"eta": np.nan}, "eta", []),
+        ({"C": 0}, "C", []),
+        ({"weight": -np.ones(400)}, "sample_weight", ALL),
+    ],
+)
+def test_bad_arguments_are_named(options, parameter, rows):
+    with refused(parameter, rows):
         fit(**options)
 
 
@@ -266,7 +289,7 @@ def test_a_constant_target_is_predicted():
 
 
 def test_a_perfectly_predicted_viewpoint_needs_a_noise_level():
-    with pytest.raises(ValueError, match=r"predicted perfectly.*viewpoint_noise"):
+    with refused("viewpoint_noise"):
         regress(age=X[:, 0])
     assert regress(age=X[:, 0], viewpoint_noise=0.5).eta_ == pytest.approx(1)
 
@@ -309,7 +332,7 @@ def test_the_global_output_setting_and_polars_change_nothing(model):
 
 @every_classifier
 def test_pandas_arguments_in_different_orders_are_noticed(model):
-    with pytest.warns(UserWarning, match="y and sensitive_features have different pandas indexes"):
+    with warned(FEATURES):
         clone(model).fit(X, pd.Series(y)[::-1], sensitive_features=pd.Series(DATA.groups))
 
 
@@ -320,7 +343,7 @@ def test_weights_problems_and_metrics_in_different_orders_are_noticed():
         lambda: LogisticProblem(X, labels, sensitive_proba=G, sample_weight=weight),
         lambda: eta_hat(labels, y, sensitive_proba=G, sample_weight=weight),
     ):
-        with pytest.warns(UserWarning, match="different pandas indexes"):
+        with warned("sample_weight"):
             call()
 
 
@@ -396,8 +419,8 @@ def test_nearly_separable_classes_get_no_warning():
 def test_a_group_that_adds_up_to_far_less_than_a_row_is_named():
     speck = 1e-6 * np.exp(X[:, 1]) / np.exp(X[:, 1]).sum()
     three = pd.DataFrame(np.c_[G * (1 - speck[:, None]), speck], columns=["a", "b", "speck"])
-    with pytest.warns(UserWarning, match="group 'speck' has only one row's worth or less"):
+    with pytest.warns(InputWarning, match="'speck'"):
         fit(G=three)
-    with pytest.warns(UserWarning, match="'speck'"):
+    with warned(PROBA):
         caveats = audit(y, sensitive_proba=three).caveats
     assert any("'speck' adds up to less than one row" in caveat for caveat in caveats)

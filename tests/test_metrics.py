@@ -2,10 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import normalized_mutual_info_score
 
 from neutralcvx import metrics
-from neutralcvx.metrics import eta_hat, impact_ratio
+from neutralcvx._intervals import effective_size
+from neutralcvx.exceptions import InputError, InputWarning
+from neutralcvx.metrics import difference, eta_hat, impact_ratio
 from tests import definitions
 from tests.synthetic import make_data
 
@@ -14,6 +17,7 @@ TABLE_METRICS = [
     metrics.normalized_prejudice_index,
     metrics.calders_verwer_score,
     metrics.impact_ratio,
+    metrics.difference,
     metrics.total_variation_distance,
     metrics.ratio_distance,
 ]
@@ -76,6 +80,70 @@ def test_differences_of_rates():
     assert metrics.total_variation_distance(None, decisions, **given) == pytest.approx(0.05)
 
 
+@pytest.mark.parametrize("n_groups", [2, 4])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_difference_equals_fairlearn(n_groups, is_weighted):
+    fairlearn = pytest.importorskip("fairlearn.metrics")
+    data = make_data(n_groups=n_groups)
+    weight = np.random.default_rng(0).lognormal(size=400) if is_weighted else None
+    rows = data.y, (data.X[:, 0] > 0).astype(int)
+    given = {"sensitive_features": data.groups, "sample_weight": weight}
+    for conditional_on, theirs in [
+        (None, fairlearn.demographic_parity_difference),
+        ("target", fairlearn.equalized_odds_difference),
+        ("positive", fairlearn.true_positive_rate_difference),
+    ]:
+        ours = difference(*rows, conditional_on=conditional_on, **given)
+        assert ours == pytest.approx(theirs(*rows, **given))
+
+
+def test_difference_takes_any_class_and_group_probabilities():
+    data = make_data(n_classes=3, n_groups=4)
+    f = np.random.default_rng(0).dirichlet([1, 2, 3], 400)
+    expected = np.ptp(f.T @ data.G / data.G.sum(axis=0), axis=1).max()
+    found = difference(None, f, sensitive_proba=data.G, kind="probabilities")
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "combine"),
+    [
+        (difference, max),
+        (eta_hat, max),
+        (impact_ratio, min),
+        (metrics.total_variation_distance, max),
+        (metrics.normalized_prejudice_index, np.mean),
+    ],
+)
+def test_strata_are_measured_apart_and_may_lack_a_group(metric, combine):
+    data, control = make_data(n_groups=3), np.arange(400) % 2
+    groups = np.where(control, data.groups, data.groups.clip(max=1))
+    apart = [metric(None, data.y[s::2], sensitive_features=groups[s::2]) for s in (0, 1)]
+    found = metric(None, data.y, sensitive_features=groups, control_features=control)
+    assert found == pytest.approx(combine(apart))
+
+
+def test_strata_that_give_the_group_away_are_named():
+    decisions, groups = selection((90, 900), (5, 100))
+    given = {"sensitive_features": groups, "control_features": groups}
+    with pytest.warns(InputWarning) as warned:
+        assert difference(None, decisions, **given) == 0
+    with pytest.raises(InputError) as caught:
+        metrics.calders_verwer_score(None, decisions, **given)
+    assert warned[0].message.parameter == caught.value.parameter == "control_features"
+
+
+def test_the_scorer_negates_the_difference():
+    data = make_data()
+    model, given = LogisticRegression().fit(data.X, data.y), {"sensitive_features": data.groups}
+    expected = difference(data.y, model.predict(data.X), conditional_on="target", **given)
+    scorer = metrics.neutrality_scorer(metric="difference", conditional_on="target")
+    assert scorer(model, data.X, data.y, **given) == pytest.approx(-expected)
+    with pytest.raises(InputError) as caught:
+        metrics.neutrality_scorer(metric="difference", kind="continuous")
+    assert caught.value.parameter == "metric"
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_parity_in_the_papers_distance_is_neutrality_at_one_plus_eta(seed):
     data = make_data(n_classes=3, seed=seed)
@@ -102,7 +170,7 @@ def test_integer_weights_repeat_rows(metric):
     [(None, 0, None), (None, False, None), (["no", "yes"] * 2, "no", "yes"), (None, "no", "yes")],
 )
 def test_impact_ratio_is_undefined_if_nobody_is_selected(y_true, nobody, positive):
-    with pytest.warns(UndefinedMetricWarning, match="Nobody is selected"):
+    with pytest.warns(UndefinedMetricWarning):
         assert np.isnan(
             impact_ratio(y_true, [nobody] * 4, pos_label=positive, sensitive_features=list("aabb"))
         )
@@ -111,10 +179,13 @@ def test_impact_ratio_is_undefined_if_nobody_is_selected(y_true, nobody, positiv
 def test_kinds_are_declared_not_guessed():
     data = make_data()
     for prediction in (data.G, data.G[:, 1], data.score):
-        with pytest.raises(ValueError, match="Declare kind"):
+        with pytest.raises(InputError) as caught:
             eta_hat(None, prediction, sensitive_features=data.groups)
-    with pytest.raises(ValueError, match="negative"):
+        assert caught.value.parameter == "kind"
+    with pytest.raises(InputError) as caught:
         eta_hat(None, data.score, sensitive_features=data.groups, kind="probabilities")
+    assert caught.value.parameter == "y_pred"
+    assert np.array_equal(caught.value.rows, np.flatnonzero((data.score < 0) | (data.score > 1)))
 
 
 def awkward_axis(shape, rng, n_rows=900):
@@ -156,5 +227,14 @@ def test_target_noise_defaults_to_the_error():
         None, prediction, target_noise=definitions.rmse(data.score, prediction), **given
     )
     assert eta_hat(data.score, prediction, **given) == pytest.approx(expected)
-    with pytest.raises(ValueError, match="no width"):
+    with pytest.raises(InputError) as caught:
         eta_hat(prediction, prediction, **given)
+    assert caught.value.parameter == "target_noise"
+
+
+def test_effective_size():
+    weight, g = np.array([1.0, 1, 2, 0]), np.array([[1.0, 0], [0.5, 0], [0, 0], [1, 1]])
+    assert effective_size(weight) == pytest.approx(16 / 6)
+    assert effective_size(weight, g) == pytest.approx([1.5**2 / 1.25, 0])
+    assert effective_size(weight, weight_squared=weight) == pytest.approx(4)
+    assert effective_size(np.array([weight, weight > 0])) == pytest.approx([16 / 6, 3])

@@ -25,8 +25,10 @@ from neutralcvx import (
 )
 from neutralcvx.metrics import eta_hat, neutrality_scorer
 from neutralcvx.studies import audit
+from neutralcvx.viewpoints import ASSUMPTIONS, Groups
 from tests import definitions, paper
 from tests.synthetic import awkward_continuous_problem, make_proxied
+from tests.test_awkward_input import refused, warned
 
 DATA, FRESH = make_proxied(8000), make_proxied(100_000, seed=1)
 X, y, G = DATA.X, DATA.y, DATA.G
@@ -92,8 +94,8 @@ def test_by_default_both_outputs_meet_both_estimates(kind, inputs):
 def test_a_guarantee_on_a_proxy_alone_rests_on_either_assumption():
     model = NeutralLogisticRegression(eta=0.3, constrain="probabilities", confidence=0.9)
     message = model.fit(X, y, sensitive_proba=G).guarantee_.message
-    assert message.count("That holds for the true groups only if") == 1
-    assert "all that the model sees, or if the group probabilities are calibrated, and" in message
+    assert list(model.guarantee_.assumptions) == ["viewpoint"]
+    assert [message.count(text) for text in ASSUMPTIONS.values()] == [1, 1]
 
 
 def test_the_post_processor_takes_a_proxy_alone_only_if_told_to():
@@ -129,7 +131,7 @@ def test_labels_correct_a_regression_and_both_kinds_of_decision():
     rule = NeutralPostProcessor(LogisticRegression(), eta=0.1).fit(X, y, **BOTH)
     for decisions in linear.predict(FRESH.X), rule.predict(FRESH.X, sensitive_proba=FRESH.G):
         assert true_eta(definitions.one_hot(decisions)) == pytest.approx(0.1, abs=0.05)
-    with pytest.raises(ValueError, match="need sensitive_proba too"):
+    with refused("sensitive_proba"):
         rule.predict(X)
 
 
@@ -162,7 +164,7 @@ def test_a_proxy_stands_beside_an_observed_viewpoint():
 def test_a_group_without_labels_is_still_bounded():
     data = make_proxied(4000, n_groups=3)
     known = np.where(data.known == 2, np.nan, data.known)
-    with pytest.warns(UserWarning, match="No row is labelled 2"):
+    with warned("sensitive_features"):
         model = paper.classifier().fit(
             data.X, data.y, sensitive_proba=data.G, sensitive_features=known
         )
@@ -171,26 +173,27 @@ def test_a_group_without_labels_is_still_bounded():
 
 
 def test_labels_that_the_proxy_does_not_predict_get_a_warning():
-    with pytest.warns(UserWarning, match="do not predict its labels"):
+    with warned("sensitive_proba"):
         paper.classifier().fit(X, y, **BOTH | {"sensitive_proba": G[:, ::-1]})
 
 
 def test_a_proxy_that_was_overwritten_by_the_labels_is_not_trusted():
     overwritten = np.where(np.isnan(DATA.known)[:, None], G, definitions.one_hot(DATA.groups))
     given, y_pred = BOTH | {"sensitive_proba": overwritten}, X[:, 0] > 0.5
-    with pytest.raises(ValueError, match="equal its labels"):
+    with refused("sensitive_proba"):
         paper.classifier().fit(X, y, **given)
     report, truth = audit(y_pred, **given), eta_hat(None, y_pred, sensitive_features=DATA.groups)
     assert report.summary["low"][0] < truth < report.summary["high"][0]
     assert "equal the labels" in report.caveats[0]
     leaking = BOTH | {"sensitive_proba": 0.8 * overwritten + 0.2 * G}
     with pytest.warns(UserWarning) as caught:  # noqa: PT030
-        paper.classifier(confidence=0.95).fit(X, y, **leaking)
-    assert "differ from the others" in str(caught[0].message)
+        model = paper.classifier(confidence=0.95).fit(X, y, **leaking)
+    assert caught[0].message.parameter == "sensitive_features"
+    assert not model.guarantee_.labels_look_random
 
 
 def test_a_column_of_zeros_is_no_group():
-    with pytest.warns(UserWarning, match="left out"):
+    with warned("sensitive_proba"):
         model = paper.classifier().fit(X, y, **BOTH | {"sensitive_proba": np.c_[G, 0 * y]})
     assert model.coef_ == pytest.approx(paper.classifier().fit(X, y, **BOTH).coef_, abs=0.02)
 
@@ -213,20 +216,42 @@ def test_measure_eta_does_not_ignore_labels():
 
 
 @pytest.mark.parametrize(
-    ("options", "given", "message"),
+    ("options", "given", "parameter", "rows"),
     [
-        ({"proxy_estimator": "ols"}, {"sensitive_proba": G}, "proxy_estimator must be"),
-        ({"proxy_estimator": "regression"}, {"sensitive_proba": 0 * G + 0.5}, "tell their groups"),
-        ({}, {"sensitive_proba": 0 * G + 0.5}, 'state proxy_estimator="weighted"'),
-        ({}, BOTH | {"sensitive_features": [None] * 8000}, "no label in any row"),
-        ({}, BOTH | {"sensitive_features": np.arange(8000) % 3}, "the columns of"),
-        ({}, {"sensitive_features": DATA.known}, "or a viewpoint model"),
-        ({"viewpoint": Viewpoints([("a", Proxy(), None)])}, {}, "needs sensitive_proba"),
+        ({"proxy_estimator": "ols"}, {"sensitive_proba": G}, "proxy_estimator", []),
+        (
+            {"proxy_estimator": "regression"},
+            {"sensitive_proba": 0 * G + 0.5},
+            "sensitive_proba",
+            [],
+        ),
+        ({}, {"sensitive_proba": 0 * G + 0.5}, "sensitive_proba", []),
+        ({}, BOTH | {"sensitive_features": [None] * 8000}, "sensitive_features", []),
+        (
+            {},
+            BOTH | {"sensitive_features": np.arange(8000) % 3},
+            "sensitive_features",
+            range(2, 8000, 3),
+        ),
+        (
+            {},
+            {"sensitive_features": DATA.known},
+            "sensitive_features",
+            np.flatnonzero(np.isnan(DATA.known)),
+        ),
+        ({"viewpoint": Viewpoints([("a", Proxy(), None)])}, {}, "sensitive_proba", []),
     ],
 )
-def test_bad_input(options, given, message):
-    with pytest.raises(ValueError, match=message):
+def test_bad_input(options, given, parameter, rows):
+    with refused(parameter, rows):
         NeutralLogisticRegression(**options).fit(X, y, **given)
+
+
+def test_debiased_memberships_are_right_on_average_for_any_guess():
+    truth, guess, folds = DATA.groups[:40], G[40:80], np.arange(40) % 4
+    each = [Groups.read(np.where(folds == k, truth, np.nan), G[:40], np.ones(40)) for k in range(4)]
+    mean = np.mean([one.debiased(guess).proba for one in each], axis=0)
+    assert mean == pytest.approx(definitions.one_hot(truth))
 
 
 @pytest.mark.parametrize("kind", ["decisions", "probabilities"])

@@ -38,7 +38,6 @@ from neutralcvx.problems import heaviest_tie
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
-    RegressedProxy,
     as_attribute,
     declare,
     encode_labels,
@@ -207,7 +206,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         strata = read_strata(y, self.conditional_on, self.pos_label, control_features)
         given = Given(X, sensitive_features, sensitive_proba, weight, strata)
         declared = declare(self.viewpoint, given, self.proxy_estimator)
-        if any(isinstance(one, RegressedProxy) for one in declared):
+        if any(one.is_regressed for one in declared):
             raise ValueError(
                 "NeutralPostProcessor cannot reach the true groups from sensitive_proba alone, "
                 "unless those probabilities saw every input. If they did, state "

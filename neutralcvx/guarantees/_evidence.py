@@ -1,37 +1,24 @@
 """What the rows set aside show about a candidate, and what the others forecast that they will."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neutralcvx._intervals import Interval, Sample, score_limits
+from neutralcvx._intervals import Interval, Limits, Sample, column_extremes, score_limits
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.constraints import Cells, Columns, cell_shares, find_cells
+from neutralcvx.exceptions import InputError
 from neutralcvx.guarantees._split import LABELLED_SHARE, UNLABELLED_SHARE, scarce_labels
-from neutralcvx.viewpoints import (
-    FittedViewpoint,
-    Given,
-    debias,
-    debiased_extremes,
-    labelled_share,
-    looks_random,
-    match_labels,
-)
+from neutralcvx.metrics import Rates
+from neutralcvx.viewpoints import ASSUMPTIONS, FittedViewpoint, Given, Groups, debiased_extremes
 
 _CONTINUITY = 0.5  # of a row, which keeps the limits outside the exact ones for a count
 
 
-class Limits(NamedTuple):
-    """Pr(y | v) and Pr(y | v) / Pr(y), as arrays of shape (n_outcomes, n_cells)."""
-
-    rates: Interval
-    ratios: Interval
-
-
-class _Columns(NamedTuple):
-    """Groups, on the last axis.
+class _Memberships(NamedTuple):
+    """Arrays with the groups on their last axis.
 
     `fitted` holds the memberships that the fit bounds, `held` the estimates on the rows set aside,
     and `share` the π of those that have a label, or 0 if an assumption stands in for labels.
@@ -78,102 +65,83 @@ class Evidence:
         y: Array,
         is_held: Array,
     ) -> None:
-        self._is_held, weight = is_held, given.weights
+        self._is_held, self._weight = is_held, (weight := given.weights)
         self._y = np.searchsorted(np.unique(y[weight > 0]), y)
-        self._fit_weight, self._held_weight = weight[~is_held], weight[is_held]
-        self._groups: list[tuple[str, Any]] = []
-        self.assumptions: dict[str, str | None] = {}
-        self._codes: list[Array] = []
-        self.is_random = True
-        parts = [self._add(one, value, given, y) for one, value in zip(fitted, values, strict=True)]
-        self._columns = _Columns(
-            *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+        self.assumptions, self.is_random = _assumptions(fitted, given), True
+        found = [self._estimate(one, given, y) for one in fitted]
+        self._g = _Memberships(
+            np.hstack([value.proba for value in values]),
+            np.hstack([one.proba[is_held] for one in found]),
+            np.hstack([one.extremes for one in found]),
+            np.hstack([np.full(len(one.groups), one.labelled_share) for one in found]),
         )
-        self._find_cells(given)
+        self._find_cells([(one.name, group) for one in found for group in one.groups], given)
 
-        is_scarce = scarce_labels(self._codes, len(y)) & (weight > 0)
+        codes = [one.codes for one in found if one.codes is not None]
+        is_scarce = scarce_labels(codes, len(y)) & (weight > 0)
         self.n_rows, self.n_scarce = np.count_nonzero(weight), int(is_scarce.sum())
         self.n_held = int(is_held.sum())
-        self.n_labelled = int(is_scarce[is_held].sum()) if self._codes else 0
+        self.n_labelled = int(is_scarce[is_held].sum()) if codes else 0
 
-    def _find_cells(self, given: Given) -> None:
-        strata, weight = given.strata, given.weights / given.weights.sum()
-        presence = np.empty((len(self._groups), len(weight)))
-        presence[:, self._is_held] = abs(self._columns.held.T)
-        presence[:, ~self._is_held] = abs(self._columns.fitted.T)
+    def _estimate(self, one: FittedViewpoint, given: Given, y: Array) -> Groups:
+        """A viewpoint's groups, debiased by any labels. Only the rows set aside have weight."""
+        value: Any = one.evaluate(given)
+        labels, is_held = one.labels(given), self._is_held
+        groups = replace(Groups.of(value, self._weight * is_held, labels), groups=value.groups)
+        if labels is None:
+            return groups
+        if not groups.labelled_share:
+            raise InputError(
+                f"{one.name} has too few labels to set any aside for confidence.",
+                "sensitive_features",
+            )
+        if not groups.take(is_held).looks_random(y[is_held, None] == np.unique(y)):
+            self.is_random = False
+            warn(
+                f"The rows with a label for {one.name} differ from the others by more than chance. "
+                "The guarantee holds only if they are a random sample.",
+                "sensitive_features",
+            )
+        return groups.debiased(groups.proba)
+
+    def _find_cells(self, groups: list[tuple[str, Any]], given: Given) -> None:
+        strata, weight = given.strata, self._weight / self._weight.sum()
+        presence = np.empty((len(groups), len(weight)))
+        presence[:, self._is_held] = abs(self._g.held.T)
+        presence[:, ~self._is_held] = abs(self._g.fitted.T)
         shares, self.scope = presence @ weight, strata.description if strata else None
         if strata is None:
             self._numbers, exists = np.zeros(len(weight), int), np.flatnonzero(shares)
             self._cells = Cells(0 * exists, exists)
-            self.columns = Columns([self._groups[v] for v in exists], shares[exists])
+            self.columns = Columns([groups[v] for v in exists], shares[exists])
         else:
             self._numbers, table = strata.numbers, cell_shares(strata, presence, weight)
-            self._cells, self.columns = find_cells(Columns(self._groups, shares), strata, table)
-
-    def _by_cell(self, is_held: bool, limits: Callable[[Any], Any]) -> Limits:
-        """The `limits` of each stratum's rows on one side, for the cells that exist."""
-        numbers = self._numbers[self._is_held == is_held]
-        stratum, group = self._cells.stratum, self._cells.group
-        parts = [
-            np.array(limits(slice(None) if self.scope is None else numbers == s))[
-                ..., group[stratum == s]
-            ]
-            for s in np.unique(stratum)
-        ]
-        return Limits(*(Interval(*table) for table in np.concatenate(parts, axis=-1)))
+            self._cells, self.columns = find_cells(Columns(groups, shares), strata, table)
 
     def rows(self, is_held: bool) -> tuple[Array, Array, Array]:
         """The y (n,), the memberships in `columns.groups` (n, n_cells) and the weights of a side.
 
         y holds positions among the classes, and the weights sum to 1.
         """
-        side = self._is_held == is_held
-        g = self._columns.held if is_held else self._columns.fitted
-        weight = self._held_weight if is_held else self._fit_weight
+        side, g = self._is_held == is_held, self._g.held if is_held else self._g.fitted
         cells = self._cells.expand(self._numbers[side], g.T)[: len(self._cells.group)]
-        return self._y[side], cells.T, weight / weight.sum()
-
-    def _add(self, one: FittedViewpoint, value: Any, given: Given, y: Array) -> _Columns:
-        everyone: Any = one.evaluate(given)
-        labels, weight = one.labels(given), self._held_weight
-        self._groups += [(one.name, group) for group in everyone.groups]
-        if one.is_declared:
-            self.assumptions[one.name] = one.assumption if labels is None else None
-        else:
-            first = [*self.assumptions][-1]
-            self.assumptions[first] = f"{self.assumptions[first]}, or if {one.assumption}"
-        guess = everyone.take(self._is_held)
-        if labels is None:
-            extremes = np.array([everyone.proba.max(axis=0), everyone.proba.min(axis=0)])
-            return _Columns(value.proba, guess.proba, extremes, np.zeros(len(guess.groups)))
-
-        self._codes.append(match_labels(labels, everyone)[1])
-        codes = self._codes[-1][self._is_held]
-        if (share := labelled_share(codes, weight)) == 0:
-            raise ValueError(f"{one.name} has too few labels to set any aside for confidence.")
-        facts = np.column_stack([guess.proba, y[self._is_held, None] == np.unique(y)])
-        if not looks_random(codes >= 0, facts, weight, weight**2):
-            self.is_random = False
-            warn(
-                f"The rows with a label for {one.name} differ from the others by more than chance. "
-                "The guarantee holds only if they are a random sample."
-            )
-        extremes = debiased_extremes(everyone.proba, share)
-        memberships = debias(guess, codes, weight).proba
-        return _Columns(value.proba, memberships, extremes, np.full(len(guess.groups), share))
+        return self._y[side], cells.T, self._weight[side] / self._weight[side].sum()
 
     def test(self, held: Array, fitted: Array, z: float) -> Limits:
-        """The estimates with their one-sided limits, from a model's outcomes on both sides."""
-        sample = Sample(held, self._columns.held, self._held_weight, self._held_weight**2)
-        rest = _ends(np.vstack([held, fitted])), self._columns.extremes, z, _CONTINUITY
-        return self._by_cell(True, lambda rows: score_limits(sample.take(rows).moments(), *rest))
+        """The estimates with their one-sided limits, from a model's outcomes on both sides.
+
+        The outcomes have shape (n, n_outcomes), and the result (n_outcomes, n_cells).
+        """
+        weight, outcomes = self._weight[self._is_held], column_extremes(np.vstack([held, fitted]))
+        sample = Sample(held, self._g.held, weight, weight**2)
+        return self._limits(sample, self._is_held, outcomes, self._g.extremes, z)
 
     def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Limits:
         """What `test` would give if the fit's memberships were right, from the fit's rows alone.
 
         With a `growth`, for that many times the labels, and as many rows as those need.
         """
-        g, share, weight = self._columns.fitted, self._columns.share, self._fit_weight
+        g, share, weight = self._g.fitted, self._g.share, self._weight[~self._is_held]
         n_scarce = growth * self.n_scarce
         n_held = LABELLED_SHARE * n_scarce + UNLABELLED_SHARE * max(self.n_rows - n_scarce, 0)
         share = np.minimum(share * growth * self.n_held / n_held, 1)
@@ -181,16 +149,32 @@ class Evidence:
         # The expected powers of the debiased memberships, were the labels drawn from g.
         noise = has_labels * g * (1 - g) / share
         powers = g**2 + noise, g * g * g + noise * (3 * g + (1 - 2 * g) / share)
-        extremes = np.where(has_labels, debiased_extremes(g, share), _ends(g))
-        sample = Sample(fitted, g, weight, weight**2 * (self.n_rows - self.n_held) / n_held)
+        extremes = np.where(has_labels, debiased_extremes(g, share), column_extremes(g))
+        sample = Sample(fitted, g, weight, weight**2 * (self.n_rows - self.n_held) / n_held, powers)
+        return self._limits(sample, ~self._is_held, column_extremes(fitted), extremes, z)
 
-        def limits(rows: Any) -> tuple[Interval, Interval]:
-            moments = sample.take(rows).moments(*(power[rows] for power in powers))
-            return score_limits(moments, _ends(fitted), extremes, z, _CONTINUITY)
+    def _limits(
+        self, sample: Sample, side: Array, outcomes: Array, extremes: Array, z: float
+    ) -> Limits:
+        """The `score_limits` of the cells that exist, from the rows of one side."""
 
-        return self._by_cell(False, limits)
+        def limits(part: Sample) -> Limits:
+            return score_limits(part.moments(), outcomes, extremes, z, _CONTINUITY)
+
+        strata, stratum = np.unique(self._cells.stratum, return_inverse=True)
+        parts = {s: self._numbers[side] == s for s in strata} if self.scope else None
+        found = Rates.tabulate(sample, parts, limits)
+        table = np.array([found.rates, found.ratios]).swapaxes(2, 3)
+        return Limits(*(Interval(*one) for one in table[..., stratum, self._cells.group]))
 
 
-def _ends(table: Array) -> Array:
-    # One column at a time: NumPy is slow at reducing a tall, narrow array along its rows.
-    return np.array([(column.max(), column.min()) for column in table.T]).T
+def _assumptions(fitted: list[FittedViewpoint], given: Given) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    for one in fitted:
+        text = ASSUMPTIONS["regression" if one.is_regressed else "weighted"]
+        if one.is_declared:
+            name = one.name
+            found[name] = text if one.labels(given) is None else None
+        else:
+            found[name] = f"{found[name]}, or if {text}"
+    return found

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from neutralcvx._dask import is_dask
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     UNKNOWN,
     FittedViewpoint,
@@ -27,18 +28,22 @@ def set_aside(
     """A mask of half the labelled rows and a fifth of the others; without gaps, half of all."""
     check_number("confidence", confidence, low=0.5, high=1)
     if is_dask(given.X):
-        raise ValueError(
+        raise InputError(
             "confidence sets rows aside, so it needs them in one process. Pass NumPy arrays, not "
-            "Dask arrays."
+            "Dask arrays.",
+            "confidence",
         )
     if continuous := [one.name for one in declared if is_continuous(one.model)]:
-        raise ValueError(
+        raise InputError(
             f"confidence covers only groups, and {continuous[0]} is continuous: its ratios in the "
-            "tails rest on too few rows to be tested. Cut it into bands."
+            "tails rest on too few rows to be tested. Cut it into bands.",
+            "confidence",
         )
     has_weight = given.weights > 0
     if has_weight.sum() < MIN_ROWS:
-        raise ValueError(f"confidence needs {MIN_ROWS} rows or more; got {has_weight.sum()}.")
+        raise InputError(
+            f"confidence needs {MIN_ROWS} rows or more; got {has_weight.sum()}.", "confidence"
+        )
     tables = [one.labels(given) for one in declared]
     groups = [encode_known(table)[0] for table in tables if table is not None]
     is_scarce = scarce_labels(groups, len(y))

@@ -19,7 +19,7 @@ pos_label : label
     The class that means selected, for the metrics that need one. It may be left out only if the
     labels are 0 and 1, −1 and 1, or booleans: it is then 1 or True.
 
-`eta_hat`, `ratio_table` and `impact_ratio` can compare groups only within strata:
+All but `calders_verwer_score` and `selection_rate` can compare groups only within strata:
 
 conditional_on : {"target", "positive"}
     Within each class of `y_true`, or only within the class `pos_label`.
@@ -31,14 +31,15 @@ from neutralcvx.metrics._inputs import (
     KINDS,
     check_discrete,
     check_kind,
-    class_proba,
     continuous_values,
+    read_outcome,
     row_shares,
     selected_class,
     strata_of,
 )
 from neutralcvx.metrics._measures import (
     calders_verwer_score,
+    difference,
     eta_hat,
     impact_ratio,
     normalized_prejudice_index,
@@ -47,12 +48,12 @@ from neutralcvx.metrics._measures import (
     selection_rate,
     total_variation_distance,
 )
-
-# Released pickles look for _Scorer here.
-from neutralcvx.metrics._scorer import _Scorer, neutrality_scorer
+from neutralcvx.metrics._rates import Rates
+from neutralcvx.metrics._scorer import neutrality_scorer
 
 __all__ = [
     "calders_verwer_score",
+    "difference",
     "eta_hat",
     "impact_ratio",
     "neutrality_scorer",

@@ -1,5 +1,6 @@
 """From a metric's arguments to arrays and tables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,16 @@ from neutralcvx._validation import (
     warn,
     warn_if_misordered,
 )
+from neutralcvx.exceptions import InputError
+from neutralcvx.metrics._rates import Rates
 from neutralcvx.viewpoints import (
+    Groups,
     Strata,
     describe_lone_groups,
     encode_labels,
     find_positive,
     given_groups,
     read_strata,
-    screen_groups,
 )
 
 KINDS = ("decisions", "probabilities", "continuous")
@@ -35,13 +38,13 @@ def check_kind(kind: str, target_noise: float | None) -> None:
     """Refuse an unknown kind of predictions, and a noise for any but continuous ones."""
     check_choice("kind", kind, KINDS)
     if target_noise is not None and kind != "continuous":
-        raise ValueError('target_noise applies only to kind="continuous".')
+        raise InputError('target_noise applies only to kind="continuous".', "target_noise")
 
 
 def row_shares(y_true: Table, y_pred: Table, features: Table, proba: Table, weight: Table) -> Array:
     """Check that the arguments describe the same rows, and return weights that sum to 1."""
     if count_rows(y_pred) == 0:
-        raise ValueError("y_pred is empty.")
+        raise InputError("y_pred is empty.", "y_pred")
     given = {"y_true": y_true, "sensitive_features": features, "sensitive_proba": proba}
     check_aligned("y_pred", y_pred, **given)
     warn_if_misordered(y_pred=y_pred, sample_weight=weight, **given)
@@ -49,38 +52,34 @@ def row_shares(y_true: Table, y_pred: Table, features: Table, proba: Table, weig
     return weight / weight.sum()
 
 
-def read_groups(features: Table, proba: Table, weight: Array) -> Any:
-    return screen_groups(given_groups(features, proba, is_sparse=True), weight)
+def read_groups(features: Table, proba: Table, weight: Array, strata: Any = None) -> Groups:
+    """The groups that have weight, from exactly one of labels and probabilities."""
+    viewpoint = given_groups(features, proba, is_sparse=True)
+    return Groups.of(viewpoint, weight, strata=strata).screened()
 
 
-def joint_table(
+def read_rates(
     y_true: Table,
     y_pred: Table,
-    strata: Strata | None = None,
     *,
     sensitive_features: Table = None,
     sensitive_proba: Table = None,
     sample_weight: Table = None,
     kind: str = "decisions",
-) -> pd.DataFrame:
-    """Pr(y, v), with a row for each class and a column for each group; or one such per stratum."""
+    conditional_on: str | None = None,
+    control_features: Table = None,
+    pos_label: Any = None,
+) -> Rates:
+    """The table of rates that a metric's arguments describe."""
     check_choice("kind", kind, KINDS[:2])
+    strata = strata_of(y_true, y_pred, conditional_on, control_features, pos_label)
     weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
     proba, classes = class_proba(y_true, y_pred, kind)
-    viewpoint = read_groups(sensitive_features, sensitive_proba, weight)
-    columns = pd.Index(viewpoint.groups, name="group", tupleize_cols=False)
-    if strata is None:
-        index = pd.Index(classes, name="prediction")
-        return pd.DataFrame((proba.T * weight) @ viewpoint.proba, index, columns)
-    parts = strata.parts(weight)
-    tables = [(proba[rows].T * weight[rows]) @ viewpoint.proba[rows] for rows in parts.values()]
-    cells = np.sum(tables, axis=1)
-    for sentence in describe_lone_groups(cells, cells.sum(axis=1)):
-        warn(sentence)
-    levels = [pd.Index(list(parts), tupleize_cols=False), classes]
-    index = pd.MultiIndex.from_product(levels, names=["stratum", "prediction"])
-    # A regression estimate can find less than nobody in a small cell.
-    return pd.DataFrame(np.vstack([t * (t.sum(axis=0) > 0) for t in tables]), index, columns)
+    groups = read_groups(sensitive_features, sensitive_proba, weight, strata)
+    found = Rates.of(proba, classes, groups)
+    for sentence in describe_lone_groups(found.sizes, found.sizes.sum(axis=1)) if strata else []:
+        warn(sentence, "conditional_on" if control_features is None else "control_features")
+    return found
 
 
 def strata_of(
@@ -94,10 +93,17 @@ def strata_of(
 def check_discrete(kind: str, viewpoint_noise: float | None) -> None:
     """Refuse strata beside a continuous variable."""
     if kind == "continuous" or viewpoint_noise is not None:
-        raise ValueError(
+        raise InputError(
             "conditional_on and control_features apply only to classes and groups. Measure the "
             "rows of each stratum on their own."
         )
+
+
+def read_outcome(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[Any] | None]:
+    """`class_proba`, or for continuous predictions their one column and no classes."""
+    if kind == "continuous":
+        return check_finite("y_pred", y_pred)[:, None], None
+    return class_proba(y_true, y_pred, kind)
 
 
 def class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[Any]]:
@@ -115,9 +121,10 @@ def class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[An
 
     codes, classes = encode_labels("y_pred", pd.DataFrame(y_pred).iloc[:, 0])
     if not is_one_column or any(isinstance(c, float) and c % 1 and c not in known for c in classes):
-        raise ValueError(
+        raise InputError(
             'y_pred does not hold decisions. Declare kind="probabilities" for class '
-            'probabilities, or kind="continuous" for the predictions of a regressor.'
+            'probabilities, or kind="continuous" for the predictions of a regressor.',
+            "kind",
         )
     if len(classes) == 1 and len(known) == 2 and classes[0] in known:
         # Everybody got the same decision, and only y_true tells which of the two it was.
@@ -125,27 +132,23 @@ def class_proba(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[An
     return np.eye(len(classes))[codes], classes
 
 
-def selected_class(classes: list[Any], pos_label: Any) -> int | None:
+def selected_class(classes: Sequence[Any], pos_label: Any) -> int | None:
     """The position of the prediction that means selected; None if everybody has another."""
     is_other = classes[0] in (-1, 0) if pos_label is None else classes[0] != pos_label
-    return None if len(classes) == 1 and is_other else find_positive(classes, pos_label)
-
-
-def selected_shares(joint: pd.DataFrame, pos_label: Any) -> Array:
-    """Pr(y₊, v) for each group."""
-    position = selected_class(list(joint.index), pos_label)
-    return np.zeros(joint.shape[1]) if position is None else joint.to_numpy()[position]
+    return None if len(classes) == 1 and is_other else find_positive(list(classes), pos_label)
 
 
 def target_positions(y_true: Table, y_pred: Table, weight: Array, noise: float | None) -> Array:
+    """Continuous predictions in units of their noise, by default the root-mean-square error."""
     prediction = check_finite("y_pred", y_pred)
     if noise is None:
         if y_true is None:
-            raise ValueError("Continuous predictions need y_true or target_noise.")
+            raise InputError("Continuous predictions need y_true or target_noise.", "target_noise")
         noise = float(np.sqrt(weight @ (check_finite("y_true", y_true) - prediction) ** 2))
         if noise == 0:
-            raise ValueError(
-                "y_pred equals y_true, so its Gaussian has no width. Set target_noise."
+            raise InputError(
+                "y_pred equals y_true, so its Gaussian has no width. Set target_noise.",
+                "target_noise",
             )
     return _ratios.in_noise_units(prediction, check_number("target_noise", noise, ends="()"))
 
@@ -153,8 +156,9 @@ def target_positions(y_true: Table, y_pred: Table, weight: Array, noise: float |
 def continuous_values(sensitive_features: Table, sensitive_proba: Table) -> Array:
     """The values of a viewpoint that has been declared continuous."""
     if sensitive_features is None or sensitive_proba is not None:
-        raise ValueError(
+        raise InputError(
             "viewpoint_noise declares a continuous viewpoint: pass its values as "
-            "sensitive_features, and no sensitive_proba."
+            "sensitive_features, and no sensitive_proba.",
+            "viewpoint_noise",
         )
     return check_finite("sensitive_features", sensitive_features)

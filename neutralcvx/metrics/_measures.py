@@ -5,30 +5,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 from sklearn.exceptions import UndefinedMetricWarning
 
 from neutralcvx import _ratios
 from neutralcvx._typing import Table
-from neutralcvx._validation import (
-    check_choice,
-    check_number,
-)
+from neutralcvx._validation import check_choice, check_number
+from neutralcvx.exceptions import InputError
 from neutralcvx.metrics._inputs import (
     KINDS,
     check_discrete,
     check_kind,
     class_proba,
     continuous_values,
-    joint_table,
     read_groups,
+    read_rates,
     row_shares,
-    selected_shares,
-    strata_of,
+    selected_class,
     target_positions,
 )
-
-_STRATA_OPTIONS = ("conditional_on", "control_features", "pos_label")
 
 
 def eta_hat(
@@ -53,7 +47,7 @@ def eta_hat(
     y_true, y_pred, sensitive_features, sensitive_proba, sample_weight
         See the module's docstring.
     conditional_on, control_features, pos_label
-        Likewise. η̂ is then the largest over the strata.
+        Strata, as there. η̂ is then the largest over the strata.
     kind : {"decisions", "probabilities", "continuous"}
         Continuous predictions are the centres of Gaussians, and the ratio is taken at them.
     target_noise : float, optional
@@ -71,11 +65,22 @@ def eta_hat(
     1.0
     """
     check_kind(kind, target_noise)
-    if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
+    if conditional_on is not None or control_features is not None:
         check_discrete(kind, viewpoint_noise)
-        given = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
-        joint = joint_table(y_true, y_pred, strata, sample_weight=sample_weight, kind=kind, **given)
-        return max(float(np.nanmax(_ratio_table(joint))) - 1, 0.0)
+    if kind != "continuous" and viewpoint_noise is None:
+        found = read_rates(
+            y_true,
+            y_pred,
+            sensitive_features=sensitive_features,
+            sensitive_proba=sensitive_proba,
+            sample_weight=sample_weight,
+            kind=kind,
+            conditional_on=conditional_on,
+            control_features=control_features,
+            pos_label=pos_label,
+        )
+        return float(found.eta_hat().estimate)
+
     weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
     kept = weight > 0
     if kind == "continuous":
@@ -86,10 +91,7 @@ def eta_hat(
     ratios: Any
     if viewpoint_noise is None:
         groups = read_groups(sensitive_features, sensitive_proba, weight).proba
-        if kind == "continuous":
-            ratios = _ratios.largest_ratio_with_groups(positions, groups[kept], weight[kept])
-        else:
-            ratios = _ratios.ratios_from_joint((proba.T * weight[kept]) @ groups[kept])
+        ratios = _ratios.largest_ratio_with_groups(positions, groups[kept], weight[kept])
     else:
         values = continuous_values(sensitive_features, sensitive_proba)[kept]
         noise = check_number("viewpoint_noise", viewpoint_noise, ends="()")
@@ -109,35 +111,35 @@ def ratio_table(y_true: Table, y_pred: Table, **viewpoint: Any) -> pd.DataFrame:
     The row of a class that is never predicted is NaN. With strata there is a row for each stratum
     and class, with NaN for a group that it lacks. The keywords are the module's.
     """
-    options = [viewpoint.pop(name, None) for name in _STRATA_OPTIONS]
-    return _ratio_table(
-        joint_table(y_true, y_pred, strata_of(y_true, y_pred, *options), **viewpoint)
-    )
+    found = read_rates(y_true, y_pred, **viewpoint)
+    index = pd.Index(found.classes, name="prediction")
+    if found.strata != [None]:
+        strata = pd.Index(found.strata, name="stratum", tupleize_cols=False)
+        index = pd.MultiIndex.from_product([strata, index])
+    columns = pd.Index(found.groups, name="group", tupleize_cols=False)
+    return pd.DataFrame(np.vstack(found.ratios.estimate), index, columns)
 
 
-def _ratio_table(joint: pd.DataFrame) -> pd.DataFrame:
-    parts = [part.to_numpy() for part in _each_stratum(joint)]
-    ratios = np.vstack([_ratios.ratios_from_joint(part) * part.sum() for part in parts])
-    return pd.DataFrame(ratios, index=joint.index, columns=joint.columns)
+def difference(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
+    """max_y (max_v Pr(y | v) − min_v Pr(y | v)); with strata, the largest over them.
 
+    For two classes this is the demographic parity difference, and with `conditional_on="target"`
+    the equalised odds difference. The keywords are the module's.
 
-def _each_stratum(joint: pd.DataFrame) -> list[pd.DataFrame]:
-    if "stratum" not in joint.index.names:
-        return [joint]
-    return [part.droplevel(0) for _, part in joint.groupby(joint.index.codes[0], sort=False)]
+    Examples
+    --------
+    >>> difference(None, [1, 1, 1, 0, 0, 0], sensitive_features=list("aaaabb"))
+    0.75
+    """
+    return float(read_rates(y_true, y_pred, **viewpoint).difference())
 
 
 def normalized_prejudice_index(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
     """NPI = I(Y; V) / sqrt(H(Y) H(V)), and 0 if either variable is constant.
 
-    The keywords are the module's.
+    With strata it is their weighted mean. The keywords are the module's.
     """
-    joint = joint_table(y_true, y_pred, **viewpoint).to_numpy()
-    target, group = entr(joint.sum(axis=1)).sum(), entr(joint.sum(axis=0)).sum()
-    if min(target, group) < 1e-12:
-        return 0.0
-    information = target + group - entr(joint).sum()
-    return float(np.clip(information / np.sqrt(target * group), 0, 1))
+    return float(read_rates(y_true, y_pred, **viewpoint).npi().estimate)
 
 
 def calders_verwer_score(
@@ -146,19 +148,25 @@ def calders_verwer_score(
     """Pr(y₊ | v₊) − Pr(y₊ | v₋), where v₋ is everybody outside v₊.
 
     `pos_group` defaults to the later of two, in sorted or column order. The other keywords are the
-    module's.
+    module's, without strata.
     """
-    joint = joint_table(y_true, y_pred, **viewpoint)
-    selected, size = selected_shares(joint, pos_label), joint.sum().to_numpy()
-    groups = list(joint.columns)
+    for name in "conditional_on", "control_features":
+        if viewpoint.get(name) is not None:
+            raise InputError(f"The score has a sign, so it takes no {name}. Use difference.", name)
+    found = read_rates(y_true, y_pred, **viewpoint)
+    selected, groups = selected_class(found.classes, pos_label), found.groups
     if len(groups) < 2 or (len(groups) > 2 if pos_group is None else pos_group not in groups):
-        raise ValueError(
+        raise InputError(
             f"The score sets pos_group against the others, and the groups are {groups}; "
-            f"got pos_group={pos_group!r}."
+            f"got pos_group={pos_group!r}.",
+            "pos_group",
         )
+    if selected is None:
+        return 0.0
     inside = np.arange(len(groups)) == (1 if pos_group is None else groups.index(pos_group))
-    rates = [selected[side].sum() / size[side].sum() for side in (inside, ~inside)]
-    return float(rates[0] - rates[1])
+    rates, sizes = found.rates.estimate[0, selected], found.sizes[0]
+    own, others = (np.average(rates[side], weights=sizes[side]) for side in (inside, ~inside))
+    return float(own - others)
 
 
 def impact_ratio(y_true: Table, y_pred: Table, *, pos_label: Any = None, **viewpoint: Any) -> float:
@@ -167,18 +175,11 @@ def impact_ratio(y_true: Table, y_pred: Table, *, pos_label: Any = None, **viewp
     With strata it is the least over those in which anybody is selected. The keywords are the
     module's.
     """
-    viewpoint["pos_label"] = pos_label
-    options = [viewpoint.pop(name, None) for name in _STRATA_OPTIONS]
-    joint = joint_table(y_true, y_pred, strata_of(y_true, y_pred, *options), **viewpoint)
-    found = []
-    for part in _each_stratum(joint):
-        part = part.loc[:, part.sum() > 0]
-        if (rates := selected_shares(part, pos_label) / part.sum().to_numpy()).any():
-            found.append(rates.min() / rates.max())
-    if not found:
+    found = read_rates(y_true, y_pred, pos_label=pos_label, **viewpoint)
+    if np.isnan(ratio := found.impact_ratio(selected_class(found.classes, pos_label)).estimate):
         message = "Nobody is selected, so the impact ratio is undefined."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
-    return float(min(found, default=np.nan))
+    return float(ratio)
 
 
 def selection_rate(
@@ -193,17 +194,18 @@ def selection_rate(
     check_choice("kind", kind, KINDS[:2])
     weight = row_shares(y_true, y_pred, None, None, sample_weight)
     proba, classes = class_proba(y_true, y_pred, kind)
-    return float(selected_shares(pd.DataFrame(weight @ proba, index=classes), pos_label)[0])
+    selected = selected_class(classes, pos_label)
+    return 0.0 if selected is None else float(weight @ proba[:, selected])
 
 
 def total_variation_distance(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
-    """D_tv = ½ Σ_y |Pr(y | v) − Pr(y | v′)|, for the two groups that differ most.
+    """D_tv = ½ Σ_y |Pr(y | v) − Pr(y | v′)|, for the two groups of a stratum that differ most.
 
     The keywords are the module's.
     """
-    joint = joint_table(y_true, y_pred, **viewpoint).to_numpy()
-    rates = joint / joint.sum(axis=0)
-    return float(max(np.abs(rates - one[:, None]).sum(axis=0).max() for one in rates.T) / 2)
+    by_group = read_rates(y_true, y_pred, **viewpoint).rates.estimate.transpose(2, 0, 1)
+    distances = (np.abs(by_group - one).sum(axis=2) / 2 for one in by_group)
+    return float(max(np.nanmax(table, initial=0) for table in distances))
 
 
 def ratio_distance(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
@@ -211,4 +213,4 @@ def ratio_distance(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
 
     The keywords are the module's.
     """
-    return float(np.nanmax(ratio_table(y_true, y_pred, **viewpoint).to_numpy()))
+    return 1 + float(read_rates(y_true, y_pred, **viewpoint).eta_hat().estimate)

@@ -18,17 +18,19 @@ from neutralcvx._rows import Block, Rows, add_up, heaviest_row
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     check_aligned,
-    check_probabilities,
     check_total_weight,
     check_weight_values,
 )
 from neutralcvx.constraints import Columns
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     DeferredGroups,
+    DiscreteViewpoint,
     check_groups,
-    encode_groups,
     encode_labels,
+    given_groups,
     regression_matrix,
+    renumber,
     screen_columns,
 )
 
@@ -65,7 +67,9 @@ class DaskRows(Rows):
     def __getattr__(self, name: str) -> NoReturn:
         if name != "blocks":
             raise AttributeError(name)
-        raise ValueError("This needs every row in one process. Pass NumPy arrays, not Dask arrays.")
+        raise InputError(
+            "This needs every row in one process. Pass NumPy arrays, not Dask arrays.", "X"
+        )
 
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         """Add up `function(block, *args)` over the blocks."""
@@ -93,8 +97,7 @@ class _Checked:
     weight: Array
     codes: Array
     labels: list[Any]
-    proba: Array
-    groups: list[Any]
+    viewpoint: DiscreteViewpoint
     control: Array
 
 
@@ -110,10 +113,11 @@ def read_partitions(
 ) -> tuple[DaskRows, Array, Array, Columns]:
     """Check the rows on the workers. Returns them, the classes, their weights, and the columns."""
     if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
-        raise ValueError(f"X must be a matrix of numbers; got shape {X.shape} and dtype {X.dtype}.")
+        raise InputError(
+            f"X must be a matrix of numbers; got shape {X.shape} and dtype {X.dtype}.", "X"
+        )
     weight = da.ones(len(X), chunks=(X.chunks[0],)) if sample_weight is None else sample_weight
-    name = "sensitive_proba" if viewpoint.is_proba else "sensitive_features"
-    check_aligned("X", X, y=y, sample_weight=weight, **{name: viewpoint.table})
+    check_aligned("X", X, y=y, sample_weight=weight, **{viewpoint.source: viewpoint.table})
     starts = np.cumsum([0, *X.chunks[0]])
     extra = np.empty((len(X), 0)) if control is None else np.broadcast_to(control, (1, len(X))).T
     tables = [_split(table, X.chunks[0]) for table in (X, y, weight, viewpoint.table, extra)]
@@ -165,24 +169,23 @@ def _check_partition(
     try:
         codes, labels = encode_labels("y", column_or_1d(y))
         if any(isinstance(label, float) and label % 1 for label in labels):
-            raise ValueError("y is continuous. For a numeric target use NeutralLinearRegression.")
-        if is_proba:
-            proba = check_probabilities("sensitive_proba", viewpoint)
-            groups = list(range(proba.shape[1]))
-        else:
-            members, groups = encode_groups(viewpoint)
-            proba = np.eye(len(groups))[members]
+            raise InputError(
+                "y is continuous. For a numeric target use NeutralLinearRegression.", "y"
+            )
+        found = given_groups(None, viewpoint) if is_proba else given_groups(viewpoint, None)
         X = sparse.csr_array(X) if sparse.issparse(X) else X
-        return _Checked(X, check_weight_values(weight), codes, labels, proba, groups, control.T)
+        return _Checked(X, check_weight_values(weight), codes, labels, found, control.T)
     except ValueError as error:
-        raise ValueError(f"In the chunk that starts at row {start}: {error}") from None
+        message = f"In the chunk that starts at row {start}: {error}"
+        rows = start + np.array(getattr(error, "rows", ()), int)
+        raise InputError(message, getattr(error, "parameter", None), rows) from None
 
 
 def _summarise(part: _Checked) -> _Summary:
-    present = part.proba[part.weight > 0]
+    present = part.viewpoint.proba[part.weight > 0]
     groups = {
-        "group": part.groups,
-        "weight": part.weight @ part.proba,
+        "group": part.viewpoint.groups,
+        "weight": part.weight @ part.viewpoint.proba,
         "members": np.count_nonzero(present, axis=0),
         "size": present.sum(axis=0),
         "least": present.min(axis=0, initial=1),
@@ -199,23 +202,23 @@ def _merge_groups(
     how = {"weight": "sum", "members": "sum", "size": "sum", "least": "min", "largest": "max"}
     merged = pd.concat(tables).groupby("group").agg(how)
     keys = merged.index.tolist()
-    check_groups(keys, "sensitive_proba" if viewpoint.is_proba else "sensitive_features")
+    check_groups(keys, viewpoint.source)
     names = viewpoint.groups or keys
     shares = (merged["weight"] / merged["weight"].sum()).to_numpy()
     # A partition that lacks an observed group does not report its zeros.
     least = np.minimum(merged["least"].to_numpy(), shares)
     spread = (merged["largest"].to_numpy() - least).max()
     members, sizes = merged[["members", "size"]].to_numpy().T
-    kept = screen_columns("viewpoint", names, members, sizes, spread)
+    kept = screen_columns("viewpoint", names, members, sizes, spread, viewpoint.source)
     return [keys[i] for i in kept], [names[i] for i in kept], shares[kept]
 
 
 def _to_rows(part: _Checked, classes: list[Any], groups: list[Any], total_weight: float) -> Rows:
-    renumbered = [classes.index(label) if label in classes else 0 for label in part.labels]
     viewpoint = np.zeros((len(groups), len(part.weight)))
-    for group, column in zip(part.groups, part.proba.T, strict=True):
+    for group, column in zip(part.viewpoint.groups, part.viewpoint.proba.T, strict=True):
         if group in groups:
             viewpoint[groups.index(group)] = column
     viewpoint = np.vstack([viewpoint, part.control])
-    target = np.array(renumbered, dtype=np.int8)[part.codes]
+    # The rows of a class that is left out have no weight, so any class will do for them.
+    target = renumber(part.codes, part.labels, classes).clip(0).astype(np.int8)
     return Rows(Block(part.inputs, part.weight / total_weight, target, viewpoint).split())

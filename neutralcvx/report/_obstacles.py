@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
+from neutralcvx._intervals import SMALL_GROUP, effective_size
 from neutralcvx.io import key, quote
 from neutralcvx.report._sections import digits_for
 from neutralcvx.studies import Audit, reaches_four_fifths
@@ -23,7 +24,6 @@ from neutralcvx.tables import (
 NOTICEABLE = 0.01
 """Of a ratio."""
 
-_SMALL_GROUP = 100
 _OTHER_BUDGET = 0.02  # of a selection rate
 _BOUND_DECISIONS = "To bound the decisions too, drop --constrain probabilities."
 _NO_POSITIVE = (
@@ -39,7 +39,7 @@ def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
     if model.training.is_constant:
         yield why_constant(study, model)
         return
-    yield from _missed_demands(study, model)
+    yield from _missed_bounds(study, model)
     yield from _other_budget(study, model)
     if study.pooling is not None:
         yield _tiny_groups(study.pooling)
@@ -58,7 +58,7 @@ def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
 
 
 def audit_obstacles(found: TableAudit) -> Iterator[str]:
-    """The same for an audit."""
+    """A paragraph for each thing to put right about an audit."""
     yield from _small_groups(found.viewpoints, found.values, found.audits, "these figures")
     yield from _unlabelled(found.viewpoints)
     if found.settings["kind"] != "continuous" and "positive" not in found.settings:
@@ -129,7 +129,7 @@ def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
             )
 
 
-def _missed_demands(study: TableStudy, model: Candidate) -> Iterator[str]:
+def _missed_bounds(study: TableStudy, model: Candidate) -> Iterator[str]:
     """Where the decisions miss what was asked."""
     own, (eta, impact) = model.best_measurement, model.bound
     is_missed = eta is not None and own.eta_hat.estimate > eta + NOTICEABLE
@@ -175,11 +175,11 @@ def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
 def _variance(rows: TableData, share: float, other: float) -> float:
     """A bound on the variance of the difference between the shares that two models select.
 
-    That is the most that they can disagree on, over Kish's effective size (Σ w)² / Σ w².
+    That is the most that they can disagree on, over the rows' effective size.
     """
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     disagreement = min(share + other, abs(2 - share - other))  # rounding can take a share over 1
-    return float(disagreement * (weight @ weight) / weight.sum() ** 2)
+    return float(disagreement / effective_size(weight))
 
 
 def _small_groups(
@@ -194,7 +194,7 @@ def _small_groups(
         sizes = values[one.name].sizes().reindex(effective.index)
         # Probabilities spread a group over other people, and a row of counts stands for many.
         people = effective if one.kind == "groups" else np.minimum(effective, sizes)
-        if not len(small := people[people < _SMALL_GROUP].sort_values()):
+        if not len(small := people[people < SMALL_GROUP].sort_values()):
             continue
         yield (
             f"In {one.title}, the evidence on {quote(small.index)} amounts to only {_range(small)} "
@@ -203,7 +203,7 @@ def _small_groups(
 
 
 def _enlarge(viewpoint: Declared, sizes: pd.Series, small: pd.Index) -> str:
-    below = _SMALL_GROUP * ceil((sizes[small].max() + 1) / _SMALL_GROUP)
+    below = SMALL_GROUP * ceil((sizes[small].max() + 1) / SMALL_GROUP)
     if len(groups_to_pool(sizes, below)) < len(sizes):
         return f"To pool small groups, add --pool-below {below}."
     return "More labels would help." if viewpoint.labels else "More rows would help."

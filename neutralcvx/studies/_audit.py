@@ -6,41 +6,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neutralcvx._intervals import Sample
+from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import (
-    check_choice,
-    check_finite,
-    check_number,
-    check_weights,
-    list_some,
-    warn,
-)
+from neutralcvx._validation import check_number, check_weights, list_some, warn
+from neutralcvx.exceptions import InputError
 from neutralcvx.metrics import (
     check_discrete,
     check_kind,
-    class_proba,
     continuous_values,
     eta_hat,
+    read_outcome,
     row_shares,
     strata_of,
 )
-from neutralcvx.studies._audit_bases import Basis, ProxyAndLabels, proxy_alone
 from neutralcvx.studies._audit_check import add_check
-from neutralcvx.studies._audit_report import Audit, main_column, tidy
+from neutralcvx.studies._audit_report import Audit, tidy
 from neutralcvx.studies._audit_tables import Question
-from neutralcvx.viewpoints import (
-    PROXY_ESTIMATORS,
-    UNKNOWN,
-    DiscreteViewpoint,
-    given_groups,
-    match_labels,
-    screen_groups,
-)
+from neutralcvx.viewpoints import ASSUMPTIONS, DiscreteViewpoint, Groups, proxy_methods
 
-_SMALL_GROUP = 30
-_INFLATED = 1.5
+_INFLATED = 1.5  # times the effective size that labels would give
 
+_SUBJECTS = {
+    "observed": "group labels",
+    "weighted": "group probabilities",
+    "regression": "group probabilities",
+    "debiased": "the true groups",
+}
 _SCOPE = (
     "These numbers measure how far the predictions depend on this viewpoint, and nothing else. "
     "The intervals allow only for the sampling of independent rows that the model has not seen."
@@ -54,6 +45,12 @@ _NO_NOISE = "There is no η̂ until y_true or target_noise gives the noise of th
 _QUARTILES = (
     "η̂ uses the exact values of the viewpoint. Everything else cuts it at its quartiles, so the "
     "ratio table need not match η̂."
+)
+_SIDE_BY_SIDE = (
+    "No row has a true label, so there are two estimates and no intervals. The weighted one is "
+    "right if the group probabilities saw every input, and can understate the disparity if not. "
+    "The regression one is right if they are calibrated, and unrelated to the model within each "
+    "true group. Labels for a random sample of rows would settle it."
 )
 
 
@@ -122,149 +119,161 @@ def audit(
     """
     check_kind(kind, target_noise)
     confidence = check_number("confidence", confidence, high=1, ends="()")
-    check_choice("proxy_estimator", proxy_estimator, PROXY_ESTIMATORS)
+    methods = proxy_methods(proxy_estimator)
     for name, value in {"pos_label": pos_label, "reference_group": reference_group}.items():
         if value is not None and kind == "continuous":
-            raise ValueError(f'{name} does not apply to kind="continuous".')
+            raise InputError(f'{name} does not apply to kind="continuous".', name)
     n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
     if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
         check_discrete(kind, viewpoint_noise)
-    counts = weight if weights_are_counts else np.sign(weight)  # of observations
-    viewpoint, codes = _read_viewpoint(
-        sensitive_features, sensitive_proba, viewpoint_noise, weight, counts
-    )
-    if kind == "continuous":
-        outcome, classes = check_finite("y_pred", y_pred)[:, None], None
+    if viewpoint_noise is None:
+        given = Groups.read(sensitive_features, sensitive_proba, weight)
+        given = replace(given, are_counts=weights_are_counts, strata=strata).screened()
     else:
-        outcome, classes = class_proba(y_true, y_pred, kind)
-    kept, squared = weight > 0, weight if weights_are_counts else weight**2
-    sample = Sample(outcome, viewpoint.proba, weight, squared).take(kept)
+        values = continuous_values(sensitive_features, sensitive_proba)
+        given = _quartiles(values, weight, weights_are_counts)
+    outcome, classes = read_outcome(y_true, y_pred, kind)
+    kept = weight > 0
+    given, outcome = given.take(kept), outcome[kept]
 
-    basis, caveats = Basis(sample, viewpoint.groups), []
-    if codes is not None and (codes[kept] == UNKNOWN).all():
-        codes, caveats = None, ["No labelled row has any weight."]
-    if codes is not None:
-        basis = ProxyAndLabels(sample, viewpoint.groups, codes[kept], counts[kept])
+    beside: dict[str, Groups | None] = {}
+    groups, caveats = given, list[str]()
+    if given.labelled_share:
+        (groups, caveats), beside = _with_labels(given, outcome), {"weighted": given}
     elif sensitive_proba is not None:
-        basis = proxy_alone(sample, viewpoint.groups, proxy_estimator)
-    if proxy_estimator != "both" and "regression" not in basis.beside:
-        warn("proxy_estimator is not used: it applies only to sensitive_proba without labels.")
+        beside, caveats = _proxy_alone(given, outcome, methods)
+        groups = beside[methods[0]] or given
+    if proxy_estimator != "both" and "regression" not in beside:
+        message = "proxy_estimator is not used: it applies only to sensitive_proba without labels."
+        warn(message, "proxy_estimator")
+    lacks_noise = classes is None and y_true is None and target_noise is None
 
-    def gaussian_eta(one: Basis) -> float:
+    def gaussian_eta(one: Groups) -> float:
         """η̂ where either variable is continuous."""
-        if kind == "continuous" and y_true is None and target_noise is None:
+        if lacks_noise:
             return np.nan
-        given = {"sensitive_features": sensitive_features, "viewpoint_noise": viewpoint_noise}
+        viewpoint = {"sensitive_features": sensitive_features, "viewpoint_noise": viewpoint_noise}
         if sensitive_proba is not None:
-            table = np.zeros(viewpoint.shape)
-            table[kept] = one.smooth_membership
-            given = {"sensitive_proba": replace(viewpoint, proba=table)}
-        options: dict[str, Any] = {"kind": kind, "target_noise": target_noise} | given
+            table = np.zeros((n_rows, len(one.groups)))
+            table[kept] = one.smoothed().proba
+            viewpoint = {"sensitive_proba": DiscreteViewpoint(table, one.groups, source=one.source)}
+        options: dict[str, Any] = {"kind": kind, "target_noise": target_noise} | viewpoint
         return eta_hat(y_true, y_pred, sample_weight=weight, **options)
 
     is_gaussian = classes is None or viewpoint_noise is not None
     targets = None if y_true is None else pd.DataFrame(y_true).iloc[kept, 0]
     eta = gaussian_eta if is_gaussian else None
-    question = Question(
-        confidence, classes, pos_label, reference_group, targets, strata and strata.take(kept), eta
-    )
-    tables, remarks = _answer(question, basis)
+    question = Question(outcome, classes, confidence, pos_label, reference_group, targets, eta)
+    has_intervals = "regression" not in beside or len(methods) == 1
+    tables, remarks = question.answer(groups, beside, has_intervals)
     applies = {
         _QUARTILES: viewpoint_noise is not None,
-        _NO_NOISE: classes is None and y_true is None and target_noise is None,
+        _NO_NOISE: lacks_noise,
         _NO_INTERVAL: is_gaussian and not np.isnan(tables["summary"]["estimate"][0]),
         _PROBABILITIES: kind == "probabilities",
     }
-    groups, about_groups = _describe_groups(basis)
-    caveats += [*basis.caveats, *about_groups, *remarks, *filter(applies.get, applies)]
-    against = basis.against if viewpoint_noise is None else "a continuous viewpoint"
-    subject = f"{'continuous predictions' if classes is None else kind} against {against}"
+    tables["groups"], about_groups = _describe_groups(groups)
+    against = _SUBJECTS[groups.method] if viewpoint_noise is None else "a continuous viewpoint"
     report = Audit(
-        subject,
+        f"{'continuous predictions' if classes is None else kind} against {against}",
         int(kept.sum()),
         confidence,
-        groups=groups,
-        caveats=caveats,
-        selection_rate=question.selection_rate(basis),
+        caveats=[*caveats, *about_groups, *remarks, *filter(applies.get, applies)],
+        selection_rate=question.selection_rate(groups.weight),
         **tables,
     )
-    if codes is not None:
-        report = add_check(report, sample, codes[kept], classes, with_ratios=strata is None)
+    if given.labelled_share:
+        report = add_check(report, given, outcome, classes)
     return replace(report, caveats=[*report.caveats, _SCOPE])
 
 
-def _answer(question: Question, basis: Basis) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """The tables on one basis, with a further column for each estimate that stands beside it."""
-    tables, remarks = question.answer(basis)
-    for column, other in basis.beside.items():
-        found = {} if other is None else question.answer(other)[0]
-        for name, table in tables.items():
-            table[column] = found[name][main_column(table)] if name in found else np.nan
-    for name, table in tables.items():
-        if "stratum" in table:  # which need not have every group
-            is_there = table[[main_column(table), "low"]].notna().any(axis=1)
-            tables[name] = table[is_there].reset_index(drop=True)
-    if not basis.has_intervals:
-        tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
-        summary, both = tables["summary"], tables["summary"][list(basis.beside)]
-        is_impact = summary["measure"] == "impact_ratio"
-        summary["estimate"] = both.max(axis=1).mask(is_impact, both.min(axis=1))
-    return tables, remarks
-
-
-def _read_viewpoint(
-    features: Table, proba: Table, noise: float | None, weight: Array, counts: Array
-) -> tuple[DiscreteViewpoint, Array | None]:
-    """The groups, and beside probabilities each row's true one, if any are given."""
-    if noise is not None:
-        return _quartiles(continuous_values(features, proba), weight), None
-    if features is None or proba is None:
-        return screen_groups(given_groups(features, proba, is_sparse=True), weight, counts), None
-    named, codes = match_labels(features, DiscreteViewpoint.from_proba(proba))
-    viewpoint = screen_groups(named, weight, counts)
-    kept = pd.Index([named.groups.index(group) for group in viewpoint.groups])
-    if impossible := [named.groups[c] for c in np.setdiff1d(codes[counts > 0], [UNKNOWN, *kept])]:
-        raise ValueError(
-            f"Some rows are labelled {list_some(impossible)}, but sensitive_proba is 0 for that "
-            "group in every row. Check that its columns are named after the right groups."
+def _with_labels(proxy: Groups, outcome: Array) -> tuple[Groups, list[str]]:
+    """The true groups, from a proxy and some labels, and the caveats of that estimate."""
+    caveats, n_rows = [], len(outcome)
+    if proxy.holds_labels():
+        proxy = replace(proxy, proba=np.tile(proxy.sizes / proxy.weight.sum(), (n_rows, 1)))
+        caveats.append(
+            "The probabilities equal the labels wherever there is one, so their errors cannot "
+            "be seen, and the main estimates ignore them. Pass them as they were before."
         )
-    return viewpoint, kept.get_indexer(pd.Index(codes))
+    if (n_labelled := proxy.is_labelled.sum()) < n_rows:
+        doubt = ", and they differ from the others by more than chance"
+        caveats.append(
+            f"The estimates use every row, corrected by {n_labelled:,} labelled rows. They hold "
+            f"only if those are a random sample{'' if proxy.looks_random(outcome) else doubt}."
+        )
+    groups = proxy.corrected(outcome)
+    if guessed := list_some([groups.groups[v] for v in np.flatnonzero(groups.is_guessed)]):
+        few = "Too few rows are" if groups.n_labelled[groups.is_guessed].any() else "No row is"
+        caveats.append(
+            f"{few} labelled {guessed}, so its estimates rest on the probabilities alone, and its "
+            "intervals rule nothing out."
+        )
+    return groups, caveats
 
 
-def _quartiles(values: Array, weight: Array) -> DiscreteViewpoint:
+def _proxy_alone(
+    proxy: Groups, outcome: Array, methods: list[str]
+) -> tuple[dict[str, Groups | None], list[str]]:
+    """The weighted estimate, the regression estimate if there is one, and their caveats."""
+    caveats = [] if proxy.codes is None else ["No labelled row has any weight."]
+    caveats.append(
+        f"The {methods[0]} estimates and their intervals are about the true groups only if "
+        f"{ASSUMPTIONS[methods[0]]}. Nothing here checks that."
+        if len(methods) == 1
+        else _SIDE_BY_SIDE
+    )
+    try:
+        regressed = proxy.regressed()
+    except InputError as error:
+        if "weighted" not in methods:
+            raise
+        return {"weighted": proxy, "regression": None}, [*caveats, str(error)]
+    is_negative = (regressed.sample(outcome).joint < -1e-12).any(axis=0)
+    if outcome.shape[1] > 1 and is_negative.any():
+        names = list_some([proxy.groups[v] for v in np.flatnonzero(is_negative)])
+        caveats.append(
+            f"The regression gives group {names} a negative rate, which is shown as 0. It is "
+            "too noisy there, or its assumption fails."
+        )
+    return {"weighted": proxy, "regression": regressed}, caveats
+
+
+def _quartiles(values: Array, weight: Array, are_counts: bool) -> Groups:
     """Up to four groups of about equal weight, each named after its range."""
     cuts = np.quantile(values, [0.25, 0.5, 0.75], weights=weight, method="inverted_cdf")
     quartile = np.searchsorted(cuts, values)
     ranges = pd.Series(values[weight > 0]).groupby(quartile[weight > 0]).agg(["min", "max"])
     names = [f"{low:g} to {high:g}" for low, high in ranges.to_numpy()]
-    return DiscreteViewpoint((quartile[:, None] == ranges.index.to_numpy()).astype(float), names)
+    table = DiscreteViewpoint((quartile[:, None] == ranges.index.to_numpy()).astype(float), names)
+    return Groups.of(table, weight, are_counts=are_counts, method="observed")
 
 
-def _describe_groups(basis: Basis) -> tuple[pd.DataFrame, list[str]]:
-    sample, caveats = basis.sample, []
-    sizes, effective = sample.sizes, basis.effective_sizes
+def _describe_groups(groups: Groups) -> tuple[pd.DataFrame, list[str]]:
+    """The table of their sizes, and caveats on those that are too small to be measured."""
+    sizes, effective, caveats = groups.sizes, groups.effective_sizes, []
     shares = sizes / sizes.sum()
-    table = tidy(None, basis.groups, size=sizes, share=shares, effective_size=effective)
-    n_people = shares * sample.weight.sum() ** 2 / sample.weight_squared.sum()
-    if np.ptp(sample.extremes, axis=0).max() < 1e-9:
+    table = tidy({"group": groups.groups}, size=sizes, share=shares, effective_size=effective)
+    n_people = shares * effective_size(groups.weight, None, groups.weight_squared)
+    if np.ptp(column_extremes(groups.proba), axis=0).max() < 1e-9:
         caveats.append("The viewpoint is the same in every row, so nothing is measured.")
-    if small := table["group"][effective < _SMALL_GROUP].tolist():
+    if small := table["group"][effective < SMALL_GROUP].tolist():
         caveats.append(
-            f"Group {list_some(small)} has an effective size under {_SMALL_GROUP}, so its "
+            f"Group {list_some(small)} has an effective size under {SMALL_GROUP}, so its "
             "estimates are rough, and they can decide η̂."
         )
     if specks := table["group"][(n_people < 0.5) & (effective > 2)].tolist():
         caveat = "adds up to less than one row, whatever its effective size, and can decide η̂."
         caveats.append(f"Group {list_some(specks)} {caveat}")
     # Labels alone give (Σ w g)² / Σ w² g, whatever the weights.
-    inflation = effective * (sample.weight_squared @ sample.membership) / sizes**2
+    inflation = effective * (groups.weight_squared @ groups.proba) / sizes**2
     if inflation.max() > _INFLATED:
         v, others = inflation.argmax(), np.count_nonzero(inflation > _INFLATED) - 1
         caveats.append(
-            f"Group {basis.groups[v]!r} holds about {effective[v] / inflation[v]:,.0f} people. Its "
-            f"effective size of {effective[v]:,.0f} is larger only because its weighted estimate "
-            "is spread over people of other groups: it is steady, but is not about that many "
-            "members." + " The same goes for other groups, less so." * bool(others)
+            f"Group {groups.groups[v]!r} holds about {effective[v] / inflation[v]:,.0f} people. "
+            f"Its effective size of {effective[v]:,.0f} is larger only because its weighted "
+            "estimate is spread over people of other groups: it is steady, but is not about that "
+            "many members." + " The same goes for other groups, less so." * bool(others)
         )
     return table, caveats

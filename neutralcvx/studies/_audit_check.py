@@ -8,52 +8,51 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from neutralcvx._intervals import Sample
+from neutralcvx._intervals import tail_probability
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
-from neutralcvx.studies._audit_bases import Basis
-from neutralcvx.studies._audit_intervals import eta_interval, tail_probability
+from neutralcvx.metrics import Rates
 from neutralcvx.studies._audit_report import Audit, tidy
+from neutralcvx.studies._audit_tables import group_means
+from neutralcvx.viewpoints import Groups
 
 _N_BINS = 10
 
 
-def add_check(
-    report: Audit, sample: Sample, codes: Array, classes: list[Any] | None, *, with_ratios: bool
-) -> Audit:
-    """The report with what the labelled rows show. `codes` are true groups, negative if unknown."""
-    groups, modelled = report.groups["group"].tolist(), sample.take(codes >= 0)
-    truth = np.eye(len(groups))[codes[codes >= 0]]
-    table, caveats = _check_calibration(modelled, truth, groups, report.confidence)
+def add_check(report: Audit, proxy: Groups, outcome: Array, classes: list[Any] | None) -> Audit:
+    """Add to a report what the labelled rows show about the proxy."""
+    proxy, outcome = proxy.take(proxy.is_labelled), outcome[proxy.is_labelled]
+    truth = np.eye(len(proxy.groups))[proxy.codes]
+    table, caveats = _check_calibration(proxy, truth, report.confidence)
     report = replace(report, viewpoint_check=table, caveats=report.caveats + caveats)
-    return _compare(report, modelled, truth, classes) if with_ratios else report
+    return report if proxy.strata else _compare(report, proxy, truth, outcome, classes)
 
 
 def _check_calibration(
-    sample: Sample, truth: Array, groups: list[Any], confidence: float
+    proxy: Groups, truth: Array, confidence: float
 ) -> tuple[pd.DataFrame, list[str]]:
-    weight, total = sample.weight, sample.weight.sum()
+    """The table `viewpoint_check`, and a caveat if a χ² test on the bins rejects calibration."""
+    weight, total = proxy.weight, proxy.weight.sum()
     errors, aucs, chances = [], [], []
-    for proba, is_member in zip(sample.membership.T, truth.T, strict=True):
+    for proba, is_member in zip(proxy.proba.T, truth.T, strict=True):
         bins = np.minimum(proba * _N_BINS, _N_BINS - 1).astype(int)
         surplus = np.bincount(bins, weight * (is_member - proba))
         errors.append(np.abs(surplus).sum() / total)
         has_both = 0 < is_member.sum() < len(is_member)
         aucs.append(roc_auc_score(is_member, proba, sample_weight=weight) if has_both else np.nan)
         # One more row's worth of variance keeps a bin of tiny probabilities from a false alarm.
-        variance = np.bincount(bins, sample.weight_squared * proba * (1 - proba))
-        variance += (sample.weight_squared.sum() / total) ** 2
+        variance = np.bincount(bins, proxy.weight_squared * proba * (1 - proba))
+        variance += (proxy.weight_squared.sum() / total) ** 2
         chances.append(stats.chi2.sf((surplus**2 / variance).sum(), len(np.unique(bins))))
     table = tidy(
-        None,
-        groups,
+        {"group": proxy.groups},
         n_labelled=np.count_nonzero(truth, axis=0),
         true_share=weight @ truth / total,
-        modelled_share=sample.sizes / total,
+        modelled_share=proxy.sizes / total,
         calibration_error=np.array(errors),
         auc=np.array(aucs),
     )
-    is_off = np.array(chances) < 2 * tail_probability(confidence, len(groups))
+    is_off = np.array(chances) < 2 * tail_probability(confidence, len(proxy.groups))
     caveat = (
         f"The probabilities of group {list_some(table['group'][is_off].tolist())} are not "
         "calibrated on the labelled rows, which biases every estimate that is weighted by them."
@@ -61,29 +60,32 @@ def _check_calibration(
     return table, [caveat] if is_off.any() else []
 
 
-def _compare(report: Audit, modelled: Sample, truth: Array, classes: list[Any] | None) -> Audit:
+def _compare(
+    report: Audit, proxy: Groups, truth: Array, outcome: Array, classes: list[Any] | None
+) -> Audit:
     """Set the estimates against the true labels beside the weighted ones on the same rows."""
-    seen: Any = truth.any(axis=0)
-    groups = report.groups["group"][seen].tolist()
-    true = Basis(replace(modelled, membership=truth[:, seen]), groups)
-    with np.errstate(invalid="ignore"):  # a labelled group may have no probability at all
-        weighted = (modelled.joint / modelled.sizes * modelled.weight.sum())[:, seen]
-        if classes is not None:
-            weighted /= modelled.joint.sum(axis=1, keepdims=True)
+    seen = np.unique(proxy.codes)
+    groups = [proxy.groups[v] for v in seen]
+    true = replace(proxy, proba=truth[:, seen], groups=groups, method="observed", codes=None)
     if classes is None:
-        mean, low, high = true.means(report.confidence)
-        table = tidy(None, groups, true_mean=mean, low=low, high=high, modelled_mean=weighted)
+        mean, low, high = group_means(outcome[:, 0], true, report.confidence)
+        with np.errstate(invalid="ignore"):  # a labelled group may have no probability at all
+            weighted = group_means(outcome[:, 0], proxy, report.confidence).estimate[seen]
+        table = tidy({"group": groups}, true_mean=mean, low=low, high=high, modelled_mean=weighted)
         report = replace(report, mean_check=table)
     else:
-        ratio, low, high = ratios = true.rates_and_ratios(report.confidence)[1]
-        table = tidy(classes, groups, true_ratio=ratio, low=low, high=high, modelled_ratio=weighted)
-        row = pd.DataFrame([{"measure": "eta_hat_labelled"} | eta_interval(ratios)._asdict()])
+        found = Rates.of(outcome, classes, true, report.confidence)
+        ratio, low, high = found.ratios
+        weighted = Rates.of(outcome, classes, proxy).ratios.estimate[..., seen]
+        axes: dict[str, Any] = {"prediction": classes, "group": groups}
+        table = tidy(axes, true_ratio=ratio, low=low, high=high, modelled_ratio=weighted)
+        row = pd.DataFrame([{"measure": "eta_hat_labelled"} | found.eta_hat()._asdict()])
         summary = pd.concat([report.summary, row], ignore_index=True)
         report = replace(report, summary=summary, ratio_check=table)
-    is_outside = ((weighted < low - 1e-9) | (weighted > high + 1e-9)).any(axis=0)
-    if not is_outside.any():
+    is_outside = np.ravel((weighted < low - 1e-9) | (weighted > high + 1e-9))
+    outside = table["group"][is_outside].tolist()
+    if not (contradicted := [group for group in groups if group in outside]):
         return report
-    contradicted = [group for group, outside in zip(groups, is_outside, strict=True) if outside]
     caveat = (
         f"The labelled rows contradict the weighted estimate for group {list_some(contradicted)}: "
         "it lies outside the interval from their true labels. Do not rely on the probabilities "

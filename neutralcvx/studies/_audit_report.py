@@ -3,12 +3,11 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-
-from neutralcvx._typing import Array
 
 FOUR_FIFTHS = 0.8
 
@@ -89,7 +88,7 @@ class Audit:
     ratio_check : DataFrame or None
         On the labelled rows: prediction, group, true_ratio, low, high, modelled_ratio.
     mean_check : DataFrame or None
-        The same for continuous predictions: group, true_mean, low, high, modelled_mean.
+        `ratio_check` for continuous predictions: group, true_mean, low, high, modelled_mean.
     caveats : list of str
         What these numbers do not show.
     impact : DataFrame or None
@@ -177,9 +176,7 @@ def is_side_by_side(table: pd.DataFrame) -> bool:
     return "regression" in table and bool(table["low"].isna().all())
 
 
-def tidy(classes: list[Any] | None, groups: list[Any], **columns: Array | float) -> pd.DataFrame:
-    """A row for each class and group, or without classes for each group."""
-    keys = {"group": groups}
-    if classes is not None:
-        keys = {"prediction": [c for c in classes for _ in groups], "group": groups * len(classes)}
-    return pd.DataFrame(keys | {name: np.ravel(values) for name, values in columns.items()})
+def tidy(axes: dict[str, Sequence[Any]], **columns: Any) -> pd.DataFrame:
+    """A row for each combination of the labels of `axes`, from arrays that have those axes."""
+    keys = zip(axes, map(list, zip(*product(*axes.values()), strict=True)), strict=True)
+    return pd.DataFrame(dict(keys) | {name: np.ravel(values) for name, values in columns.items()})

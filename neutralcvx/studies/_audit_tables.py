@@ -1,34 +1,28 @@
 """The tables of estimates in an audit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, stats
 
-from neutralcvx._intervals import Interval, Sample
+from neutralcvx._intervals import Interval, tail_probability
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
-from neutralcvx.metrics import selected_class
+from neutralcvx.exceptions import InputError
+from neutralcvx.metrics import Rates, selected_class
 from neutralcvx.problems import MAX_CLASSES
-from neutralcvx.studies._audit_bases import Basis
-from neutralcvx.studies._audit_intervals import (
-    eta_interval,
-    impact_interval,
-    prejudice_interval,
-    reference_interval,
-)
-from neutralcvx.studies._audit_report import tidy
+from neutralcvx.studies._audit_report import main_column, tidy
 from neutralcvx.viewpoints import (
+    Groups,
     Strata,
     describe_lone_groups,
     encode_known,
     has_label,
     match_groups,
 )
-
-_UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -37,93 +31,105 @@ class Question:
 
     Attributes
     ----------
+    outcome : array of shape (n_rows, n_classes)
+        Class probabilities, one-hot for decisions; or one column of continuous predictions.
     classes : list or None
         None for continuous predictions.
     targets : Series or None
         The true outcome of each row.
-    strata : Strata or None
     gaussian_eta : callable or None
         Gives η̂ where either variable is continuous.
     """
 
-    confidence: float
+    outcome: Array
     classes: list[Any] | None
+    confidence: float
     pos_label: Any
     reference_group: Any
     targets: pd.Series | None
-    strata: Strata | None
-    gaussian_eta: Callable[[Basis], float] | None
+    gaussian_eta: Callable[[Groups], float] | None
 
-    def answer(self, basis: Basis) -> tuple[dict[str, pd.DataFrame], list[str]]:
-        """The tables by their names in `Audit`, and the caveats that go with them."""
-        measures: dict[str, Interval] = {}
-        if self.classes is None:
-            means = _table(None, basis.groups, "mean", basis.means(self.confidence))
-            tables, caveats = {"means": means}, list[str]()
-        else:
-            measures, tables, caveats = self._of_classes(basis, self.classes)
-        if self.gaussian_eta is not None:
-            measures["eta_hat"] = _UNDEFINED._replace(estimate=self.gaussian_eta(basis))
-        rows = [(name, *map(float, interval)) for name, interval in measures.items()]
-        summary = pd.DataFrame(rows, columns=["measure", *Interval._fields])
-        return tables | {"summary": summary}, caveats
+    def answer(
+        self, groups: Groups, beside: dict[str, Groups | None], has_intervals: bool
+    ) -> tuple[dict[str, Any], list[str]]:
+        """The tables by their names in `Audit`, and the caveats that go with them.
 
-    def selection_rate(self, basis: Basis) -> float | None:
+        Each estimate `beside` the main one adds a column. Without intervals, the summary takes the
+        least favourable of those.
+        """
+        tables, caveats = self._tables(groups)
+        for column, other in beside.items():
+            found = {} if other is None else tables if other is groups else self._tables(other)[0]
+            for name, table in tables.items():
+                table[column] = found[name][main_column(table)] if name in found else np.nan
+        for name, table in tables.items():
+            if "stratum" in table:  # which need not have every group
+                is_there = table[[main_column(table), "low"]].notna().any(axis=1)
+                tables[name] = table[is_there].reset_index(drop=True)
+        if not has_intervals:
+            tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
+            summary, both = tables["summary"], tables["summary"][list(beside)]
+            is_impact = summary["measure"] == "impact_ratio"
+            summary["estimate"] = both.max(axis=1).mask(is_impact, both.min(axis=1))
+        return tables, caveats
+
+    def selection_rate(self, weight: Array) -> float | None:
         """Pr(y₊) over all rows, if it is known what means selected."""
         if self.classes is None:
             return None
         try:
-            position = selected_class(self.classes, self.pos_label)
-        except ValueError:
+            selected = selected_class(self.classes, self.pos_label)
+        except InputError:
             return None
-        return 0.0 if position is None else float(basis.sample.class_shares[position])
+        return 0.0 if selected is None else float(weight @ self.outcome[:, selected] / weight.sum())
+
+    def _tables(self, groups: Groups) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        measures: dict[str, Interval] = {}
+        if self.classes is None:
+            means = group_means(self.outcome[:, 0], groups, self.confidence)
+            tables, caveats = (
+                {"means": _table({"group": groups.groups}, "mean", means)},
+                list[str](),
+            )
+        else:
+            measures, tables, caveats = self._of_classes(groups, self.classes)
+        if self.gaussian_eta is not None:
+            measures["eta_hat"] = Interval(self.gaussian_eta(groups), np.nan, np.nan)
+        rows = [(name, *map(float, interval)) for name, interval in measures.items()]
+        summary = pd.DataFrame(rows, columns=["measure", *Interval._fields])
+        return tables | {"summary": summary}, caveats
 
     def _of_classes(
-        self, basis: Basis, classes: list[Any]
+        self, groups: Groups, classes: list[Any]
     ) -> tuple[dict[str, Interval], dict[str, pd.DataFrame], list[str]]:
-        groups, sample = basis.groups, basis.sample
-        selected, caveats = self._selected_class(sample.joint.clip(0), classes, basis)
-        reference = None if self.reference_group is None else self._reference(basis)
-        parts = self.strata.parts(sample.weight) if self.strata else {None: slice(None)}
-        found, pieces, cells = [], [], []
-        for stratum, rows in parts.items():
-            part = sample.take(rows)
-            rates, ratios = basis.rates_and_ratios(self.confidence ** (1 / len(parts)), part)
-            tables = {
-                "rates": _table(classes, groups, "rate", rates),
-                "ratios": _table(classes, groups, "ratio", ratios),
-            }
-            if reference is not None and selected is not None:
-                impact = reference_interval(ratios, selected, reference)
-                tables["impact"] = _table(None, groups, "impact_ratio", impact)
-            for table in tables.values() if self.strata else []:
-                table.insert(0, "stratum", [stratum] * len(table))
-            found.append(_measures(part, rates, ratios, selected))
-            pieces.append(tables)
-            cells.append(part.joint.sum(axis=0) / part.joint.sum() * part.weight.sum())
-        tables = {name: pd.concat([t[name] for t in pieces], ignore_index=True) for name in tables}
-        eta, npi, impact_ratio = np.array(found).swapaxes(0, 1)
-        weights = np.sum(cells, axis=1)
-        measures = {
-            "eta_hat": Interval(*np.fmax.reduce(eta)),
-            "npi": Interval(*weights @ np.where(np.isnan(npi), [0, 0, 1], npi) / weights.sum()),
-            "impact_ratio": Interval(*np.fmin.reduce(impact_ratio)),
+        selected, caveats = self._selected_class(groups, classes)
+        reference = None if self.reference_group is None else self._reference(groups)
+        found = Rates.of(self.outcome, classes, groups, self.confidence)
+        impact = found.impact_ratio(selected)
+        measures = {"eta_hat": found.eta_hat(), "npi": found.npi(), "impact_ratio": impact}
+        strata: dict[str, Any] = {"stratum": found.strata} if groups.strata else {}
+        axes = strata | {"prediction": classes, "group": groups.groups}
+        tables = {
+            "rates": _table(axes, "rate", found.rates),
+            "ratios": _table(axes, "ratio", found.ratios),
         }
-        if np.count_nonzero(sample.class_shares) == 1:
+        if np.count_nonzero(groups.weight @ self.outcome) == 1:
             caveats.insert(0, "Everybody gets the same prediction, so η̂ is 0 and has no interval.")
-        if self.strata:
+        if groups.strata:
             caveats.append(
-                f"Groups are compared {self.strata.description}. η̂ and the impact ratio are those "
-                "of the worst stratum, which a group with few rows there can decide. The NPI is "
-                "the mean over strata."
+                f"Groups are compared {groups.strata.description}. η̂ and the impact ratio are "
+                "those of the worst stratum, which a group with few rows there can decide. The NPI "
+                "is the mean over strata."
             )
-            caveats += describe_lone_groups(np.array(cells), weights)
-        if "impact" in tables and reference is not None:
-            caveats.append(f"The table impact divides by the rate of {groups[reference]!r}.")
-            if tables["impact"]["high"].isna().any():
+            caveats += describe_lone_groups(found.sizes, found.sizes.sum(axis=1))
+        if reference is not None and selected is not None:
+            relative = found.relative_to(selected, reference)
+            tables["impact"] = _table(strata | {"group": groups.groups}, "impact_ratio", relative)
+            caveats.append(f"The table impact divides by the rate of {groups.groups[reference]!r}.")
+            if np.isnan(relative.high).any():
                 caveats[-1] += " Where that may be 0, there is no upper limit."
         if self.targets is not None and has_label(self.targets).any():
-            if (errors := self._errors(basis, classes, self.targets)) is not None:
+            if (errors := self._errors(groups, classes, self.targets)) is not None:
                 tables["errors"] = errors
             else:
                 caveats.append(
@@ -131,21 +137,20 @@ class Question:
                 )
         return measures, tables, caveats
 
-    def _selected_class(
-        self, joint: Array, classes: list[Any], basis: Basis
-    ) -> tuple[int | None, list[str]]:
-        """Its position if anybody is selected, and the caveats of the impact ratio."""
+    def _selected_class(self, groups: Groups, classes: list[Any]) -> tuple[int | None, list[str]]:
+        """The selected class's position if anybody has it, and the impact ratio's caveats."""
         try:
             position = selected_class(classes, self.pos_label)
-        except ValueError:
+        except InputError:
             if self.pos_label is not None or self.reference_group is not None:
                 raise
             return None, ["There is no impact ratio until pos_label says what means selected."]
-        if position is None or not joint[position].any():
+        has_any = groups.sample(self.outcome).joint > 0
+        if position is None or not has_any[position].any():
             return None, ["Nobody is selected, so the impact ratio is undefined."]
         caveats = [f"The impact ratio takes the prediction {classes[position]!r} to mean selected."]
-        if never := [basis.groups[v] for v in np.flatnonzero(joint[position] == 0)]:
-            doubt = ", by this estimate" if basis.beside else ""
+        if never := [groups.groups[v] for v in np.flatnonzero(~has_any[position])]:
+            doubt = "" if groups.method == "observed" else ", by this estimate"
             caveats.insert(
                 0,
                 f"Nobody in group {list_some(never)} is selected{doubt}. η̂ measures only "
@@ -153,17 +158,18 @@ class Question:
             )
         return position, caveats
 
-    def _reference(self, basis: Basis) -> int:
-        groups, has_columns = basis.groups, bool(basis.beside)
-        position = match_groups([self.reference_group], groups)[0]
-        if position is None or not (has_columns or self.reference_group in groups):
-            raise ValueError(
-                f"reference_group={self.reference_group!r} is none of the groups, "
-                f"{list_some(groups)}."
-            )
+    def _reference(self, groups: Groups) -> int:
+        """The position of `reference_group`. Only a proxy's column may be named loosely."""
+        wanted, names = self.reference_group, groups.groups
+        position = match_groups([wanted], names)[0]
+        if position is None or (groups.method == "observed" and wanted not in names):
+            message = f"reference_group={wanted!r} is none of the groups, {list_some(names)}."
+            raise InputError(message, "reference_group")
         return position
 
-    def _errors(self, basis: Basis, classes: list[Any], targets: pd.Series) -> pd.DataFrame | None:
+    def _errors(
+        self, groups: Groups, classes: list[Any], targets: pd.Series
+    ) -> pd.DataFrame | None:
         """Pr(ŷ ≠ y | y, v), or None if the targets and the classes cannot be paired."""
         if targets.nunique() > MAX_CLASSES:
             return None
@@ -171,31 +177,29 @@ class Question:
         positions = match_groups(labels, classes)
         if len(set(positions) - {None}) < len(classes):
             return None
-        parts = []
-        for code, position in enumerate(positions):
-            part = basis.sample.take(codes == code)
-            right = np.zeros(len(part.weight)) if position is None else part.outcome[:, position]
-            part = replace(part, outcome=np.column_stack([1 - right, right]))
-            # Each part corrects for two cells a group, which are one cell and its complement.
-            rates = basis.rates_and_ratios(self.confidence ** (2 / len(labels)), part)[0]
-            parts.append(np.array(rates)[:, 0])
-        table = _table(labels, basis.groups, "error_rate", Interval(*np.stack(parts, axis=1)))
-        return table.rename(columns={"prediction": "target"})
+        column = np.array([-1 if position is None else position for position in positions])[codes]
+        right = np.where(column < 0, 0, self.outcome[np.arange(len(codes)), column])
+        by_class = replace(groups, strata=Strata([], labels).on(0, codes))
+        # A rate and its complement count as two intervals, but are one.
+        outcome, confidence = np.column_stack([1 - right, right]), self.confidence**2
+        rates = Rates.of(outcome, ["wrong", "right"], by_class, confidence).rates
+        wrong = Interval(*np.array(rates)[:, :, 0])
+        return _table({"target": labels, "group": groups.groups}, "error_rate", wrong)
 
 
-def _measures(part: Sample, rates: Interval, ratios: Interval, selected: int | None) -> Array:
-    """η̂, the NPI and the impact ratio of one stratum, each with its limits."""
-    sizes, eta = part.sizes.clip(0), eta_interval(ratios)
-    if np.count_nonzero(part.class_shares) == 1:
-        eta = _UNDEFINED._replace(estimate=eta.estimate)
-    npi = prejudice_interval(ratios, np.nan_to_num(rates.estimate) * sizes / sizes.sum())
-    has_impact = selected is not None and part.class_shares[selected] > 0
-    return np.array(
-        [eta, npi, impact_interval(ratios, selected or 0) if has_impact else _UNDEFINED]
-    )
+def group_means(prediction: Array, groups: Groups, confidence: float) -> Interval:
+    """Each group's mean prediction, with Student's intervals that all hold at once."""
+    sizes, n_rows = groups.sizes, groups.effective_sizes
+    if groups.method == "debiased":  # whose spread is known only from the labelled rows
+        n_rows = np.minimum(n_rows, groups.n_labelled)
+    means = (groups.weight * prediction) @ groups.proba / sizes
+    deviations = sparse.coo_array(groups.proba, copy=True)
+    deviations.data *= prediction[deviations.row] - means[deviations.col]
+    freedom = np.where(n_rows > 1 + 1e-9, n_rows - 1, np.nan)
+    error = np.sqrt(groups.weight_squared @ deviations**2 * (1 + 1 / freedom)) / sizes
+    margin = error * stats.t.isf(tail_probability(confidence, len(means)), freedom)
+    return Interval(means, means - margin, means + margin)
 
 
-def _table(
-    classes: list[Any] | None, groups: list[Any], name: str, found: Interval
-) -> pd.DataFrame:
-    return tidy(classes, groups, **dict(zip((name, "low", "high"), found, strict=True)))
+def _table(axes: dict[str, Sequence[Any]], name: str, found: Interval) -> pd.DataFrame:
+    return tidy(axes, **{name: found.estimate}, low=found.low, high=found.high)

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._values import DiscreteViewpoint
 
 _LEAST_PROBABILITY = 1e-4  # so that a label can overrule a proxy's 0
@@ -37,9 +38,10 @@ def with_columns(X: Table, names: list[str], values: Array) -> Table:
         return pd.concat([X.rename(columns=str), pd.DataFrame(values, X.index, names)], axis=1)
     X = np.asarray(X)
     if X.ndim != 2 or X.dtype.kind in "SU":
-        raise ValueError(
+        raise InputError(
             "To learn the viewpoint from X beside a proxy or strata, X must be a DataFrame or a "
-            f"table of numbers; got an array of {X.dtype} with shape {X.shape}."
+            f"table of numbers; got an array of {X.dtype} with shape {X.shape}.",
+            "X",
         )
     return np.hstack([X, values])
 
@@ -50,7 +52,7 @@ class ProxyCorrection(ClassifierMixin, BaseEstimator):
     The penalty (‖a‖² + ‖w‖² + ‖b‖²) / 2C is on standardised inputs, and draws g̃ towards the proxy
     G. So a group with few labels, or with none, keeps what the proxy knows about it.
 
-    Its inputs are those of `with_proxy`, and its classes are the numbers of the proxy's columns.
+    The inputs are those of `with_proxy`, and the classes are the numbers of the proxy's columns.
     Weights count only relative to each other.
     """
 
@@ -121,7 +123,7 @@ def _plain(X: Table) -> Table:
 def _encoder(X: Table) -> Any:
     """A transformer to numbers without gaps, which leaves the last columns last.
 
-    Its output is never a DataFrame, whatever scikit-learn's global setting.
+    The output is never a DataFrame, whatever scikit-learn's global setting.
     """
     steps = [SimpleImputer(keep_empty_features=True)]
     if isinstance(X := _plain(X), pd.DataFrame):

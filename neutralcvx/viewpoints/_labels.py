@@ -1,4 +1,4 @@
-"""Reading the labels of classes and groups."""
+"""Reading and matching the labels of classes and groups, which some rows may lack."""
 
 import re
 import unicodedata
@@ -12,7 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, check_finite, check_rows
+from neutralcvx.exceptions import InputError
 
+UNKNOWN = -1
 MAX_GROUPS = 500
 MAX_NUMERIC_GROUPS = 100
 _NEGATIONS = {"no", "non", "not"}
@@ -21,8 +23,8 @@ _NEGATIONS = {"no", "non", "not"}
 def read_target(estimator: Any, y: Table) -> Array:
     """An estimator's y, of shape (n_rows,)."""
     if y is None:  # in the words that scikit-learn's estimator checks look for
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        raise InputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None.", "y"
         )
     # Left to itself, scikit-learn turns pandas' nullable and categorical labels into floats.
     return column_or_1d(np.asarray(y), warn=True)
@@ -35,11 +37,6 @@ def read_classes(estimator: Any, y: Table) -> Array:
         check_finite("y", y)
         check_classification_targets(y)
     return y
-
-
-def is_blank(column: Table) -> Array:
-    """Whether each label is None, NaN or blank."""
-    return _are_blank(*pd.factorize(pd.Series(column)))
 
 
 def _are_blank(codes: Array, labels: Any) -> Array:
@@ -76,6 +73,25 @@ def encode_groups(table: Table, name: str = "sensitive_features") -> tuple[Array
     return codes.ravel(), groups
 
 
+def has_label(labels: Table) -> Array:
+    """Whether each row has a value in every column, and not None, NaN or a blank."""
+    gaps = [_are_blank(*pd.factorize(column)) for _, column in as_frame(labels).items()]
+    return ~np.any(gaps, axis=0)
+
+
+def encode_known(labels: Table) -> tuple[Array, list[Any]]:
+    """Number the groups as `encode_groups` does, with `UNKNOWN` for the rows without a label."""
+    if not (is_known := has_label(labels)).any():
+        raise InputError(
+            "sensitive_features has no label in any row. Label some rows, or pass only "
+            "sensitive_proba.",
+            "sensitive_features",
+        )
+    codes = np.full(len(is_known), UNKNOWN)
+    codes[is_known], groups = encode_groups(as_frame(labels)[is_known])
+    return codes, groups
+
+
 def as_frame(sensitive_features: Table) -> pd.DataFrame:
     """One or more columns of viewpoint values as a DataFrame."""
     if (converted := as_pandas(sensitive_features)) is not sensitive_features:
@@ -85,7 +101,9 @@ def as_frame(sensitive_features: Table) -> pd.DataFrame:
         sensitive_features = np.asarray(sensitive_features)
     frame = pd.DataFrame(sensitive_features)
     if frame.empty:
-        raise ValueError(f"sensitive_features is empty: its shape is {frame.shape}.")
+        raise InputError(
+            f"sensitive_features is empty: its shape is {frame.shape}.", "sensitive_features"
+        )
     return frame
 
 
@@ -93,15 +111,23 @@ def check_groups(groups: Sequence[Any], name: str) -> None:
     """Refuse too many groups, and numbers that are more likely measurements than groups."""
     are_numbers = name == "sensitive_features" and all(isinstance(x, int | float) for x in groups)
     if are_numbers and len(groups) > MAX_NUMERIC_GROUPS:
-        raise ValueError(
+        raise InputError(
             f"sensitive_features has {len(groups)} distinct numbers, which would each be a group "
             f"(the limit is {MAX_NUMERIC_GROUPS}). For a continuous viewpoint pass a regressor as "
-            "`viewpoint` (in a metric, viewpoint_noise); for probabilities use sensitive_proba."
+            "`viewpoint` (in a metric, viewpoint_noise); for probabilities use sensitive_proba.",
+            name,
         )
     if len(groups) > MAX_GROUPS:
-        raise ValueError(
-            f"{name} has {len(groups)} groups; the limit is {MAX_GROUPS}. Merge the rare ones."
+        raise InputError(
+            f"{name} has {len(groups)} groups; the limit is {MAX_GROUPS}. Merge the rare ones.",
+            name,
         )
+
+
+def renumber(codes: Array, labels: Sequence[Any], known: Sequence[Any]) -> Array:
+    """Turn positions in `labels` into positions in `known`, or `UNKNOWN` where there is none."""
+    positions = [known.index(label) if label in known else UNKNOWN for label in labels]
+    return np.array([*positions, UNKNOWN])[codes]
 
 
 def match_groups(labels: Sequence[Any], groups: Sequence[Any]) -> list[int | None]:

@@ -1,25 +1,26 @@
-"""Fitting the models of viewpoints."""
+"""Fitting the models of viewpoints, and any scikit-learn model on all rows or on each fold."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number, list_some, warn
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._correction import ProxyCorrection
-from neutralcvx.viewpoints._declare import is_continuous
-
-# Released pickles look for FittedViewpoint in this module.
-from neutralcvx.viewpoints._fitted import FittedViewpoint, Given, LearntProxy, RegressedProxy
-from neutralcvx.viewpoints._folds import fit_clone, out_of_fold
-from neutralcvx.viewpoints._known import check_proxy, encode_known, match_labels
-from neutralcvx.viewpoints._labels import as_frame
-from neutralcvx.viewpoints._several import Viewpoints
+from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
+from neutralcvx.viewpoints._groups import Groups
+from neutralcvx.viewpoints._labels import as_frame, encode_known
+from neutralcvx.viewpoints._several import is_continuous
 from neutralcvx.viewpoints._values import DeferredGroups, DiscreteViewpoint
 
 _ROWS_PER_COEFFICIENT = 10
@@ -47,24 +48,18 @@ def fit_viewpoints(
     return fitted, values
 
 
-def as_attribute(viewpoint: Any, fitted: list[FittedViewpoint], field: str) -> Any:
-    """One field of the fitted viewpoints: a dict by name if `viewpoint` declares several."""
-    if isinstance(viewpoint, Viewpoints):
-        return {one.name: getattr(one, field) for one in fitted if one.is_declared}
-    return getattr(fitted[0], field)
-
-
 def _defer(declared: list[FittedViewpoint], given: Given) -> DeferredGroups:
     one, model = declared[0], declared[0].model
     is_single = sum(x.is_declared for x in declared) == 1 and one.columns is None
-    is_learnt = isinstance(one, LearntProxy) or not isinstance(model, FrozenEstimator | None)
+    is_learnt = one.proxy_method == "learnt" or not isinstance(model, FrozenEstimator | None)
     if not is_single or is_learnt or is_continuous(model):
-        raise ValueError(
+        raise InputError(
             "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
-            "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator."
+            "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator.",
+            "viewpoint",
         )
     if model is None:
-        estimates = tuple((x.name, isinstance(x, RegressedProxy)) for x in declared)
+        estimates = tuple((x.name, x.is_regressed) for x in declared)
         found = DeferredGroups.given(given.features, one.probabilities(given))
         return replace(found, estimates=estimates)
     groups = np.asarray(getattr(model, "classes_", [])).tolist()
@@ -76,30 +71,33 @@ def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> 
         return {}
     noises = noise if isinstance(noise, dict) else dict.fromkeys(names, noise)
     if not names or not set(noises) <= set(names):
-        raise ValueError(
+        raise InputError(
             f"viewpoint_noise={noise!r} does not match the continuous viewpoints, which are "
-            f"{names}. A viewpoint is continuous if its model is a regressor."
+            f"{names}. A viewpoint is continuous if its model is a regressor.",
+            "viewpoint_noise",
         )
     return {name: check_number("viewpoint_noise", x, ends="()") for name, x in noises.items()}
 
 
 def _fit_one(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
     name, model = declared.name, declared.model
-    if isinstance(declared, LearntProxy):
+    if declared.proxy_method == "learnt":
         return _learn_groups(_matched(declared, given), given)
     if model is None:
         return declared
     if isinstance(model, FrozenEstimator):
         if is_continuous(model) and declared.noise is None:
-            raise ValueError(
+            raise InputError(
                 f"{name} is a frozen regressor, whose errors cannot be measured here. Set "
-                "viewpoint_noise to its root-mean-square error on rows that it has not seen."
+                "viewpoint_noise to its root-mean-square error on rows that it has not seen.",
+                "viewpoint_noise",
             )
         return declared
     if (labels := declared.labels(given)) is None:
-        raise ValueError(
+        raise InputError(
             f"The model of {name} has no labels to learn from. Pass sensitive_features to fit, or "
-            "wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
+            "wrap a model that is already fitted in sklearn.frozen.FrozenEstimator.",
+            "sensitive_features",
         )
     if not is_continuous(model):
         _, groups = encode_known(labels)
@@ -112,15 +110,16 @@ def _fit_one(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
     return replace(declared, model=model, noise=noise)
 
 
-def _matched(declared: LearntProxy, given: Given) -> LearntProxy:
+def _matched(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
     """The proxy with its columns matched to the labels, and the default model if it has none."""
     raw = DiscreteViewpoint.from_proba(declared.probabilities(given), declared.name)
-    proxy, codes = match_labels(declared.labels(given), raw)
-    check_proxy(proxy, codes)
-    unseen = np.setdiff1d(np.arange(len(proxy.groups)), codes)
+    proxy = Groups.of(raw, given.weights, declared.labels(given))
+    proxy.check_proxy()
+    unseen = np.setdiff1d(np.arange(len(proxy.groups)), proxy.codes)
     absent = [int(code) for code in unseen if not proxy.proba[:, code].any()]
-    if names := [proxy.groups[code] for code in unseen if code not in absent]:
-        warn(f"No row is labelled {list_some(names)}, so the fit knows it only from the proxy.")
+    if names := list_some([proxy.groups[code] for code in unseen if code not in absent]):
+        message = f"No row is labelled {names}, so the fit knows it only from the proxy."
+        warn(message, "sensitive_features")
     model = ProxyCorrection(len(proxy.groups)) if declared.model is None else declared.model
     return replace(
         declared, model=model, groups=proxy.groups, proxy_names=raw.groups, absent=absent
@@ -130,11 +129,14 @@ def _matched(declared: LearntProxy, given: Given) -> LearntProxy:
 def _learn_groups(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
     targets, is_known = declared.targets(given)
     if len(np.unique(targets[is_known])) == 1:
-        raise ValueError(
-            f"{declared.name} has only one group among its labels, so nothing is learnt."
+        raise InputError(
+            f"{declared.name} has only one group among its labels, so nothing is learnt.",
+            "sensitive_features",
         )
     if not given.weights[is_known].any():
-        raise ValueError(f"No row with a label for {declared.name} has any sample_weight.")
+        raise InputError(
+            f"No row with a label for {declared.name} has any sample_weight.", "sample_weight"
+        )
     rows = given if is_known.all() else given.take(is_known)
     model = fit_clone(declared.model, declared.inputs(rows), targets[is_known], rows.weight)
     return replace(declared, model=model)
@@ -151,11 +153,14 @@ def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Arra
         prediction = out_of_fold(model, X, target, weight, folds, lambda m, X: m.predict(X)).ravel()
     noise = np.sqrt(np.average((target - prediction) ** 2, weights=weight))
     if np.ptp(target) == 0:
-        raise ValueError(f"{name} has only one value, so every model is neutral to it.")
+        raise InputError(
+            f"{name} has only one value, so every model is neutral to it.", "sensitive_features"
+        )
     if noise <= 1e-6 * target.std():
-        raise ValueError(
+        raise InputError(
             f"{name} is predicted perfectly, so its Gaussian has no width. Remove it from X, or "
-            "set viewpoint_noise to the smallest difference in it that matters."
+            "set viewpoint_noise to the smallest difference in it that matters.",
+            "viewpoint_noise",
         )
     return float(noise)
 
@@ -167,5 +172,49 @@ def _warn_if_collapsed(viewpoint: DiscreteViewpoint) -> None:
         warn(
             f"The frozen model of {viewpoint.name} puts {share.max():.1%} of the rows in group "
             f"{viewpoint.groups[share.argmax()]!r}. Inside a Pipeline it sees transformed columns; "
-            "if it was trained on raw ones, pass sensitive_proba=g.predict_proba(X_raw) instead."
+            "if it was trained on raw ones, pass sensitive_proba=g.predict_proba(X_raw) instead.",
+            "viewpoint",
         )
+
+
+def fit_clone(model: Any, X: Table, y: Array, weight: Array | None) -> Any:
+    """Fit a clone of `model`, handing it the sample weights if there are any."""
+    if weight is None:
+        return clone(model).fit(X, y)
+    key, last = "sample_weight", model
+    # Without routing, a Pipeline wants to be told which step an argument is for.
+    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
+        step, last = last.steps[-1]
+        key = key.removesuffix("sample_weight") + f"{step}__sample_weight"
+    try:
+        return clone(model).fit(X, y, **{key: weight})
+    except TypeError as error:
+        if "sample_weight" not in str(error):
+            raise
+        raise InputError(
+            f"{type(last).__name__} does not take sample_weight. Choose a model that does, or fit "
+            "it yourself and wrap it in sklearn.frozen.FrozenEstimator.",
+            "sample_weight",
+        ) from error
+
+
+def out_of_fold(
+    model: Any,
+    X: Table,
+    y: Array,
+    weight: Array | None,
+    folds: Iterable[tuple[Array, Array]],
+    predict: Callable[..., Array],
+    *variants: Table,
+) -> Array:
+    """`predict(fitted, rows)` for each row, by a fit on the other folds.
+
+    Given `variants` of X, it is `predict(fitted, the rows of each of those)`.
+    """
+    rows, answers = [], []
+    for train, test in folds:
+        part = None if weight is None else weight[train]
+        fitted = fit_clone(model, _safe_indexing(X, train), y[train], part)
+        rows.append(np.arange(len(y))[test])
+        answers.append(predict(fitted, *(_safe_indexing(one, test) for one in variants or [X])))
+    return np.concatenate(answers)[np.argsort(np.concatenate(rows))]

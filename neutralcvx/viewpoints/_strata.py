@@ -8,10 +8,11 @@ import numpy as np
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, list_some
-from neutralcvx.viewpoints._labels import encode_groups, encode_labels
+from neutralcvx.exceptions import InputError
+from neutralcvx.viewpoints._labels import UNKNOWN, encode_groups, encode_labels, renumber
 
-OUTSIDE = -1
-_MUCH = 0.2
+OUTSIDE = UNKNOWN
+_LONE_SHARE = 0.2  # of the rows, from which strata of one group are worth a warning
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Strata:
     Attributes
     ----------
     controls, targets : list
-        The values of each; empty if it plays no part.
+        The control values and the true classes; empty if they play no part.
     only : int or None
         The position of the one true class within which rows are compared, if not within each.
     control, target : arrays of shape (n_rows,)
@@ -46,12 +47,12 @@ class Strata:
         return cls(controls, classes, find_positive(classes, pos_label) if is_single else None)
 
     def on(self, control: Any, target: Any) -> "Strata":
-        """The same strata for other rows. Either position may be one number for all."""
+        """Place other rows in these strata. Either position may be one number for all."""
         control, target = np.broadcast_arrays(control, target)
         return replace(self, control=control.astype(int), target=target.astype(int))
 
     def take(self, rows: Any) -> "Strata":
-        """Some of the rows."""
+        """Select rows."""
         return self.on(self.control[rows], self.target[rows])
 
     @property
@@ -74,7 +75,7 @@ class Strata:
         numbers, labels = self.numbers, self.labels
         present = np.unique(numbers[(weight > 0) & (numbers != OUTSIDE)])
         if not len(present):
-            raise ValueError("No row with any weight has the true class pos_label.")
+            raise InputError("No row with any weight has the true class pos_label.", "pos_label")
         return {labels[s]: np.flatnonzero(numbers == s) for s in present}
 
     @property
@@ -89,25 +90,24 @@ class Strata:
 
     @property
     def description(self) -> str:
-        """For a sentence."""
+        """A phrase such as "within each true class"."""
         target = "each true class" if self.only is None else "the true positive class"
         parts = ["each value of control_features"] * bool(self.controls)
         return "within " + " and ".join(parts + [target] * bool(self.targets))
 
     def place(self, y: Table, control_features: Table, n_rows: int) -> "Strata":
-        """These strata for new rows. A value that they do not have gets the position −1."""
+        """Place new rows by their values. One that these strata lack has the position `UNKNOWN`."""
         control = target = np.zeros(n_rows, int)
         if self.controls:
             if control_features is None:
-                raise ValueError("This model was fitted with control_features, and needs them.")
-            control = _positions(*read_controls(control_features), self.controls)
+                raise InputError(
+                    "This model was fitted with control_features, and needs them.",
+                    "control_features",
+                )
+            control = renumber(*read_controls(control_features), self.controls)
         if self.targets and y is not None:
-            target = _positions(*encode_labels("y", np.ravel(y)), self.targets)
+            target = renumber(*encode_labels("y", np.ravel(y)), self.targets)
         return self.on(control, target)
-
-
-def _positions(codes: Array, found: list[Any], known: list[Any]) -> Any:
-    return np.array([known.index(label) if label in known else -1 for label in found])[codes]
 
 
 def read_controls(control_features: Table) -> tuple[Any, list[Any]]:
@@ -126,10 +126,14 @@ def read_strata(
     classes: list[Any] = []
     if conditional_on is not None:
         if y is None:
-            raise ValueError(f"conditional_on={conditional_on!r} needs the true classes.")
+            raise InputError(
+                f"conditional_on={conditional_on!r} needs the true classes.", "conditional_on"
+            )
         target, classes = encode_labels("y", np.ravel(y))
         if any(isinstance(label, float) and label % 1 for label in classes):
-            raise ValueError("conditional_on needs classes, but the target is continuous.")
+            raise InputError(
+                "conditional_on needs classes, but the target is continuous.", "conditional_on"
+            )
     strata = Strata.among(controls, classes, conditional_on, pos_label)
     return strata and strata.on(control, target)
 
@@ -143,8 +147,9 @@ def find_positive(classes: list[Any], pos_label: Any) -> int:
     if pos_label is None and (set(classes) <= {0, 1} or set(classes) <= {-1, 1}):
         pos_label = 1
     if pos_label not in classes:
-        raise ValueError(
-            f"pos_label must say which of {list_some(classes)} means selected; got {pos_label!r}."
+        raise InputError(
+            f"pos_label must say which of {list_some(classes)} means selected; got {pos_label!r}.",
+            "pos_label",
         )
     return classes.index(pos_label)
 
@@ -155,7 +160,7 @@ def describe_lone_groups(cells: Array, strata: Array) -> list[str]:
     `cells` (n_strata, n_groups) and `strata` (n_strata,) hold the weight of each.
     """
     is_lone = np.where(cells > 0, cells, np.inf).min(axis=1) >= (1 - 1e-9) * strata
-    if (share := strata @ is_lone / strata.sum()) < _MUCH:
+    if (share := strata @ is_lone / strata.sum()) < _LONE_SHARE:
         return []
     return [
         f"{share:.0%} of the rows are in strata with only one group, where nothing is compared. "
