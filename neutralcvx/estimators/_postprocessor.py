@@ -33,7 +33,6 @@ from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
-    RegressedProxy,
     encode_labels,
     is_continuous,
     read_classes,
@@ -247,7 +246,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
 
     def _declare(self, given: Given) -> list[FittedViewpoint]:
         declared = super()._declare(given)
-        if any(isinstance(one, RegressedProxy) for one in declared):
+        if any(one.is_regressed for one in declared):
             raise InputError(
                 "NeutralPostProcessor cannot reach the true groups from sensitive_proba alone, "
                 "unless those probabilities saw every input. If they did, state "
