@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,6 +59,31 @@ def refused(*words):
     result = run(*words, code=2)
     assert result.stdout == ""
     return result.stderr
+
+
+def error_of(*words, code=2):
+    """The error of a command that must end with that code, and write nothing in this folder."""
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    before = files()
+    result = run(*words, code=code)
+    assert files() == before
+    assert code != 2 or result.stdout == ""
+    assert "Usage:" not in result.stderr  # the parser would name an unknown flag too
+    return result.stderr.split("Error:", 1)[1]
+
+
+def mentions(text, *things):
+    """Whether each flag, name, number or key word is in the text, and not as part of another."""
+    whole = r"(?<![\w.-])(?<!\d,){}(?![\w-]|[.,]\d)"
+    return all(re.search(whole.format(re.escape(str(thing))), text) for thing in things)
+
+
+def about(texts, *things):
+    """The paragraphs or warnings that mention all of these."""
+    return [text for text in texts if mentions(text, *things)]
 
 
 def fit_words(file, *words, target="hired"):
