@@ -27,6 +27,6 @@ Sweeps run on whichever joblib backend is active, so a Dask cluster takes them w
 """
 
 from experiments._reproduce import reproduce
-from experiments._run import PAPER, SEED, Run
+from experiments._run import LOADERS, PAPER, SEED, Run
 
-__all__ = ["PAPER", "SEED", "Run", "reproduce"]
+__all__ = ["LOADERS", "PAPER", "SEED", "Run", "reproduce"]

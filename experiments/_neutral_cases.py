@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
-from experiments._run import PAPER, SEED
+from experiments._run import LOADERS, PAPER, SEED
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx.baselines import converged_logistic
 from neutralcvx.datasets import make_encoder
-from neutralcvx.studies._paper_problems import LOADERS, viewpoint_classifier
 from neutralcvx.viewpoints import DiscreteViewpoint
 
 
@@ -32,7 +32,7 @@ def arrays(data, viewpoint, n_rows=None):
     if data == "housing":
         return X, y, {"sensitive_features": groups.to_numpy()}, {"viewpoint": LinearRegression()}
     if viewpoint == "modelled":
-        G = viewpoint_classifier().fit(X, groups).predict_proba(X)
+        G = converged_logistic().fit(X, groups).predict_proba(X)
     else:
         G = DiscreteViewpoint.from_labels(groups).proba
     return X, y, {"sensitive_proba": G}, {}

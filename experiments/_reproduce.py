@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from experiments._run import SLOW_RUNS, Run
-from neutralcvx._validation import check_choice
+from experiments._run import SLOW_RUNS, Run, check_names
 from paper_figures import Folders, draw_all, messages, scripts_in
 
 
@@ -28,10 +27,8 @@ def reproduce(
         Write there, and leave the repository's tables and figures alone.
     """
     known = [name for name in scripts_in(Path(__file__).parent) if "benchmark" not in name]
-    for name in studies:
-        check_choice("Each study", name, known)
-    for name in without:
-        check_choice("Each of without", name, SLOW_RUNS)
+    check_names("studies", studies, known)
+    check_names("without", without, SLOW_RUNS)
     folders = Folders(quick=quick, out=out)
     left_out: dict[str, str] = {}
     runs = [Run(name, folders, without, left_out) for name in studies or known]

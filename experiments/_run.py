@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
@@ -18,14 +18,23 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
 import neutralcvx
-from neutralcvx.datasets import fetch_dutch_census
+from neutralcvx.datasets import fetch_dutch_census, load_adult, load_housing
 from paper_figures import Folders, messages
 
 SEED = 0
+LOADERS = {"adult": load_adult, "dutch": fetch_dutch_census, "housing": load_housing}
 # The options that make a classifier solve the paper's problem.
 PAPER: dict[str, Any] = {"constrain": "probabilities", "proxy_estimator": "weighted"}
 SLOW_RUNS = {"shor": "the runs of Shor's algorithm", "exact": "the runs of SCP on the exact loss"}
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "cvxpy", "ecos", "clarabel")
+
+
+def check_names(parameter: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a name that is not known."""
+    for name in names:
+        if name not in known:
+            choices = ", ".join(map(repr, known))
+            raise neutralcvx.InputError(f"{parameter} takes {choices}; got {name!r}.", parameter)
 
 
 @dataclass

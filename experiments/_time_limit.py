@@ -9,7 +9,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from neutralcvx.solvers import SCP, Result
-from neutralcvx.solvers._result import Iteration
 from neutralcvx.studies import compare_solvers
 
 _REFERENCE = "reference"
@@ -48,14 +47,14 @@ def run_solver_apart(
     process = context.Process(target=_report, args=(sender, problem, solver, time_limit))
     process.start()
     sender.close()
-    steps: list[Iteration] = []
+    steps: list[dict[str, float]] = []
     began = None
     outcome = {"status": "time_limit", "message": "The run was ended at the time limit."}
     try:
         # The clock starts with iteration 0, after the imports and the unconstrained fit.
         while receiver.poll(None if began is None else max(began + time_limit - perf_counter(), 0)):
             message = receiver.recv()
-            if not isinstance(message, Iteration):
+            if not isinstance(message, dict):
                 return message
             began = began or perf_counter()
             steps.append(message)
@@ -69,15 +68,17 @@ def run_solver_apart(
     progress = {"iterations": max(len(steps) - 1, 0), "seconds": seconds}
     unknown = dict.fromkeys(["objective", "violation"], float("nan"))
     name = {"solver": next(iter(solver))}
-    history = pd.DataFrame(steps, columns=Iteration._fields).assign(**name)
+    history = pd.DataFrame(
+        steps, columns=["iteration", "seconds", "objective", "violation"]
+    ).assign(**name)
     history["cpu_seconds"] = history["seconds"]  # it had one thread, and its own clock is lost
     return pd.DataFrame([name | outcome | progress | unknown]), history
 
 
 def _report(sender: Connection, problem: Any, solver: dict[str, Any], time_limit: float) -> None:
-    def send(_: str, name: str, step: Iteration) -> None:
+    def send(_: str, name: str, step: Any) -> None:
         if name != _REFERENCE:
-            sender.send(step)
+            sender.send(step._asdict())
 
     with threadpool_limits(1):
         sender.send(run_solvers(problem, solver, time_limit, progress=send))

@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments import SEED, Run
 from neutralcvx.metrics import eta_hat, impact_ratio, normalized_prejudice_index, ratio_table
-from neutralcvx.studies._audit import audit
+from neutralcvx.studies import audit
 
 
 class Population(NamedTuple):

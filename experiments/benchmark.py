@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_limits
 
 from experiments import PAPER, Run, _workloads
 from experiments._neutral_cases import arrays
+from experiments._run import check_names
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, eta_path
-from neutralcvx._validation import check_choice
 from neutralcvx.solvers import SLSQP
 from paper_figures import messages
 
@@ -167,8 +167,7 @@ def main(
 ) -> None:
     """Write a table for each workload. `python -m paper_figures` then summarises and draws them."""
     run = Run("benchmark")
-    for name in workloads or []:
-        check_choice("Each workload", name, [*REAL, *SYNTHETIC])
+    check_names("workloads", workloads or [], [*REAL, *SYNTHETIC])
     for name in run.available(*workloads or [*REAL, *SYNTHETIC]):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             table = pool.apply(measure, (name, repeats))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments import PAPER, SEED, Run
+from experiments import LOADERS, PAPER, SEED, Run
 from neutralcvx import NeutralLogisticRegression
 from neutralcvx.baselines import (
     LipschitzClassifier,
@@ -17,7 +17,6 @@ from neutralcvx.baselines import (
     TwoNaiveBayes,
 )
 from neutralcvx.studies import Method, compare_classifiers, make_folds
-from neutralcvx.studies._paper_problems import LOADERS
 
 ETAS = [step / 100 for step in range(41)]
 LAMBDAS = [0, 5, 10, 15, 20, 30]

@@ -19,7 +19,7 @@ from experiments import SEED, Run
 from experiments.classification import folds_of
 from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.metrics import calders_verwer_score, eta_hat
-from neutralcvx.studies._folds import Rows
+from neutralcvx.studies import FoldRows
 
 ETAS = [0.002, 0.02, 0.05, 0.1, 0.17]
 DIFFERENCE_BOUNDS = [0.005, 0.015, 0.03, 0.06]
@@ -27,7 +27,7 @@ N_DRAWS = 20
 WEIGHTED: dict[str, Any] = {"proxy_estimator": "weighted"}  # the model of sex sees every input
 
 # Each method is fitted, and returns a function that gives each row's chance of being selected.
-Selector = Callable[[Rows], np.ndarray]
+Selector = Callable[[FoldRows], np.ndarray]
 
 
 def base_model() -> LogisticRegression:
@@ -35,34 +35,34 @@ def base_model() -> LogisticRegression:
     return LogisticRegression(solver="newton-cholesky")
 
 
-def labels(rows: Rows, groups: str) -> np.ndarray:
+def labels(rows: FoldRows, groups: str) -> np.ndarray:
     """The group labels that a method may see."""
     if groups == "drawn":
         return np.random.default_rng(SEED).multinomial(1, rows.group_proba).argmax(axis=1)
     return rows.groups if groups == "true" else rows.imputed
 
 
-def viewpoint(rows: Rows, groups: str) -> dict[str, np.ndarray]:
+def viewpoint(rows: FoldRows, groups: str) -> dict[str, np.ndarray]:
     """The viewpoint that a method of ours may see."""
     if groups == "true":
         return {"sensitive_features": rows.groups}
     return {"sensitive_proba": rows.group_proba}
 
 
-def unconstrained(train: Rows, groups: str, value: float) -> Selector:
+def unconstrained(train: FoldRows, groups: str, value: float) -> Selector:
     """The base model."""
     model = base_model().fit(train.X, train.y)
     return lambda rows: model.predict(rows.X)
 
 
-def linear_model(train: Rows, groups: str, eta: float) -> Selector:
+def linear_model(train: FoldRows, groups: str, eta: float) -> Selector:
     """One linear model, which predicts from X alone."""
     model = NeutralLogisticRegression(eta=eta, constrain="decisions", **WEIGHTED)
     model.fit(train.X, train.y, **viewpoint(train, groups))
     return lambda rows: model.predict(rows.X)
 
 
-def post_processor(train: Rows, groups: str, eta: float) -> Selector:
+def post_processor(train: FoldRows, groups: str, eta: float) -> Selector:
     """The rule on a model of sex, which it learns itself if it has the true groups."""
     if groups == "imputed":
         return post_processor_on_groups(train, groups, eta)
@@ -71,7 +71,7 @@ def post_processor(train: Rows, groups: str, eta: float) -> Selector:
     return lambda rows: model.predict(rows.X)
 
 
-def post_processor_on_groups(train: Rows, groups: str, eta: float) -> Selector:
+def post_processor_on_groups(train: FoldRows, groups: str, eta: float) -> Selector:
     """The rule on the viewpoint as it is given, which it needs again to predict."""
     model = NeutralPostProcessor(base_model(), eta=eta, **WEIGHTED)
     model.fit(train.X, train.y, **viewpoint(train, groups))
@@ -79,7 +79,7 @@ def post_processor_on_groups(train: Rows, groups: str, eta: float) -> Selector:
 
 
 def exponentiated_gradient(
-    train: Rows, groups: str, bound: float, moment: str = "DemographicParity"
+    train: FoldRows, groups: str, bound: float, moment: str = "DemographicParity"
 ) -> Selector:
     """A lottery over classifiers, scored by its expectation so that no draw adds noise."""
     from fairlearn import reductions
@@ -92,7 +92,7 @@ def exponentiated_gradient(
 
 
 def threshold_optimizer(
-    train: Rows, groups: str, value: float, parity: str = "demographic_parity"
+    train: FoldRows, groups: str, value: float, parity: str = "demographic_parity"
 ) -> Selector:
     """Randomised thresholds for exact parity, averaged over draws. It needs a group to predict."""
     from fairlearn.postprocessing import ThresholdOptimizer
@@ -102,7 +102,7 @@ def threshold_optimizer(
     )
     model.fit(train.X, train.y, sensitive_features=labels(train, groups))
 
-    def select(rows: Rows) -> np.ndarray:
+    def select(rows: FoldRows) -> np.ndarray:
         given = labels(rows, groups)
         draws = [
             model.predict(rows.X, sensitive_features=given, random_state=SEED + draw)
@@ -113,7 +113,7 @@ def threshold_optimizer(
     return select
 
 
-METHODS: dict[str, tuple[Callable[[Rows, str, float], Selector], list[float]]] = {
+METHODS: dict[str, tuple[Callable[[FoldRows, str, float], Selector], list[float]]] = {
     "NeutralPostProcessor": (post_processor, ETAS),
     "one linear model": (linear_model, ETAS),
     "ExponentiatedGradient": (exponentiated_gradient, DIFFERENCE_BOUNDS),

@@ -19,7 +19,7 @@ from experiments.decisions import (
     threshold_optimizer,
 )
 from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
-from neutralcvx.studies._folds import Rows
+from neutralcvx.studies import FoldRows
 
 # Our option, fairlearn's two names for it, and the true classes that count.
 CRITERIA = {
@@ -37,7 +37,7 @@ SETTINGS = {
 }
 
 
-def fit(method: str, criterion: str, value: float, train: Rows) -> Selector:
+def fit(method: str, criterion: str, value: float, train: FoldRows) -> Selector:
     """A function that gives each row's chance of being selected."""
     conditional_on, moment, parity, _ = CRITERIA[criterion]
     if method == "ExponentiatedGradient":

@@ -1,7 +1,6 @@
 """The race between solvers: the same problems, starts and tolerance, on one thread, in turns."""
 
 from collections import Counter
-from contextlib import ExitStack
 from functools import lru_cache
 from time import process_time
 from typing import Any
@@ -9,15 +8,14 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 from experiments import PAPER, SEED, Run
 from experiments._time_limit import run_solver_apart, run_solvers
 from neutralcvx import NeutralLogisticRegression
-from neutralcvx.problems._classifier_point import ClassifierPoint
+from neutralcvx.baselines import converged_logistic
 from neutralcvx.solvers import IPOPT, SCP, SLSQP, Shor, TrustConstr
-from neutralcvx.solvers._scp import _reduced_step
-from neutralcvx.studies import paper_problem
-from neutralcvx.studies._paper_problems import viewpoint_classifier
+from neutralcvx.studies import compare_solvers, paper_problem
 
 TOL = 1e-9
 TIME_LIMIT = 15.0
@@ -58,11 +56,6 @@ SOLVERS = {
         "SCP exact, Clarabel": SCP(loss="exact", cvxpy_solver="CLARABEL", tol=TOL),
     },
 }
-TIMED_PARTS = {
-    "evaluations": (ClassifierPoint, "_visit_rows"),
-    "Hessians": (ClassifierPoint, "curvature"),
-    "CVXPY": (_reduced_step, "_solve_in_cvxpy"),
-}
 
 
 @lru_cache(maxsize=1)
@@ -72,7 +65,7 @@ def problem_of(data: str) -> Any:
     if not data.endswith("_sample"):
         return case.problem
     rows = np.random.default_rng(SEED).choice(len(case.y), SAMPLE_ROWS, replace=False)
-    return NeutralLogisticRegression(viewpoint=viewpoint_classifier(), **PAPER).make_problem(
+    return NeutralLogisticRegression(viewpoint=converged_logistic(), **PAPER).make_problem(
         case.X[rows], case.y[rows], sensitive_features=case.sensitive_features[rows]
     )
 
@@ -93,9 +86,15 @@ def race(data: str, eta: float, start: str, part: str, names: list[str], repeats
 
 
 def profile(data: str, start: str, solver: str, repeats: int):
-    """The calls and the median CPU seconds of each part of a whole run at η = 0.05."""
+    """The calls and the median CPU seconds of each part of a whole run at η = 0.05.
+
+    The calls of CVXPY are timed within the run. An evaluation and a Hessian are timed apart, at
+    the start, and multiplied by the run's counts.
+    """
     problem, runs = problem_of(data).with_eta(0.05), []
     theta = problem.unconstrained_fit() if start == "unconstrained" else problem.start()
+    chosen = SOLVERS["fast"][solver]
+    counts = compare_solvers({data: problem}, {solver: chosen}, start=start).iloc[0]
 
     def timed(name, function):
         def call(*arguments, **keywords):
@@ -106,13 +105,21 @@ def profile(data: str, start: str, solver: str, repeats: int):
 
         return call
 
-    with ExitStack() as stack:
-        for name, (owner, method) in TIMED_PARTS.items():
-            stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+    def evaluate():
+        point = problem.at(theta)
+        return point, point.objective, point.gradient, point.values
+
+    with patch.object(SolvingChain, "solve_via_data", timed("CVXPY", SolvingChain.solve_via_data)):
         for _ in range(repeats):
             runs.append(Counter())
-            timed("all", SOLVERS["fast"][solver].solve)(problem, theta)
-    return [pd.DataFrame(runs).median().to_dict()]
+            timed("all", chosen.solve)(problem, theta)
+            point, *_ = timed("evaluations", evaluate)()
+            timed("Hessians", point.curvature)(np.empty(0, dtype=int), np.empty(0), rough=True)
+    medians = pd.DataFrame(runs).median().to_dict()
+    for name in ("evaluations", "Hessians"):
+        medians[f"{name}, calls"] = counts[name.lower()]
+        medians[name] *= counts[name.lower()]
+    return [medians]
 
 
 def compare(run: Run, part: str) -> None:

@@ -15,9 +15,8 @@ from sklearn.utils import Bunch
 
 from experiments import PAPER, SEED, Run
 from neutralcvx import NeutralLogisticRegression
-from neutralcvx._typing import Array
+from neutralcvx.baselines import converged_logistic
 from neutralcvx.metrics import eta_hat
-from neutralcvx.studies._paper_problems import viewpoint_classifier
 
 ETA = 0.05
 N_UNSEEN = 100_000
@@ -56,7 +55,7 @@ def unseen_rows() -> Bunch:
     return draw(N_UNSEEN, np.random.default_rng([SEED, 1]))
 
 
-def fit_and_score(train: Bunch, eta: float = ETA, **viewpoint: Array) -> dict[str, Any]:
+def fit_and_score(train: Bunch, eta: float = ETA, **viewpoint: np.ndarray) -> dict[str, Any]:
     """Expected accuracy, and dependence on the true viewpoint, on unseen rows."""
     model = NeutralLogisticRegression(eta=eta, **PAPER).fit(train.X, train.y, **viewpoint)
     unseen = unseen_rows()
@@ -72,7 +71,7 @@ def fit_and_score(train: Bunch, eta: float = ETA, **viewpoint: Array) -> dict[st
     }
 
 
-def compare_viewpoints(train: Bunch, g: Array) -> Iterator[dict[str, Any]]:
+def compare_viewpoints(train: Bunch, g: np.ndarray) -> Iterator[dict[str, Any]]:
     """Constrain against the model `g`, its most likely group, and the observed labels."""
     yield {"method": "modelled"} | fit_and_score(train, sensitive_proba=g)
     yield {"method": "imputed"} | fit_and_score(train, sensitive_features=g.argmax(axis=1))
@@ -82,7 +81,7 @@ def compare_viewpoints(train: Bunch, g: Array) -> Iterator[dict[str, Any]]:
 def more_rows(n_rows: int, seed: int) -> list[dict[str, Any]]:
     """Here g learns from the training rows' own labels. Two further fits are for reference."""
     train = draw(n_rows, np.random.default_rng([seed, 2]))
-    g = viewpoint_classifier().fit(train.X, train.groups).predict_proba(train.X)
+    g = converged_logistic().fit(train.X, train.groups).predict_proba(train.X)
     truth = {"sensitive_proba": train.group_proba}
     return [
         *compare_viewpoints(train, g),
@@ -98,7 +97,7 @@ def worse_model(fault: str, level: float, seed: int) -> list[dict[str, Any]]:
     labelled = draw(int(level) if fault == "labels" else N_ROWS_WITH_FAULT, rng)
     n_hidden = int(level) if fault == "hidden_inputs" else 0
     shown = np.delete(np.arange(9), np.flatnonzero(VIEWPOINT_WEIGHTS)[::-1][:n_hidden])
-    model = viewpoint_classifier().fit(labelled.X[:, shown], labelled.groups)
+    model = converged_logistic().fit(labelled.X[:, shown], labelled.groups)
     log_odds = model.decision_function(train.X[:, shown]) * (level if fault == "sharpness" else 1)
     return list(compare_viewpoints(train, expit(log_odds[:, None] * [-1, 1])))
 

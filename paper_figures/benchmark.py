@@ -1,8 +1,6 @@
 """The benchmark's medians, and time against the number of rows."""
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._fitting import log_scale
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import Folders, paper_figure
 
 NAMES = {
@@ -42,8 +40,9 @@ def draw(folders: Folders) -> None:
             ax.set(xlabel="rows", ylabel=f"median seconds,\n{words}")
             ax.label_outer()
         column[0].set_title(title)
-    log_scale(ax.xaxis)
-    log_scale(ax.yaxis)
+    ax.set(xscale="log", yscale="log")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     sizes = timings.loc[family.isin(FAMILIES), "n_rows"].unique()
     ax.set_xticks(sorted(sizes))
     shared_legend(figure, 3)

@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
 NAMES = {

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
 OURS, RIVAL = ["NeutralPostProcessor", "one linear model"], "ExponentiatedGradient"

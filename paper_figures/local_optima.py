@@ -5,8 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
 SAME = 1e-6  # answers closer than this are one optimum

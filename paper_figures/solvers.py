@@ -4,13 +4,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from neutralcvx.plots import (
+    is_solved,
     plot_convergence,
     plot_performance_profile,
     plot_solve_times,
     print_style,
     shared_legend,
 )
-from neutralcvx.plots._solver_times import is_solved
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
 NAMES = DATA_NAMES | {"adult_sample": "Adult, 2,000 rows"}

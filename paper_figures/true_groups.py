@@ -3,8 +3,7 @@
 import pandas as pd
 from matplotlib.ticker import NullLocator
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import Folders, paper_figure
 
 ETA, CONFIDENCE = 0.1, 0.95

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from neutralcvx.plots import method_styles, print_style, shared_legend
-from neutralcvx.plots._style import styled
+from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import Folders, paper_figure
 
 SHOWN = 3  # linearisations

@@ -13,14 +13,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 
+from neutralcvx import InputError
 from neutralcvx.baselines import (
     LipschitzClassifier,
     LogisticBaseline,
     NaiveBayesBaseline,
     PrejudiceRemover,
     TwoNaiveBayes,
+    converged_logistic,
 )
-from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.baselines._prejudice_remover import PrejudiceObjective
 from tests.synthetic import make_data
 
@@ -212,32 +213,36 @@ def test_cross_validation_routes_the_groups(rival):
 
 @each_rival
 def test_bad_input_is_refused(rival):
-    for arguments, message in [
-        ({"groups": None}, "needs sensitive_features"),
-        ({"groups": GROUPS[:-1]}, "599 rows"),
-        ({"groups": np.zeros(600)}, "only one group"),
-        ({"groups": np.where(GROUPS, 1, np.nan)}, "missing label"),
-        ({"y": np.zeros(600)}, "two classes"),
-        ({"X": np.where(X > 2, np.nan, X)}, "NaN"),
+    for arguments, parameter in [
+        ({"groups": None}, "sensitive_features"),
+        ({"groups": GROUPS[:-1]}, "sensitive_features"),
+        ({"groups": np.zeros(600)}, "sensitive_features"),
+        ({"groups": np.where(GROUPS, 1, np.nan)}, "sensitive_features"),
+        ({"y": np.zeros(600)}, "y"),
     ]:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(InputError) as caught:
             fit(rival, **arguments)
-    with pytest.raises(ValueError, match="fit did not see"):
-        proba(fit(rival), groups=GROUPS + 1)
+        assert caught.value.parameter == parameter
+    with pytest.raises(ValueError, match="NaN"):  # scikit-learn's own error
+        fit(rival, X=np.where(X > 2, np.nan, X))
+    with pytest.raises(InputError) as caught:
+        proba(fit(rival), groups=np.where(np.isin(np.arange(600), [3, 7]), 9, GROUPS))
+    assert (caught.value.parameter, list(caught.value.rows)) == ("sensitive_features", [3, 7])
 
 
 @pytest.mark.parametrize(
-    ("model", "arguments", "message"),
+    ("model", "arguments", "parameter"),
     [
-        (TwoNaiveBayes(), {"groups": np.arange(600) % 3}, "two groups"),
+        (TwoNaiveBayes(), {"groups": np.arange(600) % 3}, "sensitive_features"),
         (TwoNaiveBayes(alpha=0), {}, "alpha"),
-        (PrejudiceRemover(), {"y": np.arange(600) % 3}, "two classes"),
+        (PrejudiceRemover(), {"y": np.arange(600) % 3}, "y"),
         (PrejudiceRemover(strength=-1), {}, "strength"),
         (LipschitzClassifier(n_anchors=10**6), {}, "n_anchors"),
         (LipschitzClassifier(parity=2), {}, "parity"),
-        (LipschitzClassifier(distance=lambda A, B: -cdist(A, B)), {}, "non-negative"),
+        (LipschitzClassifier(distance=lambda A, B: -cdist(A, B)), {}, "distance"),
     ],
 )
-def test_limits_are_named(model, arguments, message):
-    with pytest.raises(ValueError, match=message):
+def test_limits_are_named(model, arguments, parameter):
+    with pytest.raises(InputError) as caught:
         fit(model, **arguments)
+    assert caught.value.parameter == parameter

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import normalized_mutual_info_score
 
+from neutralcvx import InputError
 from neutralcvx.solvers import SCP, Shor
 from neutralcvx.studies import Method, compare_classifiers, make_folds
 from tests import paper
@@ -102,11 +103,15 @@ def test_a_repaired_run_is_flagged():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(ValueError, match="case must be 1 or 2"):
+    with pytest.raises(InputError) as caught:
         compare_classifiers(FOLDS, {}, case=3)
-    with pytest.raises(ValueError, match=r"Pass Method\(estimator\)"):
+    assert caught.value.parameter == "case"
+    with pytest.raises(InputError) as caught:
         compare_classifiers(FOLDS, {"bare": RidgeClassifier()}, case=1)
-    with pytest.raises(ValueError, match="go together"):
+    assert caught.value.parameter == "methods"
+    with pytest.raises(InputError) as caught:
         Method(RidgeClassifier(), parameter="alpha")
-    with pytest.raises(ValueError, match="Merge the rare ones"):
+    assert caught.value.parameter == "values"
+    with pytest.raises(InputError) as caught:
         make_folds(DATA.X, DATA.y, sensitive_features=np.arange(600) < 2)
+    assert caught.value.parameter == "sensitive_features"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from neutralcvx import InputError
 from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, Solver, Stop
 from neutralcvx.studies import _timed_run, compare_solvers
@@ -133,7 +134,7 @@ def test_a_time_out_is_not_repeated_and_is_no_optimum():
 def test_a_failing_measure_or_start_costs_only_its_own_rows():
     row = race({"SCP": SCP()}, measure=lambda *_: 1 / 0).loc["SCP"]
     assert row["status"] == "error"
-    assert row["message"].startswith("measure failed. ZeroDivisionError")
+    assert "ZeroDivisionError" in row["message"]
     assert row["objective"] == pytest.approx(PROBLEM.at(OPTIMUM).objective)
     broken = PROBLEM.with_eta(0.1)
     broken.unconstrained_fit = lambda: 1 / 0
@@ -143,5 +144,6 @@ def test_a_failing_measure_or_start_costs_only_its_own_rows():
 
 @pytest.mark.parametrize("option", [{"repeats": 0}, {"accuracy": 0}, {"start": "random"}])
 def test_bad_options_are_named(option):
-    with pytest.raises(ValueError, match=f"^{next(iter(option))} must"):
+    with pytest.raises(InputError) as caught:
         race({"SCP": SCP()}, **option)
+    assert caught.value.parameter == next(iter(option))

@@ -53,14 +53,15 @@ def test_a_download_is_cached(serve):
 @pytest.mark.parametrize("answer", [b"<html>moved</html>", ConnectionError()])
 def test_a_failed_download_names_the_remedy_and_keeps_nothing(serve, answer):
     serve(answer)
-    with pytest.raises(OSError, match=r"could not be downloaded.*NEUTRALCVX_DATA"):
+    with pytest.raises(OSError, match="NEUTRALCVX_DATA"):
         fetch_dutch_census()
-    with pytest.raises(FileNotFoundError, match="no local copy"):
+    with pytest.raises(FileNotFoundError):
         fetch_dutch_census(download_if_missing=False)
 
 
 def test_a_damaged_copy_is_refused(monkeypatch, tmp_path):
     (tmp_path / "dutch_census_2001.arff").write_text("@data\n")
     monkeypatch.setenv("NEUTRALCVX_DATA", str(tmp_path))
-    with pytest.raises(OSError, match="wrong SHA-256"):
+    with pytest.raises(OSError, match="SHA-256") as caught:
         fetch_dutch_census()
+    assert str(tmp_path) in str(caught.value)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from experiments import Run, _run, classification, reproduce
 from experiments.__main__ import main
 from experiments._time_limit import run_solver_apart
-from neutralcvx import NeutralLogisticRegression
+from neutralcvx import InputError, NeutralLogisticRegression
 from neutralcvx.solvers import Solver
 from paper_figures import Folders
 from tests.reference import dutch_census
@@ -93,15 +93,17 @@ def test_a_run_without_a_data_set_keeps_that_data_sets_table(folders):
 def test_latex_cells_stay_text(folders):
     folders.save_table(pd.DataFrame({"η̂": ["a_b & 5% \\x"], "n": [3]}), "toy")
     lines = (folders.figures / "toy.tex").read_text().splitlines()
-    assert lines[2] == r"$\hat\eta$ & n \\"
-    assert lines[4] == r"a\_b \& 5\% \textbackslash{}x & 3 \\"
+    assert lines[3] == r"$\hat\eta$ & n \\"
+    assert lines[5] == r"a\_b \& 5\% \textbackslash{}x & 3 \\"
 
 
 def test_unknown_names_are_refused_before_anything_runs(folders):
-    with pytest.raises(ValueError, match="'classification'"):
+    with pytest.raises(InputError) as caught:
         reproduce(["housing", "clasification"], out=folders.out)
-    with pytest.raises(ValueError, match="'shor', 'exact'"):
+    assert caught.value.parameter == "studies"
+    with pytest.raises(InputError) as caught:
         reproduce(without=["slsqp"], out=folders.out)
+    assert caught.value.parameter == "without"
     assert not folders.tables.exists()
 
 

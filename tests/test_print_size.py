@@ -116,9 +116,17 @@ def test_plots_are_legible_in_a_plain_figure(name, width, n_panels, decades, has
 def test_margins_set_by_hand_are_kept():
     figure = Figure(figsize=(3.3, 2.5))
     ax = PLOTS["times"](table(1), figure.subplots())
+    figure.draw_without_rendering()
     figure.subplots_adjust(left=0.4)
     figure.draw_without_rendering()
     assert ax.get_position().x0 == pytest.approx(0.4)
+
+
+def test_a_colour_bar_leaves_the_labels_on_the_page():
+    figure = Figure(figsize=(3.3, 2.5))
+    ax = PLOTS["predictions"](table(1), figure.subplots())
+    figure.colorbar(ax.collections[0], label="a third quantity")
+    assert [fault for fault in faults(figure) if fault != "squeezed axes"] == []
 
 
 def test_the_papers_figures_are_legible_at_their_printed_size(monkeypatch):

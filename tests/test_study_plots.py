@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from neutralcvx import InputError
 from neutralcvx.plots import (
     method_styles,
     plot_convergence,
@@ -133,11 +134,15 @@ def test_known_methods_keep_their_look_and_no_two_share_one():
 
 
 def test_wrong_tables_are_refused():
-    with pytest.raises(ValueError, match="no column 'npi'"):
+    with pytest.raises(InputError) as caught:
         plot_tradeoff(SCORES, x="npi")
-    with pytest.raises(ValueError, match="several values of 'case'"):
+    assert caught.value.parameter == "table"
+    with pytest.raises(InputError) as caught:
         plot_tradeoff(SCORES.assign(case=[1, 1, 1, 2, 2, 2]))
-    with pytest.raises(ValueError, match="several problems at one η"):
+    assert caught.value.parameter == "table"
+    with pytest.raises(InputError) as caught:
         plot_solve_times(RUNS.assign(eta=0.0))
-    with pytest.raises(ValueError, match="no rows"):
+    assert caught.value.parameter == "table"
+    with pytest.raises(InputError) as caught:
         plot_performance_profile(RUNS.iloc[:0])
+    assert caught.value.parameter == "table"

@@ -14,4 +14,5 @@ __all__ = [
     "SurrogateLinearRegression",
     "SurrogateLogisticRegression",
     "TwoNaiveBayes",
+    "converged_logistic",
 ]

@@ -1,4 +1,4 @@
-"""What the paper's rivals share: they need group labels to fit, and again to predict."""
+"""The base of the paper's rivals, which need group labels to fit, and again to predict."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import all_or_nothing, check_aligned, warn_if_misordered
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import encode_groups, encode_labels, read_classes
 
 
@@ -60,10 +61,13 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
         codes, classes = encode_labels("y", y)
         if len(classes) < 2 or (self._is_binary and len(classes) > 2):
             wanted = "two classes" if self._is_binary else "two classes or more"
-            raise ValueError(f"{type(self).__name__} needs {wanted}; y has {len(classes)}.")
+            raise InputError(f"{type(self).__name__} needs {wanted}; y has {len(classes)}.", "y")
         groups, self.groups_ = self._read_groups(X, sensitive_features, len(inputs))
         if self._uses_groups and len(self.groups_) < 2:
-            raise ValueError("sensitive_features has only one group, so any model is neutral.")
+            raise InputError(
+                "sensitive_features has only one group, so any model is neutral.",
+                "sensitive_features",
+            )
         self.classes_ = np.array(classes)
         self._fit(inputs, codes, groups)
 
@@ -74,9 +78,11 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
         codes, groups = self._read_groups(X, sensitive_features, len(inputs))
         unseen = [group for group in groups if group not in self.groups_]
         if unseen:
-            raise ValueError(
+            raise InputError(
                 f"sensitive_features has groups that fit did not see: {unseen[:5]}. The model "
-                f"knows {self.groups_}."
+                f"knows {self.groups_}.",
+                "sensitive_features",
+                np.flatnonzero(np.isin(codes, [groups.index(one) for one in unseen])),
             )
         return self._proba(inputs, np.array([self.groups_.index(one) for one in groups])[codes])
 
@@ -97,9 +103,10 @@ class GroupClassifier(ClassifierMixin, BaseEstimator, ABC):
         if not self._uses_groups:
             return np.zeros(n_rows, dtype=int), [None]
         if labels is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} needs sensitive_features, both to fit and to predict. "
-                "If the viewpoint is hidden, pass a viewpoint model's predictions."
+                "If the viewpoint is hidden, pass a viewpoint model's predictions.",
+                "sensitive_features",
             )
         check_aligned("X", X, sensitive_features=labels)
         return encode_groups(labels)

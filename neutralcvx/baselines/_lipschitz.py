@@ -11,6 +11,7 @@ from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_count, check_number
 from neutralcvx.baselines._base import GroupClassifier
 from neutralcvx.baselines._logistic import converged_logistic
+from neutralcvx.exceptions import InputError
 
 _MAX_ANCHORS = 5000
 _SLACK = 1e-7
@@ -101,8 +102,9 @@ class LipschitzClassifier(GroupClassifier):
         else:
             distance = np.asarray(self.distance(X, self.anchors_), dtype=float)
             if distance.shape != (len(X), len(self.anchors_)) or not (distance >= 0).all():
-                raise ValueError(
-                    "distance(A, B) must return non-negative numbers of shape (len(A), len(B))."
+                raise InputError(
+                    "distance(A, B) must return non-negative numbers of shape (len(A), len(B)).",
+                    "distance",
                 )
         is_compared = groups[:, None] == self.anchor_groups_
         return np.where(is_compared, np.minimum(self.scale * distance, 1), 1.0)

@@ -8,7 +8,10 @@ from neutralcvx.baselines._base import GroupClassifier
 
 
 def converged_logistic(C: float = 1.0) -> LogisticRegression:
-    """scikit-learn's logistic regression, set to run to its optimum."""
+    """scikit-learn's logistic regression, set to run to its optimum.
+
+    The studies use it for every plain logistic model, that of a discrete viewpoint included.
+    """
     model = LogisticRegression(solver="newton-cholesky", tol=1e-10)
     # scikit-learn 1.10 replaced C by its reciprocal.
     return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})

@@ -14,6 +14,7 @@ from neutralcvx._scores import probabilities
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, check_count, check_finite, check_number
 from neutralcvx.baselines._base import GroupClassifier
+from neutralcvx.exceptions import InputError
 
 _STEP = 0.01
 
@@ -153,9 +154,10 @@ class TwoNaiveBayes(_OnLevels):
     def _fit(self, X: pd.DataFrame, y: Array, groups: Array) -> None:
         check_count("max_iter", self.max_iter)
         if len(self.groups_) != 2:
-            raise ValueError(
+            raise InputError(
                 f"TwoNaiveBayes needs two groups; sensitive_features has {len(self.groups_)}. "
-                "Merge some, or use PrejudiceRemover."
+                "Merge some, or use PrejudiceRemover.",
+                "sensitive_features",
             )
         levels = self._learn_levels(X)
         # One model whose classes are the cells (y, v). Unlike fit, this allows an empty cell.

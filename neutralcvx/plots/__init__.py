@@ -1,12 +1,14 @@
 """Figures and LaTeX tables. Each function takes a tidy table, and fits nothing."""
 
-from neutralcvx.plots._convergence import plot_convergence
-from neutralcvx.plots._eta_choice import plot_eta_choice
-from neutralcvx.plots._group_intervals import plot_group_intervals
 from neutralcvx.plots._latex import latex_table
 from neutralcvx.plots._methods import plot_curves, plot_tradeoff
-from neutralcvx.plots._predictions import plot_predictions
-from neutralcvx.plots._solver_times import plot_performance_profile, plot_solve_times
+from neutralcvx.plots._models import plot_eta_choice, plot_group_intervals, plot_predictions
+from neutralcvx.plots._solvers import (
+    is_solved,
+    plot_convergence,
+    plot_performance_profile,
+    plot_solve_times,
+)
 from neutralcvx.plots._style import (
     literal,
     method_styles,
@@ -14,9 +16,11 @@ from neutralcvx.plots._style import (
     print_style,
     save_figure,
     shared_legend,
+    styled,
 )
 
 __all__ = [
+    "is_solved",
     "latex_table",
     "method_styles",
     "new_figure",
@@ -29,4 +33,5 @@ __all__ = [
     "print_style",
     "save_figure",
     "shared_legend",
+    "styled",
 ]

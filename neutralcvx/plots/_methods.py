@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from neutralcvx.plots._fitting import label_axes
+from neutralcvx.exceptions import InputError
+from neutralcvx.plots._axes import label_axes
 from neutralcvx.plots._style import (
     axis_label,
     check_columns,
@@ -113,7 +114,9 @@ def _by_method(
     """Each method's name, its rows grouped by setting, and its style."""
     for column in ("data", "case"):
         if column != setting and column in table and table[column].nunique() > 1:
-            raise ValueError(f"table holds several values of {column!r}. Pass the rows of one.")
+            raise InputError(
+                f"table holds several values of {column!r}. Pass the rows of one.", "table"
+            )
     if "fold" in table:
         table = table[table["fold"] != "pooled"]
     styles = {**method_styles(table["method"]), **(styles or {})}

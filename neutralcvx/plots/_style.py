@@ -16,7 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from neutralcvx.plots._fitting import keep_legible, wrapped
+from neutralcvx.exceptions import InputError
+from neutralcvx.plots._axes import keep_legible, wrapped
 
 # Okabe and Ito's palette without its yellow, then a wine red and a grey.
 _COLOURS = [
@@ -107,7 +108,7 @@ def _least_used(taken: list[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def axis_label(column: str) -> str:
-    """What a column of the studies' tables is called on an axis."""
+    """The axis label for a column of the studies' tables."""
     return _AXIS_LABELS.get(column, literal(column))
 
 
@@ -115,9 +116,11 @@ def check_columns(table: pd.DataFrame, *names: str) -> None:
     """Refuse a table that is empty or lacks a column."""
     missing = [name for name in names if name not in table]
     if missing:
-        raise ValueError(f"table has no column {missing[0]!r}; it has {list(table.columns)}.")
+        raise InputError(
+            f"table has no column {missing[0]!r}; it has {list(table.columns)}.", "table"
+        )
     if table.empty:
-        raise ValueError("table has no rows, so there is nothing to draw.")
+        raise InputError("table has no rows, so there is nothing to draw.", "table")
 
 
 @contextmanager
@@ -201,7 +204,10 @@ def new_figure(
 
 
 def styled(ax: Axes | None) -> Axes:
-    """`ax`, or a new one, with a light grid, no box, and room for its labels."""
+    """Give axes the look of this package's plots: a light grid, no box, and ticks that fit.
+
+    Returns `ax`, or the axes of a new figure if it is None.
+    """
     ax = new_figure()[1] if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.7)

@@ -1,5 +1,6 @@
 """Studies. Each returns a tidy table."""
 
+from neutralcvx.baselines import converged_logistic as viewpoint_classifier
 from neutralcvx.studies._audit import audit
 from neutralcvx.studies._audit_report import (
     FOUR_FIFTHS,
@@ -9,14 +10,14 @@ from neutralcvx.studies._audit_report import (
     main_column,
     reaches_four_fifths,
 )
-from neutralcvx.studies._classifiers import compare_classifiers
-from neutralcvx.studies._folds import make_folds
-from neutralcvx.studies._methods import Method
-from neutralcvx.studies._paper_problems import paper_problem, viewpoint_classifier
+from neutralcvx.studies._classifiers import Method, compare_classifiers
+from neutralcvx.studies._folds import FoldRows, make_folds
+from neutralcvx.studies._paper_problems import paper_problem
 from neutralcvx.studies._solvers import compare_solvers
 
 __all__ = [
     "Audit",
+    "FoldRows",
     "Method",
     "audit",
     "compare_classifiers",

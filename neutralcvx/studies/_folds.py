@@ -10,14 +10,27 @@ from sklearn.model_selection import StratifiedKFold
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, check_aligned, warn_if_misordered
+from neutralcvx.baselines import converged_logistic
 from neutralcvx.datasets import make_encoder
-from neutralcvx.studies._paper_problems import viewpoint_classifier
+from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import encode_groups, encode_labels
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The training or the held-out rows of a fold. Classes and groups are numbered from 0."""
+class FoldRows:
+    """The training or the held-out rows of a fold, from `make_folds`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The inputs as they were given.
+    X : array of shape (n_rows, n_features)
+        The encoded inputs.
+    y, groups : arrays of shape (n_rows,)
+        Classes and true groups, each numbered from 0.
+    group_proba : array of shape (n_rows, n_groups)
+        g(v | x).
+    """
 
     table: pd.DataFrame
     X: Array
@@ -39,7 +52,7 @@ def make_folds(
     viewpoint: Any = None,
     n_splits: int = 5,
     random_state: Any = 0,
-) -> list[tuple[Rows, Rows]]:
+) -> list[tuple[FoldRows, FoldRows]]:
     """Split a table for `compare_classifiers`, with each class and group spread evenly.
 
     Parameters
@@ -55,28 +68,28 @@ def make_folds(
 
     Returns
     -------
-    list of (training rows, held-out rows)
-        Each has the attributes `table` (as given), `X` (encoded), `y`, `groups`, `group_proba` and
-        `imputed`.
+    list of (FoldRows, FoldRows)
+        Each fold's training rows and held-out rows.
     """
     check_aligned("X", X, y=y, sensitive_features=sensitive_features)
     warn_if_misordered(y=y, sensitive_features=sensitive_features)
     table = pd.DataFrame(as_pandas(X)).rename(columns=str)
     target, (groups, labels) = encode_labels("y", y)[0], encode_groups(sensitive_features)
     if len(labels) < 2 or np.bincount(groups).min() < n_splits:
-        raise ValueError(
+        raise InputError(
             f"sensitive_features needs two groups or more, each with a row in all {n_splits} "
-            f"folds; the groups have {np.bincount(groups).tolist()} rows. Merge the rare ones."
+            f"folds; the groups have {np.bincount(groups).tolist()} rows. Merge the rare ones.",
+            "sensitive_features",
         )
     splitter = StratifiedKFold(n_splits, shuffle=True, random_state=random_state)
     folds = []
     for train, test in splitter.split(table, target * len(labels) + groups):
         encoder = make_encoder().fit(table.iloc[train])
         encoded = np.ascontiguousarray(encoder.transform(table))
-        model = viewpoint_classifier() if viewpoint is None else clone(viewpoint)
+        model = converged_logistic() if viewpoint is None else clone(viewpoint)
         proba = model.fit(encoded[train], groups[train]).predict_proba(encoded)
         training, held_out = (
-            Rows(table.iloc[rows], encoded[rows], target[rows], groups[rows], proba[rows])
+            FoldRows(table.iloc[rows], encoded[rows], target[rows], groups[rows], proba[rows])
             for rows in (train, test)
         )
         folds.append((training, held_out))

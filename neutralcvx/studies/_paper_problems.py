@@ -3,24 +3,20 @@
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression
 from sklearn.utils import Bunch
 
 from neutralcvx._validation import check_choice
 from neutralcvx.baselines import converged_logistic
 from neutralcvx.datasets import fetch_dutch_census, load_adult, load_housing, make_encoder
 from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx.exceptions import InputError
 
-LOADERS: dict[str, Any] = {
+_LOADERS: dict[str, Any] = {
     "adult": load_adult,
     "dutch": fetch_dutch_census,
     "housing": load_housing,
 }
-
-
-def viewpoint_classifier() -> LogisticRegression:
-    """The studies' model of a discrete viewpoint: logistic regression, fitted to convergence."""
-    return converged_logistic()
 
 
 def paper_problem(name: str, *, observed: bool = False, **options: Any) -> Bunch:
@@ -39,10 +35,10 @@ def paper_problem(name: str, *, observed: bool = False, **options: Any) -> Bunch
     Bunch
         `problem`, and the arrays `X`, `y` and `sensitive_features` behind it.
     """
-    check_choice("name", name, LOADERS)
+    check_choice("name", name, _LOADERS)
     if observed and name == "housing":
-        raise ValueError("Housing's viewpoint is continuous, so it needs a model.")
-    bunch = LOADERS[name]()
+        raise InputError("Housing's viewpoint is continuous, so it needs a model.", "observed")
+    bunch = _LOADERS[name]()
     X = np.ascontiguousarray(make_encoder().fit_transform(bunch.data))
     y, viewpoint = bunch.target.to_numpy(), bunch.sensitive_features.to_numpy()
     options.setdefault("proxy_estimator", "weighted")
@@ -50,7 +46,7 @@ def paper_problem(name: str, *, observed: bool = False, **options: Any) -> Bunch
     if name == "housing":
         model = NeutralLinearRegression(viewpoint=LinearRegression(), **options)
     else:
-        g = None if observed else viewpoint_classifier()
+        g = None if observed else converged_logistic()
         options.setdefault("constrain", "probabilities")
         model = NeutralLogisticRegression(viewpoint=g, **options)
     problem = model.make_problem(X, y, sensitive_features=viewpoint)

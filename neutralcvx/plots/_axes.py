@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubplotParams
-from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import AutoLocator, Formatter, Locator, MaxNLocator, NullLocator
 
 # Widths in ems, in Matplotlib's default font. Measuring would warn about every missing glyph.
-LETTER, _DIGIT = 0.56, 0.64
+_LETTER, _DIGIT = 0.56, 0.64
 
 
 class _SpacedLocator(Locator):
@@ -97,17 +97,15 @@ def log_scale(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-class _TightUntilAdjusted(TightLayoutEngine):
-    """Margins that hold the labels, until the figure's owner places something by hand."""
+class _ConstrainedUntilAdjusted(ConstrainedLayoutEngine):
+    """Matplotlib's constrained layout, until the figure's owner places something by hand."""
 
-    def __init__(self) -> None:
-        super().__init__(pad=0.4)
-        self._margins = dict(vars(SubplotParams()))
+    _adjust_compatible = True  # or `subplots_adjust` would be ignored
 
     def execute(self, fig: Figure) -> None:
-        if vars(fig.subplotpars) == self._margins and all(ax.get_subplotspec() for ax in fig.axes):
+        in_grid = (ax.get_subplotspec() or ax.get_label() == "<colorbar>" for ax in fig.axes)
+        if vars(fig.subplotpars) == vars(SubplotParams()) and all(in_grid):
             super().execute(fig)
-            self._margins = dict(vars(fig.subplotpars))
 
 
 def keep_legible(ax: Axes) -> None:
@@ -116,12 +114,12 @@ def keep_legible(ax: Axes) -> None:
         if type(axis.get_major_locator()) is AutoLocator:
             axis.set_major_locator(_SpacedLocator())
     if isinstance(ax.figure, Figure) and ax.figure.get_layout_engine() is None:
-        ax.figure.set_layout_engine(_TightUntilAdjusted())
+        ax.figure.set_layout_engine(_ConstrainedUntilAdjusted())
 
 
 def wrapped(text: str, points: float, font_size: float) -> str:
     """`text` in lines of about `points`."""
-    n_letters = max(int(points / (LETTER * font_size)), 12)
+    n_letters = max(int(points / (_LETTER * font_size)), 12)
     # A formula's source is longer than its print, and must not be cut.
     n_letters += sum(map(len, re.findall(r"\$\\\S+\$", text)))
     return fill(text, n_letters, break_long_words="$" not in text, break_on_hyphens=False)
