@@ -17,6 +17,15 @@ State: TypeAlias = dict[str, Any]
 _SUCCESSORS: dict[str, tuple[str, str, State]] = {
     "DecisionResult": ("solvers", "Result", {"_was": "DecisionResult"}),
     "ShrunkResult": ("solvers", "Result", {"_was": "ShrunkResult"}),
+    "BesideProxy": ("viewpoints", "FittedViewpoint", {"proxy_columns": []}),
+    "WeightedProxy": ("viewpoints", "FittedViewpoint", {"proxy_method": "weighted"}),
+    "RegressedProxy": ("viewpoints", "FittedViewpoint", {"proxy_method": "regression"}),
+    "LearntProxy": ("viewpoints", "FittedViewpoint", {"proxy_method": "learnt"}),
+    "_Scorer": (
+        "metrics._scorer",
+        "_Scorer",
+        {"_proxy_estimator": "weighted", "_metric": "eta_hat"},
+    ),
 }
 # Where an estimator lacked a parameter, it behaved as with today's default, but for these.
 _OLD_DEFAULTS = {"proxy_estimator": "weighted"}
@@ -128,6 +137,7 @@ def _post_processor(state: State) -> State:
 
 
 _UPGRADES: dict[str, Callable[[State], State]] = {
+    "FittedViewpoint": lambda state: {"proxy_names": [], "absent": []} | state,
     "Guarantee": _guarantee,
     "NeutralModel": _fitted_model,
     "NeutralPostProcessor": _post_processor,
