@@ -1,7 +1,7 @@
 """Equalised odds and equal opportunity beside fairlearn's, with the set-up of `decisions`.
 
-Every method learns from the true sex. Ours bound ratios and fairlearn's differences, and all are
-scored by fairlearn's measure: the largest difference between the sexes' rates within a true class.
+Every method learns from the true sex. All are scored by fairlearn's measure: the largest
+difference between the sexes' rates within a true class.
 """
 
 import warnings
@@ -19,6 +19,7 @@ from experiments.decisions import (
     threshold_optimizer,
 )
 from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
+from neutralcvx.constraints import Difference
 from neutralcvx.studies import FoldRows
 
 # Our option, fairlearn's two names for it, and the true classes that count.
@@ -26,12 +27,12 @@ CRITERIA = {
     "equalised odds": ("target", "EqualizedOdds", "equalized_odds", [0, 1]),
     "equal opportunity": ("positive", "TruePositiveRateParity", "true_positive_rate_parity", [1]),
 }
-ETAS = [0.01, 0.03, 0.06, 0.12, 0.2, 0.3]
+GAPS = [0.002, 0.008, 0.016, 0.032, 0.05]
 SETTINGS = {
-    "NeutralPostProcessor": ETAS,
-    "one linear model": ETAS,
+    "NeutralPostProcessor": GAPS,
+    "one linear model": GAPS,
     "ExponentiatedGradient": [0.002, 0.01, 0.02, 0.035],
-    "NeutralPostProcessor (needs the group)": ETAS,
+    "NeutralPostProcessor (needs the group)": GAPS,
     "ThresholdOptimizer (needs the group)": [0.0],
     "unconstrained": [np.inf],
 }
@@ -44,7 +45,8 @@ def fit(method: str, criterion: str, value: float, train: FoldRows) -> Selector:
         return exponentiated_gradient(train, "true", value, moment)
     if method.startswith("ThresholdOptimizer"):
         return threshold_optimizer(train, "true", value, parity)
-    options: dict[str, Any] = {"eta": value, "conditional_on": conditional_on}
+    options: dict[str, Any] = {"eta": np.inf, "conditional_on": conditional_on}
+    options["bounds"] = [Difference(value)] if np.isfinite(value) else []
     model: Any = NeutralLogisticRegression(constrain="decisions", **options)
     if method.startswith("NeutralPostProcessor"):
         viewpoint = None if "needs" in method else base_model()
@@ -57,22 +59,32 @@ def fit(method: str, criterion: str, value: float, train: FoldRows) -> Selector:
     return lambda rows: model.predict(rows.X)
 
 
+def largest_difference(
+    selected: np.ndarray, y: np.ndarray, sex: np.ndarray, criterion: str
+) -> float:
+    """Fairlearn's measure, of each row's chance of being selected."""
+    counted = CRITERIA[criterion][-1]
+    rates = [[selected[(y == k) & (sex == v)].mean() for v in np.unique(sex)] for k in counted]
+    return float(np.ptp(rates, axis=1).max())
+
+
 def cross_validate(
     data: str, criterion: str, setting: tuple[str, float], quick: bool
 ) -> list[dict[str, Any]]:
-    """One method at one setting, on all held-out rows pooled."""
-    parts = [
-        (fit(setting[0], criterion, setting[1], train)(test), test.y, test.groups)
-        for train, test in folds_of(data, quick)[: 1 if quick else None]
-    ]
-    selected, y, sex = map(np.concatenate, zip(*parts, strict=True))
-    rates = [[selected[(y == k) & (sex == v)].mean() for v in np.unique(sex)] for k in (0, 1)]
+    """One method at one setting: on all held-out rows pooled, and on average on its own rows."""
+    held_out, in_training = [], []
+    for train, test in folds_of(data, quick)[: 1 if quick else None]:
+        select = fit(setting[0], criterion, setting[1], train)
+        held_out.append((select(test), test.y, test.groups))
+        in_training.append(largest_difference(select(train), train.y, train.groups, criterion))
+    selected, y, sex = map(np.concatenate, zip(*held_out, strict=True))
     return [
         {
             "method": setting[0],
             "value": setting[1],
             "accuracy": np.mean(np.where(y == 1, selected, 1 - selected)),
-            "difference": np.ptp(rates, axis=1)[CRITERIA[criterion][-1]].max(),
+            "difference": largest_difference(selected, y, sex, criterion),
+            "training_difference": np.mean(in_training),
         }
     ]
 

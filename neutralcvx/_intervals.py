@@ -54,6 +54,11 @@ def effective_size(
     return (weight @ g) ** 2 / np.maximum(squares, np.finfo(float).tiny)  # 0 without any weight
 
 
+def is_handful(people: Array, n_rows: int) -> Array:
+    """Whether each number of people is a small group, and under a tenth of all the rows."""
+    return people < min(SMALL_GROUP, n_rows / 10)
+
+
 def column_extremes(table: Any) -> Array:
     """The largest and the smallest entry of each column, of shape (2, n_columns)."""
     if sparse.issparse(table):

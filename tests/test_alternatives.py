@@ -80,7 +80,13 @@ def unchanged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unchanged")
     with chdir(folder):
         write_files()
-    return cache(chdir(folder)(study))
+
+    @cache
+    def run(*arguments):
+        with chdir(folder):
+            return study(*arguments)
+
+    return run
 
 
 def named_models(found):
@@ -305,7 +311,7 @@ def test_output_opens_with_what_was_achieved_and_with_small_groups():
     assert mentions(small, 18, 32)
     _heading, printed = run(*words, "--report=r.html").stdout.split(maxsplit=1)
     assert " ".join(printed.split()).startswith(f"{achieved} {small}")
-    first_section = unescape(Path("r.html").read_text("utf-8").split("<h2")[1])
+    first_section = unescape(re.sub("<.*?>", "", Path("r.html").read_text("utf-8").split("<h2")[1]))
     assert achieved in first_section
     assert small in first_section
 

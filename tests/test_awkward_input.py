@@ -33,6 +33,7 @@ from neutralcvx.problems import LogisticProblem
 from neutralcvx.solvers import SCP
 from neutralcvx.studies import audit, make_folds
 from tests import definitions, paper
+from tests.blame import doubts
 from tests.synthetic import make_data
 
 DATA = make_data()
@@ -54,13 +55,6 @@ def refused(parameter, rows=()):
     with pytest.raises(InputError) as caught:
         yield
     assert (caught.value.parameter, list(caught.value.rows)) == (parameter, list(rows))
-
-
-@contextmanager
-def warned(parameter):
-    with pytest.warns(InputWarning) as caught:
-        yield
-    assert {one.message.parameter for one in caught} == {parameter}
 
 
 def with_row(table, row, value):
@@ -134,7 +128,7 @@ def test_rounded_probabilities_are_renormalised():
 @pytest.mark.parametrize("G", [np.tile([0.3, 0.7], (400, 1)), np.ones((400, 1))])
 @pytest.mark.parametrize("eta", [0.0, 0.05])
 def test_an_uninformative_viewpoint_warns(G, eta):
-    with warned(PROBA):
+    with doubts(PROBA):
         model = fit(G=G, eta=eta)
     assert model.coef_ == pytest.approx(fit(eta=10).coef_, abs=1e-6)
 
@@ -142,15 +136,15 @@ def test_an_uninformative_viewpoint_warns(G, eta):
 def test_a_frozen_model_on_transformed_columns_warns():
     raw = 10 * X + 100
     g = FrozenEstimator(LogisticRegression().fit(raw, DATA.groups))
-    with warned("viewpoint"):
+    with doubts("viewpoint"):
         make_pipeline(StandardScaler(), NeutralLogisticRegression(viewpoint=g)).fit(raw, y)
 
 
 def test_an_empty_group_is_left_out_and_a_tiny_one_kept():
-    with warned(PROBA):
+    with doubts(PROBA):
         assert fit(G=np.c_[G, np.zeros(400)]).coef_ == pytest.approx(fit().coef_)
     groups = with_row(DATA.groups, 0, 2)
-    with warned(FEATURES):
+    with doubts(FEATURES):
         model = NeutralLogisticRegression().fit(X, y, sensitive_features=groups)
     assert (
         definitions.ratios(model.predict_proba(X), definitions.one_hot(groups)).max() <= 1.05 + 1e-6
@@ -332,7 +326,7 @@ def test_the_global_output_setting_and_polars_change_nothing(model):
 
 @every_classifier
 def test_pandas_arguments_in_different_orders_are_noticed(model):
-    with warned(FEATURES):
+    with doubts(FEATURES):
         clone(model).fit(X, pd.Series(y)[::-1], sensitive_features=pd.Series(DATA.groups))
 
 
@@ -343,7 +337,7 @@ def test_weights_problems_and_metrics_in_different_orders_are_noticed():
         lambda: LogisticProblem(X, labels, sensitive_proba=G, sample_weight=weight),
         lambda: eta_hat(labels, y, sensitive_proba=G, sample_weight=weight),
     ):
-        with warned("sample_weight"):
+        with doubts("sample_weight"):
             call()
 
 
@@ -421,6 +415,6 @@ def test_a_group_that_adds_up_to_far_less_than_a_row_is_named():
     three = pd.DataFrame(np.c_[G * (1 - speck[:, None]), speck], columns=["a", "b", "speck"])
     with pytest.warns(InputWarning, match="'speck'"):
         fit(G=three)
-    with warned(PROBA):
+    with doubts(PROBA):
         caveats = audit(y, sensitive_proba=three).caveats
     assert any("'speck' adds up to less than one row" in caveat for caveat in caveats)

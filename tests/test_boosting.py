@@ -228,7 +228,7 @@ def test_columns_that_would_be_misread_are_named():
     model = boosted().fit(frame, y, **given)
     with refuses("X", "DataFrame"):
         model.predict(np.zeros((3, 6)))
-    with refuses("X", "DataFrame"):
+    with refuses("init_model", "DataFrame"):
         boosted(init_model=model.booster_).fit(np.zeros((len(y), 6)), y, **given)
     with refuses("X", "'f'.*'0', '1'"):
         model.predict(frame.astype({"f": int})[:1])
@@ -313,8 +313,8 @@ def test_a_users_model_is_changed_as_little_as_the_bound_allows():
     a, grid = G[:, v] / G[:, v].mean() - 1.05, expit(np.linspace(-9, 9, 2000))
     divergence = rel_entr(p[:, [k]], grid) + rel_entr(1 - p[:, [k]], 1 - grid)
     least = max(
-        (divergence + price * a[:, None] * grid).min(axis=1).mean()
-        for price in np.arange(1, 3, 0.2)
+        (divergence + multiplier * a[:, None] * grid).min(axis=1).mean()
+        for multiplier in np.arange(1, 3, 0.2)
     )
     assert least < rel_entr(p, f).sum(axis=1).mean() < 1.25 * least
 
@@ -350,7 +350,7 @@ def test_a_path_and_a_search_give_what_single_fits_do():
         ({"categorical_feature": [5]}, "column 5, which X does not have"),
         ({"init_model": plain()}, "init_model is not fitted"),
         ({"init_model": LogisticRegression()}, "must be a lightgbm.Booster"),
-        ({"init_model": plain(objective="cross_entropy").fit(X, y)}, "must be 'binary sigmoid:1'"),
+        ({"init_model": plain(objective="cross_entropy").fit(X, y)}, "'cross_entropy'"),
         ({"init_model": plain(linear_tree=True).fit(X, y)}, "linear_tree"),
         ({"init_model": plain().fit(X, y), "categorical_feature": [1]}, "Column 1 is a number to"),
         ({"init_model": plain().fit(X, y + 1)}, r"classes \[1, 2\]"),

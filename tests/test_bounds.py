@@ -32,7 +32,7 @@ from tests import definitions, paper
 from tests.blame import refuses
 from tests.synthetic import make_data, make_proxied
 
-DEMANDS = {
+BOUNDS = {
     "impact": {"eta": np.inf, "min_impact_ratio": 0.8},
     "rate": {"eta": np.inf, "selection_rate": 0.2},
     "budget and impact": {"eta": np.inf, "min_impact_ratio": 0.9, "selection_rate": 0.6},
@@ -52,7 +52,7 @@ DEMANDS = {
 
 def case(name, n_rows=600, n_classes=2):
     """The data, the estimator's options, and the arguments of its fit."""
-    data, options = make_data(n_rows, n_classes=n_classes, n_groups=3), DEMANDS[name].copy()
+    data, options = make_data(n_rows, n_classes=n_classes, n_groups=3), BOUNDS[name].copy()
     data.control = 1 * (data.X[:, 1] > 0.3) if options.pop("control", False) else None
     data.weight = np.random.default_rng(0).integers(0, 3, n_rows).astype(float)
     given = {"sensitive_proba": data.G, "control_features": data.control}
@@ -68,7 +68,7 @@ def assert_met(f, data, options, leeway=1e-6):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("name", DEMANDS)
+@pytest.mark.parametrize("name", BOUNDS)
 def test_the_objective_is_scipys_on_constraints_written_out(name, n_classes):
     data, options, given = case(name, n_classes=n_classes)
     model = paper.classifier(certify=True, **options)
@@ -140,7 +140,7 @@ def test_a_step_over_all_parameters_reaches_the_same_optimum_under_a_budget(othe
 @pytest.mark.filterwarnings("ignore:.*(as if by lot|no row gets the classes)")
 @pytest.mark.parametrize("is_rule", [False, True])
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("name", DEMANDS)
+@pytest.mark.parametrize("name", BOUNDS)
 def test_decisions_meet_them(name, n_classes, is_rule):
     data, options, given = case(name, 3000, n_classes)
     model = paper.classifier(constrain="decisions", **options)

@@ -133,8 +133,8 @@ def test_in_an_indicator_of_a_table_too_wide_for_a_hessian():
 def test_where_samples_of_the_rows_would_miss_it(n_rows, n_features, weight):
     data = spoilt([], 1, n_rows, n_features=n_features)
     clean = logistic(data, data.X.copy())
-    assert clean.rows.sketch is not None
-    assert (clean.rows.pilot is not None) == (n_rows > 80_000)
+    assert clean.rows.for_hessians is not None
+    assert (clean.rows.for_start is not None) == (n_rows > 80_000)
     row = np.flatnonzero(data.y)[1]
     data.X[row, -1], data.weight[row] = 1e20, weight
     problem = logistic(data, data.X)

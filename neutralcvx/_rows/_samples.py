@@ -30,10 +30,10 @@ class TrainingRows:
     count : int
     total_weight : float
     scaling : Scaling
-    sketch : Rows or None
-        The subsample for Hessians: standardised float32 rows, reweighted to stand for all.
-    pilot : Rows or None
-        The subsample for a start: uniform, and only where it is typical of every column.
+    for_hessians : Rows or None
+        A subsample of standardised float32 rows, reweighted to stand for all.
+    for_start : Rows or None
+        A uniform subsample, only where it is typical of every column.
     compact : Rows or None
         A copy of categorical rows that has the same weighted sums, in another order.
     """
@@ -42,8 +42,8 @@ class TrainingRows:
     count: int
     total_weight: float
     scaling: Scaling
-    sketch: Rows | None = None
-    pilot: Rows | None = None
+    for_hessians: Rows | None = None
+    for_start: Rows | None = None
     compact: Rows | None = None
 
     @property
@@ -54,14 +54,14 @@ class TrainingRows:
     @property
     def rough(self) -> Rows:
         """The cheapest rows that stand for all."""
-        return self.sketch or self.exact
+        return self.for_hessians or self.exact
 
     @property
     def rough_share(self) -> float:
         """The number of `rough` rows, as a share of the `exact` ones."""
-        if self.sketch is None:
+        if self.for_hessians is None:
             return 1.0
-        return sum(len(block.weight) for block in self.sketch.blocks) / self.count
+        return sum(len(block.weight) for block in self.for_hessians.blocks) / self.count
 
 
 def survey(

@@ -86,14 +86,14 @@ class PrejudiceObjective:
         overall = self.shares @ rates
         information = _entropy(overall) - self.shares @ _entropy(rates)
         # N·∂I/∂p_i for a row of each group. It counts p_i's part in the overall rate too.
-        pulls = strength * np.log(rates * (1 - overall) / (overall * (1 - rates)))
+        slopes = strength * np.log(rates * (1 - overall) / (overall * (1 - rates)))
 
         value = strength * self.n_rows * information + (self.ridge * weights**2).sum() / 2
         gradient = self.ridge * weights
         for group, (X, y) in enumerate(zip(self.inputs, self.targets, strict=True)):
             p = proba[group]
             value -= log_expit((2 * y - 1) * scores[group]).sum()
-            gradient[group] += (p - y + pulls[group] * p * (1 - p)) @ X
+            gradient[group] += (p - y + slopes[group] * p * (1 - p)) @ X
         return value / self.n_rows, gradient / self.n_rows
 
     def whiteners(self, weights: Array) -> Array:

@@ -13,6 +13,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from neutralcvx._intervals import effective_size
 from neutralcvx._typing import Array, Table
 from neutralcvx.boosting._forest import Forest, raw_scores
 from neutralcvx.boosting._text import ModelText, rescaled
@@ -58,7 +59,7 @@ class Corrections:
         """Trees are the smaller the fewer rows bear the costs, as those of a small group do."""
         spread = costs - costs.mean(axis=0)
         masses = weight * np.square(spread - (spread @ weight)[:, None]).sum(axis=0)
-        n_bearers = masses.sum() ** 2 / max(masses @ masses, 1e-300)
+        n_bearers = effective_size(masses)
         given, least = self._forest.settings, int(_LEAST_SHARE * np.count_nonzero(weight))
         n_leaves = int(np.clip(np.sqrt(n_bearers) / 4, 3, _MOST_LEAVES))
         sizes = {

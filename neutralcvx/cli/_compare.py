@@ -27,8 +27,8 @@ def compare(
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each solver.")] = 120,
     target: Annotated[str | None, option("COL", "The column of FILE to predict.")] = None,
     viewpoint: options.Viewpoint,
-    columns: options.Columns,
-    model: options.Model,
+    columns: options.InputColumns,
+    model: options.Parameters,
     reading: options.Reading,
     output: options.Output,
 ) -> None:

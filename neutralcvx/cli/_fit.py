@@ -17,7 +17,7 @@ from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
 
 if TYPE_CHECKING:
-    from neutralcvx.tables import Candidate, TableStudy
+    from neutralcvx.tables import MeasuredFit, TableStudy
 
 Target = Annotated[str, option("COL", "The column to predict.")]
 
@@ -35,9 +35,9 @@ class Shared:
     file: options.File
     target: Target
     viewpoint: options.Viewpoint
-    columns: options.Columns
-    parameters: options.Model
-    demands: options.Demands
+    columns: options.InputColumns
+    parameters: options.Parameters
+    bounds: options.Bounds
     trees: options.Trees
     search: options.Search
     beside: options.Beside
@@ -64,7 +64,7 @@ class Shared:
         )
         return study_table(
             data,
-            Settings(**given(self.parameters, self.demands, self.trees)),
+            Settings(**given(self.parameters, self.bounds, self.trees)),
             holdout=holdout,
             baseline_threshold=self.beside.baseline_threshold,
             progress=messages.progress,
@@ -115,7 +115,7 @@ def fit(
     """  # noqa: D301 (Click needs the character \b)
     shared.check(out)
     # A guarantee is for one fit, and a curve would invite choosing among several.
-    has_curve = shared.report is not None and shared.demands.confidence is None
+    has_curve = shared.report is not None and shared.bounds.confidence is None
     study = shared.study(
         messages,
         eta=eta,
@@ -187,8 +187,8 @@ def path(
 
 
 def _save(
-    messages: Messages, study: "TableStudy", files: "Sequence[tuple[Candidate, Path | None]]"
-) -> "list[Candidate]":
+    messages: Messages, study: "TableStudy", files: "Sequence[tuple[MeasuredFit, Path | None]]"
+) -> "list[MeasuredFit]":
     """Save each model that has a file and tells rows apart. Return those that do not."""
     for one, file in files:
         if file is not None and not one.training.is_constant:
@@ -197,7 +197,7 @@ def _save(
     return [one for one, _ in files if one.training.is_constant]
 
 
-def _refuse_constant(study: "TableStudy", constant: "list[Candidate]") -> None:
+def _refuse_constant(study: "TableStudy", constant: "list[MeasuredFit]") -> None:
     """End in failure if any of the models that were asked for is constant."""
     from neutralcvx.report import why_constant
 

@@ -76,7 +76,7 @@ class Viewpoint:
 
 
 @dataclass
-class Columns:
+class InputColumns:
     """Which columns are inputs, and what kind of target there is."""
 
     task: Annotated[
@@ -99,7 +99,7 @@ TargetNoise = Annotated[
 
 
 @dataclass
-class Model:
+class Parameters:
     """The estimator's parameters."""
 
     constrain: Annotated[
@@ -133,7 +133,7 @@ ConditionalOn = Annotated[
 
 
 @dataclass
-class Demands:
+class Bounds:
     """The estimator's further bounds, and whom they are to reach."""
 
     selection_rate: Annotated[

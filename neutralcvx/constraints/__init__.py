@@ -12,11 +12,11 @@ from neutralcvx.constraints._bounds import (
     read_bounds,
 )
 from neutralcvx.constraints._cells import Cells, cell_shares, find_cells, stratify
-from neutralcvx.constraints._columns import Coefficients, Columns, build_columns
 from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons
 from neutralcvx.constraints._constraints import Constraints
 from neutralcvx.constraints._densities import DensityRatios
 from neutralcvx.constraints._evaluation import Evaluation, RateEvaluation
+from neutralcvx.constraints._indicators import Coefficients, Indicators, build_indicators
 from neutralcvx.constraints._inequalities import read_inequalities, with_bounds
 from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest
 

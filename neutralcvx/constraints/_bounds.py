@@ -43,10 +43,10 @@ class Bound:
 
     def comparisons(self, constraints: "Constraints") -> Comparisons:
         """The constraints as comparisons of rates: here, on the stored a of `inequalities`."""
-        return Comparisons.join(*(own for one, own in constraints.columns.stored if one is self))
+        return Comparisons.join(*(own for one, own in constraints.indicators.stored if one is self))
 
     def simplified(self, constraints: "Constraints", rates: Array) -> "Bound":
-        """A bound that implies this one near some `Columns.rates`, and suits a search better."""
+        """A bound that implies this one near some `Indicators.rates`, and suits a search better."""
         return self
 
     def claim(self, subject: str) -> str:
@@ -102,11 +102,11 @@ class Ceiling(_Level):
     keyword, highest = "eta", np.inf
 
     def comparisons(self, constraints: "Constraints") -> Comparisons:
-        columns = constraints.columns
-        own = np.arange(columns.everybody)
+        indicators = constraints.indicators
+        own = np.arange(indicators.everybody)
         # No ratio passes 1 / Pr(v), and coefficients of 1e9 would drown the others in rounding.
-        bound = np.minimum(1 + self.value, 100 / columns.marginal[own])
-        return Comparisons(own, columns.references, bound)
+        bound = np.minimum(1 + self.value, 100 / indicators.marginal[own])
+        return Comparisons(own, indicators.references, bound)
 
     def claim(self, subject: str) -> str:
         return f"every ratio of the {subject} is at most {1 + self.value:g}"
@@ -118,8 +118,8 @@ class Floor(_Level):
     keyword = "min_ratio"
 
     def comparisons(self, constraints: "Constraints") -> Comparisons:
-        columns = constraints.columns
-        return Comparisons(np.arange(columns.everybody), columns.references, self.value, -1.0)
+        indicators = constraints.indicators
+        return Comparisons(np.arange(indicators.everybody), indicators.references, self.value, -1.0)
 
     def claim(self, subject: str) -> str:
         return f"every ratio of the {subject} is at least {self.value:g}"
@@ -131,7 +131,7 @@ class SelectionRate(_Level):
     keyword, ends = "selection_rate", "()"
 
     def comparisons(self, constraints: "Constraints") -> Comparisons:
-        sign, everybody = np.array([1.0, -1.0]), np.full(2, constraints.columns.everybody)
+        sign, everybody = np.array([1.0, -1.0]), np.full(2, constraints.indicators.everybody)
         bound = self.value + sign * constraints.leeway
         return Comparisons(everybody, NOBODY, bound, sign, constraints.positive, neutral=bound)
 
@@ -148,13 +148,13 @@ class _Pairwise(_Level):
         """The least rate that is allowed beside a peer's."""
 
     def comparisons(self, constraints: "Constraints") -> Comparisons:
-        if continuous := constraints.columns.continuous:
+        if continuous := constraints.indicators.continuous:
             raise InputError(
                 f"{self.keyword} compares groups, and {continuous[0].viewpoint.name} is "
                 "continuous. Cut it into bands, or use min_ratio.",
                 self.keyword,
             )
-        peers = constraints.columns.peers
+        peers = constraints.indicators.peers
         first, second = np.nonzero((peers == peers[:, None]) & ~np.eye(len(peers), dtype=bool))
         return self._of_pairs(first, second, constraints)
 
@@ -171,11 +171,15 @@ class _Pairwise(_Level):
 
     def _band(self, constraints: "Constraints", rates: Array, k: int) -> Comparisons:
         """The band whose t, for each set of peers, the class's `rates` miss by least."""
-        columns = constraints.columns
-        peers, own, usual = columns.peers, rates[: columns.everybody], rates[columns.references]
+        indicators = constraints.indicators
+        peers, own, usual = (
+            indicators.peers,
+            rates[: indicators.everybody],
+            rates[indicators.references],
+        )
         at_0, at_1 = self._least(np.array([0.0, 1.0]))
         levels = np.linspace(usual, (usual - at_0) / (at_1 - at_0), 401)
-        misses = np.maximum(own - levels, self._least(levels) - own).clip(0) * columns.shares
+        misses = np.maximum(own - levels, self._least(levels) - own).clip(0) * indicators.shares
         top = np.empty(len(peers))
         for is_peer in peers == np.unique(peers)[:, None]:
             totals = misses[:, is_peer].sum(axis=1)

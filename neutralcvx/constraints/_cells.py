@@ -7,7 +7,7 @@ import numpy as np
 from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
-from neutralcvx.constraints._columns import Columns
+from neutralcvx.constraints._indicators import Indicators
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import MAX_GROUPS, Strata, describe_lone_groups
 
@@ -31,20 +31,20 @@ def cell_shares(strata: Strata, g: Array, weight: Array) -> Array:
     return np.array([np.bincount(places, row, size)[1:] for row in (*g * weight, weight)]).T
 
 
-def find_cells(columns: Columns, strata: Strata, shares: Array) -> tuple[Cells, Columns]:
-    """The cells that `cell_shares` has found, and their columns."""
-    if columns.continuous:
+def find_cells(indicators: Indicators, strata: Strata, shares: Array) -> tuple[Cells, Indicators]:
+    """The cells that `cell_shares` has found, and their indicators."""
+    if indicators.continuous:
         raise InputError(
             "conditional_on and control_features compare groups, and "
-            f"{columns.continuous[0].viewpoint.name} is continuous. Cut it into bands."
+            f"{indicators.continuous[0].viewpoint.name} is continuous. Cut it into bands."
         )
     (stratum, group), labels = np.nonzero(shares[:, :-1] > 0), strata.labels
     if len(group) > MAX_GROUPS:
         raise InputError(
-            f"{len(np.unique(stratum))} strata and {len(columns.groups)} groups make {len(group)} "
-            f"cells to bound; the limit is {MAX_GROUPS}. Merge the rare ones."
+            f"{len(np.unique(stratum))} strata and {len(indicators.groups)} groups make "
+            f"{len(group)} cells to bound; the limit is {MAX_GROUPS}. Merge the rare ones."
         )
-    if negative := [(labels[s], columns.groups[v][1]) for s, v in np.argwhere(shares < 0)]:
+    if negative := [(labels[s], indicators.groups[v][1]) for s, v in np.argwhere(shares < 0)]:
         warn(
             f"The regression estimate finds nobody in (stratum, group) {list_some(negative)}, so "
             "that is not bounded. Merge small strata, or label some rows."
@@ -53,18 +53,18 @@ def find_cells(columns: Columns, strata: Strata, shares: Array) -> tuple[Cells, 
         warn(sentence)
     used, position = np.unique(stratum, return_inverse=True)
     return Cells(stratum, group), replace(
-        columns,
-        groups=[columns.groups[v] for v in group],
+        indicators,
+        groups=[indicators.groups[v] for v in group],
         shares=shares[stratum, group],
         others=[("stratum", labels[s], shares[s, -1]) for s in used],
         within=position,
     )
 
 
-def stratify(rows: Rows, columns: Columns, strata: Strata) -> tuple[Rows, Columns]:
+def stratify(rows: Rows, indicators: Indicators, strata: Strata) -> tuple[Rows, Indicators]:
     """Turn blocks that hold g, and last the position of the control value, into blocks of cells."""
-    cells, columns = find_cells(columns, strata, rows.sum(_shares, strata)[0])
-    return rows.map(_expanded, strata, cells), columns
+    cells, indicators = find_cells(indicators, strata, rows.sum(_shares, strata)[0])
+    return rows.map(_expanded, strata, cells), indicators
 
 
 def _shares(block: Block, strata: Strata) -> tuple[Array]:

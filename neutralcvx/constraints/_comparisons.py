@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neutralcvx._typing import Array
-from neutralcvx.constraints._columns import Coefficients, Columns
+from neutralcvx.constraints._indicators import Coefficients, Indicators
 
 NOBODY = -1
 """As a reference, a rate of 1 whatever the model does."""
@@ -54,15 +54,19 @@ class Comparisons(NamedTuple):
         """The multiple of the reference's rate that is subtracted."""
         return np.where(self.is_difference, 1.0, self.bound)
 
-    def linear_form(self, columns: Columns, scale: Any = 1.0) -> tuple[Coefficients, Array]:
+    def linear_form(self, indicators: Indicators, scale: Any = 1.0) -> tuple[Coefficients, Array]:
         """The a and b, times `scale`. The fields must be arrays."""
         is_absolute, scale = self.reference == NOBODY, self.sign * scale
-        terms = np.array([self.indicator, np.where(is_absolute, columns.everybody, self.reference)])
+        terms = np.array(
+            [self.indicator, np.where(is_absolute, indicators.everybody, self.reference)]
+        )
         factors = np.array([scale, -scale * self._factor * ~is_absolute])
-        return columns.mix(terms, factors), scale * self.bound * (is_absolute | self.is_difference)
+        return indicators.mix(terms, factors), scale * self.bound * (
+            is_absolute | self.is_difference
+        )
 
     def values(self, rates: Array) -> tuple[Array, Array]:
-        """From `Columns.rates`: mean(f a) − b, and what it changes by with a unit of the bound.
+        """From `Indicators.rates`: mean(f a) − b, and what it changes by with a unit of the bound.
 
         Both have shape (n_classes, n_comparisons).
         """
@@ -76,7 +80,7 @@ class Comparisons(NamedTuple):
 
 
 def with_nobody(rates: Array) -> Array:
-    """A table of `Columns.rates` with a last column for `NOBODY`."""
+    """A table of `Indicators.rates` with a last column for `NOBODY`."""
     return np.column_stack([rates, np.ones(len(rates))])
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints._bounds import Bound, Ceiling, Fixed, ImpactRatio, SelectionRate
-from neutralcvx.constraints._columns import Columns
 from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons, with_nobody
+from neutralcvx.constraints._indicators import Indicators
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
 from neutralcvx.exceptions import InfeasibleError, InputError
 from neutralcvx.viewpoints import find_positive
@@ -21,11 +21,11 @@ class Constraints:
     """Constraints (mean(f_ik a_i) − b) / π_k ≤ 0, where π_k puts each on the scale of a ratio.
 
     Their ids run over the bounds that are `stated`, then classes, then comparisons. Methods that
-    take `rates` want the table of `Columns.rates`.
+    take `rates` want the table of `Indicators.rates`.
 
     Attributes
     ----------
-    columns : Columns
+    indicators : Indicators
     classes, class_shares : arrays of shape (n_classes,)
     eta : float
     bounds : tuple of Bound
@@ -39,7 +39,7 @@ class Constraints:
         By how much every bound is loosened.
     """
 
-    columns: Columns
+    indicators: Indicators
     classes: Array
     class_shares: Array
     eta: float
@@ -119,7 +119,7 @@ class Constraints:
         if any(len(one.indicator) for one in found):
             return found
         # A constraint that cannot bind spares every solver the case of having none.
-        return [Comparisons(np.array([self.columns.everybody]), NOBODY, 2.0).select()]
+        return [Comparisons(np.array([self.indicators.everybody]), NOBODY, 2.0).select()]
 
     @cached_property
     def comparisons(self) -> Comparisons:
@@ -152,7 +152,7 @@ class Constraints:
 
     def are_overall(self, ids: Array) -> Array:
         """Whether each given constraint is on a rate over all rows, as a selection rate's are."""
-        return self.of(ids).indicator == self.columns.everybody
+        return self.of(ids).indicator == self.indicators.everybody
 
     def choose(self, ids: Array) -> Chosen:
         """The given constraints, in the one form."""
@@ -168,7 +168,7 @@ class Constraints:
 
     def _choose(self, ids: Array) -> Chosen:
         classes = (chosen := self.of(ids)).only_class
-        a, b = chosen.linear_form(self.columns, 1 / self.class_shares[classes])
+        a, b = chosen.linear_form(self.indicators, 1 / self.class_shares[classes])
         return Chosen(classes, a, b if self.offsets is None else b - self.offsets.take(ids))
 
     def measure(self, rates: Array) -> tuple[Array, Array]:
@@ -184,21 +184,21 @@ class Constraints:
 
     def ratios(self, rates: Array) -> Array:
         """Pr(y, v) / (Pr(y) Pr(v)), (n_classes, n_values); 1 for a class that nobody gets."""
-        values, usual = rates[:, : self.columns.everybody], rates[:, self.columns.references]
+        values, usual = rates[:, : self.indicators.everybody], rates[:, self.indicators.references]
         return np.divide(values, usual, out=np.ones(values.shape), where=usual != 0)
 
     def largest_ratios(self, ratios: Array) -> dict[str, float]:
         """The largest of `ratios` for each viewpoint."""
-        columns = self.columns
-        names = [name for name, _ in columns.groups] + [
-            p.viewpoint.name for p in columns.continuous
+        indicators = self.indicators
+        names = [name for name, _ in indicators.groups] + [
+            p.viewpoint.name for p in indicators.continuous
         ]
-        own = np.array(names)[columns.source[: columns.everybody]]
+        own = np.array(names)[indicators.source[: indicators.everybody]]
         return {name: ratios[:, own == name].max() for name in dict.fromkeys(names)}
 
     def working_set(self, values: Array, size: int) -> Array:
         """The worst constraints, with only a spread of points along each continuous viewpoint."""
-        if not self.columns.continuous or size == 1:
+        if not self.indicators.continuous or size == 1:
             return largest(values, size)
         centre, stretches = self._stretches
         candidates = [np.flatnonzero(np.isnan(centre))]
@@ -211,24 +211,27 @@ class Constraints:
     def _stretches(self) -> tuple[Array, list[Array]]:
         """Each id's v̂_j or NaN, and the runs of ids along one continuous axis for one class."""
         each = self.of(np.arange(len(self)))
-        centre, source = self.columns.centre[each.indicator], self.columns.source[each.indicator]
+        centre, source = (
+            self.indicators.centre[each.indicator],
+            self.indicators.source[each.indicator],
+        )
         edges = np.flatnonzero(np.diff([each.only_class, source]).any(axis=0)) + 1
         runs = np.split(np.arange(len(self)), edges)
         return centre, [ids for ids in runs if not np.isnan(centre[ids[0]])]
 
     def describe(self, ids: Array, rates: Array) -> pd.DataFrame:
         """The viewpoint, its group or value, the row of a value, the class, ratio and bound."""
-        chosen, table, groups = self.of(ids), with_nobody(rates), self.columns.groups
+        chosen, table, groups = self.of(ids), with_nobody(rates), self.indicators.groups
         indicator, reference, bound, _, classes, *_ = chosen
         own, other = table[classes, indicator], table[classes, reference]
         ratio = np.divide(own, other, out=np.ones(len(own)), where=other != 0)
         ratio[chosen.is_difference] = np.nan
-        unit = np.where(reference == NOBODY, self.columns.marginal[indicator], 1)
+        unit = np.where(reference == NOBODY, self.indicators.marginal[indicator], 1)
         facts = zip(indicator, self.classes[classes], ratio * unit, bound * unit, strict=True)
-        records = [(*self.columns.describe(c), *rest) for c, *rest in facts]
+        records = [(*self.indicators.describe(c), *rest) for c, *rest in facts]
         found, peers = pd.DataFrame(records, columns=DESCRIPTION), range(len(groups))
-        if self.columns.within is not None:
-            strata = self.columns.strata
+        if self.indicators.within is not None:
+            strata = self.indicators.strata
             found["stratum"] = [strata[c] if c in peers else None for c in indicator]
         if np.isin(self.comparisons.reference, peers).any():
             found["against"] = [groups[c][1] if c in peers else None for c in reference]

@@ -56,14 +56,14 @@ class Evaluation(ABC):
 
 
 class RateEvaluation(Evaluation):
-    """The evaluation of a classifier's `Columns.rates`, of its decisions or its probabilities."""
+    """The evaluation of a classifier's `Indicators.rates`, of decisions or probabilities."""
 
     def __init__(self, constraints: Constraints, rates: Array, of_decisions: bool) -> None:
         self._constraints, self._given, self._of_decisions = constraints, rates, of_decisions
 
     @property
     def rates(self) -> Array:
-        """`Columns.rates`, of shape (n_classes, n_indicators)."""
+        """`Indicators.rates`, of shape (n_classes, n_indicators)."""
         return self._given
 
     @cached_property
@@ -74,7 +74,7 @@ class RateEvaluation(Evaluation):
     @property
     def overall_rates(self) -> Array:
         """Pr(y), of shape (n_classes,)."""
-        return self.rates[:, self._constraints.columns.everybody]
+        return self.rates[:, self._constraints.indicators.everybody]
 
     @property
     def is_constant(self) -> bool:

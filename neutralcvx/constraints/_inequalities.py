@@ -37,23 +37,23 @@ def with_bounds(
     constraints: Constraints, rows: Rows, bounds: Sequence[Bound]
 ) -> tuple[Constraints, Rows]:
     """The constraints with further bounds, and the rows with any a that those bring."""
-    columns = constraints.columns
+    indicators = constraints.indicators
     for bound in bounds:
         if isinstance(bound, RateBound):
             continue
         y, weight, stored = map(rows.column, ("target", "weight", "viewpoint"))
-        g, shares = stored[: len(columns.groups)].T, constraints.class_shares
+        g, shares = stored[: len(indicators.groups)].T, constraints.class_shares
         classes, table, limits = read_inequalities(bound, y, g, weight, len(shares))
         for a, b in zip(table, limits, strict=True):
             check_finite(f"{bound!r}'s a", a)
             check_number(f"{bound!r}'s b", b, low=-np.inf, ends="()")
         sizes = np.maximum(np.abs(table) @ weight, 1e-100)
         neutral = shares[classes] * (table @ weight) / sizes
-        numbers = len(columns.source) + np.arange(len(table))
+        numbers = len(indicators.source) + np.arange(len(table))
         own = Comparisons(numbers, NOBODY, limits / sizes, 1.0, classes, neutral)
-        others = [*columns.others, *((repr(bound), j, size) for j, size in enumerate(sizes))]
-        columns = replace(columns, others=others, stored=(*columns.stored, (bound, own)))
+        others = [*indicators.others, *((repr(bound), j, size) for j, size in enumerate(sizes))]
+        indicators = replace(indicators, others=others, stored=(*indicators.stored, (bound, own)))
         parts = rows.beside(table)
         rows = Rows([b._replace(viewpoint=np.vstack([b.viewpoint, a])) for b, a in parts])
-    extended = replace(constraints, columns=columns, bounds=(*constraints.bounds, *bounds))
+    extended = replace(constraints, indicators=indicators, bounds=(*constraints.bounds, *bounds))
     return extended.checked(), rows

@@ -59,7 +59,7 @@ class Setting:
         else:
             stacked = self.problem.rows.all.column("viewpoint")
             groups, axes = map(
-                list, np.split(stacked, [len(self.problem.constraints.columns.groups)])
+                list, np.split(stacked, [len(self.problem.constraints.indicators.groups)])
             )
         centred = [axis - axis @ self.weight for axis in axes]
         return np.array(
@@ -103,7 +103,7 @@ def upper_bound(setting: Setting) -> list[cp.Constraint]:
     unconstrained fit shrunk until it is neutral, which makes that point feasible.
     """
     problem = setting.problem
-    if isinstance(problem, GaussianProblem) or problem.constraints.columns.continuous:
+    if isinstance(problem, GaussianProblem) or problem.constraints.indicators.continuous:
         raise InputError(
             "The upper bound is for a classifier with discrete viewpoints.", "surrogate"
         )

@@ -18,12 +18,12 @@ from neutralcvx.decisions._task import DecisionTask, baseline
 from neutralcvx.problems import LogisticProblem, loss_curvature
 
 MAX_ROWS = 2**14
-_NEW_COLUMNS = _SMOOTH_BOUNDS = 24
+_NEW_INDICATORS = _SMOOTH_BOUNDS = 24
 _SHRINKING_COST = 2.0  # in log-loss, of mending a ratio of the probabilities afterwards
 _DISTANCES = np.append(np.geomspace(1e-9, 1e3, 1000), np.inf)
 
 
-class _Scorer(NamedTuple):
+class _ScoreWeights(NamedTuple):
     """Weights on the standardised inputs: of the model, the unconstrained fit and the directions.
 
     The first two have a row for each class but class 0, whose score is that of the `threshold`.
@@ -46,7 +46,7 @@ class _Scorer(NamedTuple):
         return np.vstack([np.full(own.shape[1], logit(self.threshold)), own]), gain, features
 
 
-def _gains(block: Block, scorer: _Scorer) -> tuple[float, Array]:
+def _gains(block: Block, scorer: _ScoreWeights) -> tuple[float, Array]:
     scores, gain, _ = scorer.on(block)
     return gain[scores.argmax(axis=0), np.arange(gain.shape[1])] @ block.weight, gain @ block.weight
 
@@ -57,12 +57,12 @@ def _distances(scores: Array, features: Array) -> Array:
     return (best - runner_up) / np.sqrt(1 + np.square(features).mean(axis=0))
 
 
-def _histogram(block: Block, scorer: _Scorer) -> tuple[Array]:
+def _histogram(block: Block, scorer: _ScoreWeights) -> tuple[Array]:
     bins = np.searchsorted(_DISTANCES, _distances(*scorer.on(block)[::2]))
     return (np.bincount(bins[block.weight > 0], minlength=len(_DISTANCES)),)
 
 
-def _within(block: Block, scorer: _Scorer, reach: float) -> tuple[list[Array], ...]:
+def _within(block: Block, scorer: _ScoreWeights, reach: float) -> tuple[list[Array], ...]:
     scores, gain, features = scorer.on(block)
     is_near = (block.weight > 0) & (_distances(scores, features) <= reach)
     return tuple([t[..., is_near]] for t in (block.weight, scores, gain, features, block.viewpoint))
@@ -90,18 +90,18 @@ class LineSearches:
         self.problem, self._rows = problem, problem.smooth.rows
         self._linear: Any = problem.smooth.model.scores
         self._free = self._weights(unconstrained)
-        # Of a continuous viewpoint's columns, only those that the search has run into are heeded.
-        self._is_point = ~np.isnan(problem.constraints.columns.centre)
+        # Of a continuous viewpoint's indicators, only those that the search runs into are heeded.
+        self._is_point = ~np.isnan(problem.constraints.indicators.centre)
         compared = problem.constraints.comparisons.indicator
-        self._columns = np.setdiff1d(compared, np.flatnonzero(self._is_point))
+        self._indicators = np.setdiff1d(compared, np.flatnonzero(self._is_point))
         self.is_frozen: Array = np.zeros(self._free.shape[1], bool)
         self.near_advantage = 0.0
 
     def _weights(self, theta: Array) -> Array:
         return self._linear.contrasts @ theta.reshape(self._linear.shape)
 
-    def _scorer(self, theta: Array, directions: Array) -> _Scorer:
-        return _Scorer(self._weights(theta), self._free, directions, self.problem.threshold)
+    def _scorer(self, theta: Array, directions: Array) -> _ScoreWeights:
+        return _ScoreWeights(self._weights(theta), self._free, directions, self.problem.threshold)
 
     def advantage(self, theta: Array) -> float:
         """How much more the decisions gain than the best that ignore the inputs."""
@@ -111,12 +111,12 @@ class LineSearches:
     def search(self, theta: Array, cost: Lagrangian | None = None) -> Array:
         """Search from θ, for accuracy or else for a low `cost`.
 
-        It is repeated if it breaks a bound through a row or a column that it left out.
+        It is repeated if it breaks a bound through a row or an indicator that it left out.
         """
         problem, constraints, start = self.problem, self.problem.constraints, theta
         for _ in range(8):
-            worst = constraints.of(problem.at(theta).working_set(_NEW_COLUMNS))
-            self._columns = np.union1d(self._columns, worst.indicator)
+            worst = constraints.of(problem.at(theta).working_set(_NEW_INDICATORS))
+            self._indicators = np.union1d(self._indicators, worst.indicator)
             theta, found = self._search_allowed(theta, cost)
             if not found.is_met or problem.allows(theta):
                 break
@@ -141,7 +141,7 @@ class LineSearches:
         curvature, directions = self._directions(theta)
         weight, scores, gain, features, viewpoint = self._near(self._scorer(theta, directions))
         constraints, share = problem.constraints.simplified(rates), weight.sum()
-        heeded = np.isin(constraints.comparisons.indicator, self._columns)
+        heeded = np.isin(constraints.comparisons.indicator, self._indicators)
         task = DecisionTask(gain, constraints, viewpoint, weight / share, heeded)
         task.add_fixed_rows(scores.argmax(axis=0), share, rates, self.advantage(theta))
 
@@ -169,7 +169,7 @@ class LineSearches:
         table = np.column_stack([found.weights, found.intercepts])
         return theta + (to_theta.T @ table @ ways).ravel(), found
 
-    def _near(self, scorer: _Scorer) -> list[Array]:
+    def _near(self, scorer: _ScoreWeights) -> list[Array]:
         """`_within` for about `MAX_ROWS` rows at most, with each set of identical ones as one."""
         rows, reach = self._rows.exact, np.inf
         if self._rows.count > MAX_ROWS:
@@ -184,13 +184,13 @@ class LineSearches:
 
         Those of the commonest class serve for all classes.
         """
-        problem, linear, is_point = self.problem, self._linear, self._is_point[self._columns]
+        problem, linear, is_point = self.problem, self._linear, self._is_point[self._indicators]
         # Neighbouring points have nearly the same direction.
-        points = self._columns[is_point]
+        points = self._indicators[is_point]
         spread = points[np.linspace(0, len(points) - 1, min(len(points), 6)).astype(int)]
-        rates = Comparisons(np.union1d(self._columns[~is_point], spread)).select()
+        rates = Comparisons(np.union1d(self._indicators[~is_point], spread)).select()
         common = int(problem.constraints.class_shares.argmax())
-        a, b = rates.linear_form(problem.constraints.columns)
+        a, b = rates.linear_form(problem.constraints.indicators)
         chosen = Chosen(np.full(len(b), common), a, b)
         point = problem.smooth.sharpened(1.0, problem.threshold).at(theta)
         curvature, fixed = loss_curvature(point, True), np.tile(self.is_frozen, linear.shape[0])

@@ -47,7 +47,7 @@ class Rounds:
         """The neutral directions form islands, more with more groups, so look for a better one."""
         aim, generator = self._aim, np.random.default_rng(0)
         known, best, to_beat = aim.worth(tried.theta), None, self._worth
-        n_random = min(_RANDOM_STARTS, len(aim.decisions.constraints.columns.shares) - 2)
+        n_random = min(_RANDOM_STARTS, len(aim.decisions.constraints.indicators.shares) - 2)
         starts = [aim.smooth.random_start(generator) for _ in range(max(n_random, 1))]
         if aim.unconstrained is not self._start:
             starts.insert(0, aim.unconstrained)

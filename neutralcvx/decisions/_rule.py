@@ -57,9 +57,9 @@ class RuleRows:
         return self.scores(rule).argmax(axis=0)
 
     def rates(self, constraints: Constraints, rule: Rule) -> Array:
-        """`Columns.rates` of the decisions."""
+        """`Indicators.rates` of the decisions."""
         mass = (self.decide(rule) == np.arange(len(self.gain))[:, None]) * self.weight
-        return constraints.columns.rates(mass.sum(axis=1), mass @ self.stored.T)
+        return constraints.indicators.rates(mass.sum(axis=1), mass @ self.stored.T)
 
     def drawn(self, lottery: float) -> Array:
         """The gains plus lots, which are read off their later digits and so are repeatable."""

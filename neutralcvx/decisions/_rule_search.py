@@ -183,8 +183,12 @@ class RuleSearch:
     @property
     def _unit(self) -> Array:
         """1 as a combination of what is seen."""
-        columns = self.constraints.columns
-        return columns.unit_on_groups if columns.within is None else np.eye(len(self.rows.seen))[-1]
+        indicators = self.constraints.indicators
+        return (
+            indicators.unit_on_groups
+            if indicators.within is None
+            else np.eye(len(self.rows.seen))[-1]
+        )
 
     def _projection(self) -> Array:
         """The matrix (n_stored, n_seen) that estimates what is counted from what is seen.
@@ -195,7 +199,7 @@ class RuleSearch:
         matrix = np.eye(len(stored), len(seen))
         if self._sees_all:
             return matrix
-        n_memberships = len(seen) - (self.constraints.columns.within is not None)
+        n_memberships = len(seen) - (self.constraints.indicators.within is not None)
         own, brought = slice(n_memberships), slice(n_memberships, None)
         matrix[own] *= ((stored[own] @ weight) / np.maximum(seen[own] @ weight, 1e-12))[:, None]
         roots = np.sqrt(weight)

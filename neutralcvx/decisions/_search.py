@@ -16,8 +16,8 @@ _TIED = 1e-7  # rows whose changes lie closer than this, in units of the scores,
 _MAX_ENTRIES = 2**17  # of one line's running sums
 _MAX_LINES = 1500
 _MAX_SEARCHES = 4
-_LINES_PER_COLUMN = 40
-_LINES_TO_MEET = 80  # for each column and further class
+_LINES_PER_INDICATOR = 40
+_LINES_TO_MEET = 80  # for each indicator and further class
 _FEW_BROKEN = 4
 _AIMED_REACH = 10  # such a line moves few rows, so it can look further
 _NEAR_MISS = 1e-3
@@ -96,7 +96,7 @@ def _run(search: "_LocalSearch") -> "_LocalSearch":
     task, scores = search.task, search.scores
     n_free = (len(scores) - 1) * len(search.features)
     patience, last_gain = min(20 + 10 * n_free, _MAX_LINES // 4), 0
-    n_lines = max(_MAX_LINES, _LINES_PER_COLUMN * len(task.loads))
+    n_lines = max(_MAX_LINES, _LINES_PER_INDICATOR * len(task.loads))
     # Nearly every search that meets the bounds at all has done so by then. Among many rows, a long
     # search may yet hit a bound that has no width.
     hopeless = max(_LINES_TO_MEET * (len(scores) - 1) * len(task.loads), scores.shape[1] // 8)
@@ -142,7 +142,7 @@ class _LocalSearch:
         # A broken bound costs at least a row's worth. Otherwise, with many broken by a hair, to
         # mend one would never pay for moving the overall rate against the others.
         self.grain = np.tile(task.mean_squares * (task.weight @ task.weight), len(scores))
-        # For each column, the direction that comes nearest to moving its rows and no others.
+        # For each indicator, the direction that comes nearest to moving its rows and no others.
         self.aims = task.loads @ self.features.T @ np.linalg.pinv(self.gram, 1e-10, hermitian=True)
         self.best: Array | None = None
         self.best_value = self.best_gain = self.near_value = -np.inf
@@ -189,7 +189,7 @@ class _LocalSearch:
         self.penalty = np.clip(self.penalty * factor, self.least_penalty, 1e6)
 
     def pick_repair(self) -> tuple[int, Array] | None:
-        """Often the class of a broken bound, and a direction aimed at one of its columns.
+        """Often the class of a broken bound, and a direction aimed at one of its indicators.
 
         Among many groups, a direction at random would break more bounds than it mends.
         """
@@ -200,8 +200,8 @@ class _LocalSearch:
             return None
         urgency = (self.penalty / self.least_penalty)[tuple(broken.T)]
         moved, worst = self.generator.choice(broken, p=urgency / urgency.sum())
-        columns = mixture.indices[mixture.indptr[worst] : mixture.indptr[worst + 1]]
-        groups = columns[columns < len(self.aims) - 1]  # any can mend a selection rate
+        indicators = mixture.indices[mixture.indptr[worst] : mixture.indptr[worst + 1]]
+        groups = indicators[indicators < len(self.aims) - 1]  # any can mend a selection rate
         aim = self.aims[self.generator.choice(groups if len(groups) else len(self.aims))]
         return moved, _AIMED_REACH * aim / max(np.abs(aim @ self.features).max(), 1e-9)
 

@@ -2,29 +2,29 @@
 
 import numpy as np
 
+from neutralcvx._intervals import is_handful
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.decisions._near import LineSearches
 from neutralcvx.decisions._problem import DecisionProblem
 
-_FEW_PEOPLE, _SMALL_SHARE = 100, 0.1
 _MUCH = 0.1  # of the advantage on constant decisions
 _NOTICEABLE = 0.01  # of accuracy
 
 
 def costly_small_groups(problem: DecisionProblem, theta: Array) -> tuple[list[int], float]:
-    """The columns of the small groups, and the expected accuracy that their bounds cost at θ.
+    """The indicators of the small groups, and the expected accuracy that their bounds cost at θ.
 
-    That is measured by one search without those bounds. If it is little, no column is returned.
+    That is measured by one search without those bounds. If it is little, no indicator is returned.
     """
     problem = problem.decisions_alone
-    constraints, shares = problem.constraints, problem.constraints.columns.shares
+    constraints, shares = problem.constraints, problem.constraints.indicators.shares
     squares = problem.smooth.rows.exact.sum(_squares)[0][: len(shares)]
     # Memberships that go far below 0 and above 1 make a rate as uncertain as fewer people would.
-    people = problem.smooth.rows.count * shares * np.minimum(shares / squares, 1)
-    small = np.flatnonzero((people < _FEW_PEOPLE) & (shares < _SMALL_SHARE))
+    people = (n_rows := problem.smooth.rows.count) * shares * np.minimum(shares / squares, 1)
+    small = np.flatnonzero(is_handful(people, n_rows))
     # The tails of a continuous viewpoint are small groups too, which no pooling would help.
-    if not 0 < len(small) < len(shares) or constraints.columns.continuous:
+    if not 0 < len(small) < len(shares) or constraints.indicators.continuous:
         return [], 0.0
     advantage = LineSearches(problem, free := problem.smooth.unconstrained_fit()).advantage
 

@@ -37,8 +37,8 @@ class DecisionTask:
     coefficients : Coefficients
         The a of those comparisons.
     gain, loads : arrays of shape (n_classes, n_rows) and (n_used + 1, n_rows)
-        The gains, and the columns that those use and then 1, times the rows' weights. Each
-        column is scaled to a mean size of 1.
+        The gains, and the indicators that those use and then 1, times the rows' weights. Each
+        indicator is scaled to a mean size of 1.
     mixture : sparse array of shape (n_comparisons, n_used + 1)
     limits : array of shape (n_classes, n_comparisons)
     mean_squares : array of shape (n_comparisons,)
@@ -56,7 +56,7 @@ class DecisionTask:
         heeded: Array | slice = slice(None),
     ) -> None:
         own = replace(constraints, margin=ACCEPTED_VIOLATION).comparisons.select(heeded)
-        a, limits = own.linear_form(constraints.columns)
+        a, limits = own.linear_form(constraints.indicators)
         used = np.vstack([a.used(viewpoint), np.ones(len(weight))])
         sizes = np.maximum(np.abs(used) @ weight, 1e-300)
         used /= sizes[:, None]
@@ -72,7 +72,7 @@ class DecisionTask:
     def add_fixed_rows(self, chosen: Array, share: float, rates: Array, advantage: float) -> None:
         """Let these rows be a `share` of all, of which the others keep their decisions.
 
-        With the decisions `chosen` here, all rows have these `Columns.rates`, and that much more
+        With the decisions `chosen` here, all rows have these `Indicators.rates`, and that much more
         gain than their baseline.
         """
         shift = self.totals(chosen) - self._comparisons.values(rates)[0] / share

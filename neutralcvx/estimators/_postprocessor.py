@@ -269,12 +269,12 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
 
     def _compose(self, training: _Scored, viewpoints: list[Any]) -> RuleFamily:
         y, given, f = training.y, training.given, training.f
-        self._groups, columns, stored, seen = RuleGroups.fit(
+        self._groups, indicators, stored, seen = RuleGroups.fit(
             self._viewpoints, viewpoints, given, self.classes_, f
         )
         weight, right = given.weights / given.weights.sum(), self._base.right_decisions(y)
         constraints, rows = with_bounds(
-            Constraints(columns, self.classes_, f @ weight, self.eta, pos_label=self.pos_label),
+            Constraints(indicators, self.classes_, f @ weight, self.eta, pos_label=self.pos_label),
             Rows([Block(f.T, weight, right, stored)]),
             read_bounds(self.get_params(deep=False)),
         )
@@ -288,9 +288,9 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
         return RuleRows(self._base.gains(outputs), seen, seen, given.weights)
 
     def _keep(self, family: RuleFamily, theta: Array) -> None:
-        (costs, self.lottery_), columns = family.rule(theta), family.constraints.columns
+        (costs, self.lottery_), indicators = family.rule(theta), family.constraints.indicators
         index = pd.Index(self.classes_, name="prediction")
-        self.costs_ = pd.DataFrame(costs, index, RuleGroups.names(columns))
+        self.costs_ = pd.DataFrame(costs, index, RuleGroups.names(indicators))
 
     def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
         return {"decisions": {"y_pred": self.predict(X, **tables)}}

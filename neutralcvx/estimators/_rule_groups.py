@@ -8,7 +8,7 @@ import pandas as pd
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
-from neutralcvx.constraints import Cells, Columns, build_columns, cell_shares, find_cells
+from neutralcvx.constraints import Cells, Indicators, build_indicators, cell_shares, find_cells
 from neutralcvx.estimators._out_of_fold import OutOfFold, as_each_class, group_probabilities
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import FittedViewpoint, Given, Strata, screen_groups
@@ -33,18 +33,18 @@ class RuleGroups:
         given: Given,
         classes: Array,
         f: Array,
-    ) -> tuple["RuleGroups", Columns, Array, Array]:
+    ) -> tuple["RuleGroups", Indicators, Array, Array]:
         """The rule's groups, with the indicators and `RuleRows`' two tables on the rows of a fit.
 
         f holds the class probabilities, of shape (n_classes, n_rows).
         """
         strata, weight = given.strata, given.weights
         screened = [screen_groups(value, weight) for value in values]
-        columns, stored = build_columns(screened, weight / weight.sum())
+        indicators, stored = build_indicators(screened, weight / weight.sum())
         own, seen = cls(fitted, [one.groups for one in screened]), stored
         if strata is not None:
             shares = cell_shares(strata, stored, weight / weight.sum())
-            cells, columns = find_cells(columns, strata, shares)
+            cells, indicators = find_cells(indicators, strata, shares)
             own = replace(own, strata=strata.take(slice(0)), cells=cells)
             kept = [
                 value.by_class[..., [value.groups.index(group) for group in groups]]
@@ -52,13 +52,13 @@ class RuleGroups:
             ]
             stored = cells.expand(strata.numbers, stored)
             seen = own.expected(given, np.concatenate(kept, axis=2), classes, f)
-        if (n_ratios := len(classes) * len(columns.groups)) > MAX_BOUNDS:
+        if (n_ratios := len(classes) * len(indicators.groups)) > MAX_BOUNDS:
             what = "groups" if strata is None else "groups within strata"
             raise InputError(
-                f"{len(classes)} classes and {len(columns.groups)} {what} make {n_ratios} ratios "
-                f"to bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
+                f"{len(classes)} classes and {len(indicators.groups)} {what} make {n_ratios} "
+                f"ratios to bound; the limit is {MAX_BOUNDS}. Merge the rare ones."
             )
-        return own, columns, stored, seen
+        return own, indicators, stored, seen
 
     def seen(self, given: Given, classes: Array, f: Array) -> Array:
         """`RuleRows.seen` for new rows."""
@@ -96,11 +96,13 @@ class RuleGroups:
         return np.vstack([expected, np.ones(f.shape[1])])
 
     @staticmethod
-    def names(columns: Columns) -> pd.MultiIndex:
+    def names(indicators: Indicators) -> pd.MultiIndex:
         """Of the rows of `seen`."""
-        if columns.within is None:
-            return pd.MultiIndex.from_tuples(columns.groups, names=["viewpoint", "group"])
-        cells = [(*group, str(s)) for group, s in zip(columns.groups, columns.strata, strict=True)]
-        strata = [*dict.fromkeys(columns.strata), ""]
+        if indicators.within is None:
+            return pd.MultiIndex.from_tuples(indicators.groups, names=["viewpoint", "group"])
+        cells = [
+            (*group, str(s)) for group, s in zip(indicators.groups, indicators.strata, strict=True)
+        ]
+        strata = [*dict.fromkeys(indicators.strata), ""]
         cells += [("everybody", "", str(label)) for label in strata]
         return pd.MultiIndex.from_tuples(cells, names=["viewpoint", "group", "stratum"])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
+from neutralcvx._intervals import is_handful
 from neutralcvx._newton import newton_step
 from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
@@ -19,7 +20,6 @@ from neutralcvx.solvers import SCP, Family, LinearFamily, Result, Status
 
 _NEARLY_CONSTANT = 0.35  # of `step_length`: probabilities then vary by under about 9 points
 _NEARLY_NOBODY = 0.1  # of those who had the class
-_HANDFUL = 30
 _MISCALIBRATED = 1.5  # times the odds of a class
 _COSTLY = 0.05  # of the unconstrained fit's gain on the constant model
 # A coefficient counts if a deviation of its input moves the scores by this share of their own.
@@ -100,22 +100,24 @@ def _uncalibrated(point: Any) -> Iterator[str]:
 
 
 def _of_scores(family: LinearFamily, result: Result, names: Any) -> list[str]:
-    problem, is_smooth = family.problem, not isinstance(family, DecisionFamily)
+    problem, only_probabilities = family.problem, not isinstance(family, DecisionFamily)
     is_constant = result.status == Status.CONSTANT  # which has a caveat of its own
     point, free_fit = problem.at(result.theta), cache(lambda: _free_fit(problem))
-    is_flat = (not is_smooth or len(point.binding())) and _is_flattened(point, free_fit)
+    is_flat = (not only_probabilities or len(point.binding())) and _is_flattened(point, free_fit)
     own = _profile(problem, result.theta, family.threshold)
 
     def found(free: Array, strictness: float) -> list[str]:
         usual = _profile(problem, free, family.threshold)
-        parts: list[Iterable[str]] = [_handful(point, result, free)] * is_smooth
+        parts: list[Iterable[str]] = [_handful(point, result, free)] * only_probabilities
         if is_flat:
             parts.insert(0, [] if result.details.get("caveat") and is_constant else [_FLAT])
         else:
             if not isinstance(problem.model, TiltedModel):  # whose coefficients only weigh trees
                 parts.append(_flipped(own, usual, names, strictness))
-            parts.append(_shrunk(own, usual, strictness) if is_smooth else [])
-        if len(own.shares) and (is_smooth or not (problem.constraints.rate or is_constant)):
+            parts.append(_shrunk(own, usual, strictness) if only_probabilities else [])
+        if len(own.shares) and (
+            only_probabilities or not (problem.constraints.rate or is_constant)
+        ):
             shares = own.shares * strictness**4
             parts.append(_emptied(problem.classes, shares, usual.shares, problem.rows.count))
         return [sentence for part in parts for sentence in part]
@@ -171,9 +173,9 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
     """Whether the constraints that shape the fit each rest on a few of many rows."""
     problem = point.problem
     ids = np.fromiter(result.multipliers, int) if result.multipliers else point.binding()
-    if problem.rows.count < 10 * _HANDFUL or not len(ids):
+    if not len(ids):
         return
-    if not (is_few := (sizes := point.n_people(ids)) < _HANDFUL).any():
+    if not (is_few := is_handful(sizes := point.n_people(ids), problem.rows.count)).any():
         return
     forces = np.ones(len(ids))
     if result.multipliers:
@@ -196,10 +198,10 @@ def _small_groups(family: DecisionFamily, theta: Array) -> Iterator[str]:
     """Name the small groups, if their bounds cost the decisions much of their accuracy."""
     small, cost = costly_small_groups(family.decision_problem, theta)
     if small:
-        columns = family.constraints.columns
-        labels = [columns.groups[v][1] for v in small]
-        if columns.within is not None:
-            labels = list(zip(labels, [columns.strata[v] for v in small], strict=True))
+        indicators = family.constraints.indicators
+        labels = [indicators.groups[v][1] for v in small]
+        if indicators.within is not None:
+            labels = list(zip(labels, [indicators.strata[v] for v in small], strict=True))
         yield (
             f"A handful of people decide this fit: the bounds on the small groups "
             f"{list_some([*dict.fromkeys(labels)])} cost {100 * cost:.1f} points of expected "
@@ -210,13 +212,13 @@ def _small_groups(family: DecisionFamily, theta: Array) -> Iterator[str]:
 def _profile(problem: Any, theta: Array, threshold: float) -> _Profile:
     if isinstance(problem, GaussianProblem):
         z, weight = problem.model.predict(theta[None]), problem.model.weight
-        columns = np.array([getattr(g, "positions", g) for *_, g in problem.constraints.curves])
-        moments, shares = _moments(z, columns, weight), np.empty(0)
-        pairs = np.arange(len(columns)), None
+        indicators = np.array([getattr(g, "positions", g) for *_, g in problem.constraints.curves])
+        moments, shares = _moments(z, indicators, weight), np.empty(0)
+        pairs = np.arange(len(indicators)), None
     else:
         *moments, shares = problem.rows.rough.sum(_sums, problem.model, theta, threshold)
-        columns, shares = problem.constraints.columns, shares / shares.sum()
-        pairs = np.arange(len(columns.groups) + len(columns.continuous)), columns.within
+        indicators, shares = problem.constraints.indicators, shares / shares.sum()
+        pairs = np.arange(len(indicators.groups) + len(indicators.continuous)), indicators.within
     total, mean, square, column_mean, column_square, cross = moments
     mean, square, column_mean, column_square, cross = (
         part / total for part in (mean, square, column_mean, column_square, cross)
@@ -233,9 +235,9 @@ def _profile(problem: Any, theta: Array, threshold: float) -> _Profile:
     return _Profile(np.sqrt(variance) * unit, dependence, shares, slopes)
 
 
-def _moments(z: Array, columns: Array, weight: Array) -> Any:
-    powers = z @ weight, z**2 @ weight, columns @ weight, columns**2 @ weight
-    return weight.sum(), *powers, (z * weight) @ columns.T
+def _moments(z: Array, indicators: Array, weight: Array) -> Any:
+    powers = z @ weight, z**2 @ weight, indicators @ weight, indicators**2 @ weight
+    return weight.sum(), *powers, (z * weight) @ indicators.T
 
 
 def _sums(block: Block, model: Any, theta: Array, threshold: float) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from neutralcvx._intervals import Interval, Limits, Sample, column_extremes, score_limits
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
-from neutralcvx.constraints import Cells, Columns, cell_shares, find_cells
+from neutralcvx.constraints import Cells, Indicators, cell_shares, find_cells
 from neutralcvx.exceptions import InputError
 from neutralcvx.guarantees._split import LABELLED_SHARE, UNLABELLED_SHARE, scarce_labels
 from neutralcvx.metrics import Rates
@@ -43,7 +43,7 @@ class Evidence:
 
     Attributes
     ----------
-    columns : Columns
+    indicators : Indicators
         The groups, or the cells of strata, that occur on either side.
     scope : str or None
         The strata, in words.
@@ -113,13 +113,13 @@ class Evidence:
         if strata is None:
             self._numbers, exists = np.zeros(len(weight), int), np.flatnonzero(shares)
             self._cells = Cells(0 * exists, exists)
-            self.columns = Columns([groups[v] for v in exists], shares[exists])
+            self.indicators = Indicators([groups[v] for v in exists], shares[exists])
         else:
             self._numbers, table = strata.numbers, cell_shares(strata, presence, weight)
-            self._cells, self.columns = find_cells(Columns(groups, shares), strata, table)
+            self._cells, self.indicators = find_cells(Indicators(groups, shares), strata, table)
 
     def rows(self, is_held: bool) -> tuple[Array, Array, Array]:
-        """The y (n,), the memberships in `columns.groups` (n, n_cells) and the weights of a side.
+        """One side's y (n,), memberships in `indicators.groups` (n, n_cells), and weights.
 
         y holds positions among the classes, and the weights sum to 1.
         """

@@ -30,7 +30,7 @@ class Jackknife:
         self, bound: Bound, comparisons: Comparisons, constraints: Constraints, evidence: Evidence
     ) -> None:
         self._bound, self.comparisons, self._evidence = bound, comparisons.select(), evidence
-        self._sizes = constraints.columns.marginal[comparisons.indicator]
+        self._sizes = constraints.indicators.marginal[comparisons.indicator]
         self._n_classes = len(constraints.classes)
 
     def test(self, held: Array, z: float) -> Array:

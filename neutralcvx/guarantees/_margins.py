@@ -97,10 +97,10 @@ class Tests:
     """
 
     def __init__(self, constraints: Constraints, evidence: Evidence) -> None:
-        self._fitted, self._evidence = constraints.columns, evidence
-        self._n_classes, stored = len(constraints.classes), constraints.columns.stored
+        self._fitted, self._evidence = constraints.indicators, evidence
+        self._n_classes, stored = len(constraints.classes), constraints.indicators.stored
         rest = constraints.without(constraints.rate, *(bound for bound, _ in stored))
-        rest = replace(rest, columns=evidence.columns)
+        rest = replace(rest, indicators=evidence.indicators)
         ids = np.arange(len(rest))
         self._of_rates = rest.of(ids[~rest.are_overall(ids)])
         self._jackknives = [Jackknife(*pair, constraints, evidence) for pair in stored]
@@ -118,7 +118,7 @@ class Tests:
     def _margins(
         self, rates: Interval, ratios: Interval, limits: Callable[[Jackknife], Array]
     ) -> Margins:
-        each, n_cells = self._of_rates, len(self._evidence.columns.groups)
+        each, n_cells = self._of_rates, len(self._evidence.indicators.groups)
         # Everybody, and a stratum, has the ratio 1 to itself.
         ones = (0, 0), (0, 0), (0, 0), (0, 1)
         tables = np.pad(np.array([ratios, rates]), ones, constant_values=1)
@@ -137,7 +137,7 @@ class Tests:
 
     def for_fit(self, each: Comparisons) -> Comparisons:
         """A `Margins`' comparisons on the fit's indicators, less those of groups that it lacks."""
-        own, tested = self._fitted, self._evidence.columns
+        own, tested = self._fitted, self._evidence.indicators
         known = list(zip(own.groups, own.strata, strict=True))
         keys = zip(tested.groups, tested.strata, strict=True)
         number = np.array([known.index(key) if key in known else -1 for key in keys])

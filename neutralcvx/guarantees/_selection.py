@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import stats
 
 from neutralcvx._intervals import Interval
-from neutralcvx.constraints import NOBODY, Columns
+from neutralcvx.constraints import NOBODY, Indicators
 from neutralcvx.exceptions import FitWarning, InfeasibleError, InputError
 from neutralcvx.guarantees._candidates import Candidate, Candidates, shrunk
 from neutralcvx.guarantees._evidence import Evidence
@@ -38,7 +38,7 @@ def select(
     family that is returned has the model's tightened constraints.
     """
     z, constraints = stats.norm.isf(1 - confidence), family.constraints
-    if not constraints.without(constraints.rate).stated or len(evidence.columns.groups) < 2:
+    if not constraints.without(constraints.rate).stated or len(evidence.indicators.groups) < 2:
         raise InputError(
             "confidence has nothing to guarantee: it needs two groups or more, and a finite eta or "
             "another bound.",
@@ -54,7 +54,7 @@ def select(
         passed, ratios = candidate, last.ratios
 
     # Only the built-in bounds are known to hold for a constant model in any population.
-    own = [bound for bound, _ in constraints.columns.stored]
+    own = [bound for bound, _ in constraints.indicators.stored]
     constant = None if own else shrunk(family, plain, 0.0)
     if (chosen := constant if passed is None else passed.result) is None:
         obstacles = own or [*filter(None, [constraints.rate])]
@@ -69,11 +69,11 @@ def select(
     growth = 1.0 if is_free else _growth(candidates.fits[-1], tests, z)
     more_labels, more_rows = _needs(growth, evidence)
     v, reference, _, _, k, *_ = last.limiting
-    columns, outputs = evidence.columns, list(family.evaluate(chosen.theta))
+    indicators, outputs = evidence.indicators, list(family.evaluate(chosen.theta))
     if reference == NOBODY:
-        cell = constraints.columns.describe(v)[0], None, None
+        cell = constraints.indicators.describe(v)[0], None, None
     else:
-        cell = *columns.groups[v], columns.strata[v]
+        cell = *indicators.groups[v], indicators.strata[v]
     n_given = candidates.fits[0].outcomes[:, k :: len(constraints.classes)].sum(axis=0)
     guarantee = Guarantee(
         confidence=confidence,
@@ -94,7 +94,7 @@ def select(
         plain_accuracy=plain_accuracy,
         more_labels=more_labels,
         more_rows=more_rows,
-        ratios=None if passed is None else _table(ratios, columns, constraints.classes, outputs),
+        ratios=None if passed is None else _table(ratios, indicators, constraints.classes, outputs),
     )
     gain = plain_accuracy - family.accuracy((constant or chosen).theta)
     if passed is None or plain_accuracy - accuracy > max(gain / 2, 0.01):
@@ -123,11 +123,13 @@ def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | 
     return int(float(f"{np.ceil(labels):.2g}")), int(float(f"{np.ceil(rows):.2g}"))
 
 
-def _table(ratios: Interval, columns: Columns, labels: Any, outputs: Sequence[str]) -> pd.DataFrame:
+def _table(
+    ratios: Interval, indicators: Indicators, labels: Any, outputs: Sequence[str]
+) -> pd.DataFrame:
     classes = labels.tolist()
-    cells = [(*group, k, one) for one in outputs for k in classes for group in columns.groups]
+    cells = [(*group, k, one) for one in outputs for k in classes for group in indicators.groups]
     table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction", "output"])
-    if columns.within is not None:
-        table["stratum"] = columns.strata * len(classes) * len(outputs)
+    if indicators.within is not None:
+        table["stratum"] = indicators.strata * len(classes) * len(outputs)
     ratio, low, high = map(np.ravel, ratios)
     return table.assign(ratio=ratio, low=low, high=high)

@@ -36,7 +36,7 @@ _MAX_FAULTS = 20
 T = TypeVar("T")
 
 
-class Reading(NamedTuple):
+class AsNumbers(NamedTuple):
     """A column read as numbers: NaN where a cell is missing or is text, and which are text."""
 
     numbers: Array
@@ -182,7 +182,7 @@ class UserTable:
             )
         return numbers
 
-    def reading(self, column: str) -> Reading:
+    def reading(self, column: str) -> AsNumbers:
         """Whatever numbers a column holds."""
         cells = self.column(column)
         plain: Array | None
@@ -196,9 +196,9 @@ class UserTable:
             numbers, is_text = self._read_cell_by_cell(column)
         if self.missing:
             numbers = np.where(np.isin(numbers, self._absent[1]), np.nan, numbers)
-        return Reading(np.require(numbers, requirements="W"), is_text)
+        return AsNumbers(np.require(numbers, requirements="W"), is_text)
 
-    def _read_cell_by_cell(self, column: str) -> Reading:
+    def _read_cell_by_cell(self, column: str) -> AsNumbers:
         """A column's stored numbers as they are, and its texts as they are spelt."""
         cells = self.column(column)
         stored = _stored_numbers(cells)
@@ -217,7 +217,7 @@ class UserTable:
                 'is read as a negative number. If it means "or less", delete it, or name the '
                 "value with --missing."
             )
-        return Reading(stored, is_text)
+        return AsNumbers(stored, is_text)
 
     @cached_property
     def _absent(self) -> tuple[list[str], Array]:

@@ -47,7 +47,7 @@ def row_shares(y_true: Table, y_pred: Table, features: Table, proba: Table, weig
         raise InputError("y_pred is empty.", "y_pred")
     given = {"y_true": y_true, "sensitive_features": features, "sensitive_proba": proba}
     check_aligned("y_pred", y_pred, **given)
-    warn_if_misordered(y_pred=y_pred, sample_weight=weight, **given)
+    warn_if_misordered(y_pred=y_pred, **given, sample_weight=weight)
     weight = check_weights(weight, count_rows(y_pred))
     return weight / weight.sum()
 

@@ -11,7 +11,7 @@ from neutralcvx._dask import is_dask
 from neutralcvx._rows import Block, Rows
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
-from neutralcvx.constraints import Columns, build_columns
+from neutralcvx.constraints import Indicators, build_indicators
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import DeferredGroups, Viewpoint, encode_labels, given_groups, screen
 
@@ -50,8 +50,8 @@ def read_arguments(
 
 def read_labelled_rows(
     X: Table, y: Table, features: Table, proba: Table, viewpoints: Any, weight: Table, control: Any
-) -> tuple[Rows, tuple[int, int], Array, Array, Columns]:
-    """A classifier's rows, the shape of X, the classes, their total weights, and the columns.
+) -> tuple[Rows, tuple[int, int], Array, Array, Indicators]:
+    """A classifier's rows, the shape of X, the classes, their total weights, and the indicators.
 
     Any `control`, a number for each row or one for all, becomes the last row of `Block.viewpoint`.
     """
@@ -61,8 +61,8 @@ def read_labelled_rows(
         (viewpoint, *others) = viewpoints or [DeferredGroups.given(features, proba)]
         if others or not isinstance(viewpoint, DeferredGroups):
             raise InputError("With a Dask array, pass sensitive_features or sensitive_proba.")
-        partitions, classes, totals, columns = read_partitions(X, y, viewpoint, weight, control)
-        return partitions, X.shape, check_classes(classes), totals, columns
+        partitions, classes, totals, indicators = read_partitions(X, y, viewpoint, weight, control)
+        return partitions, X.shape, check_classes(classes), totals, indicators
     X, weight, viewpoints = read_arguments(X, y, features, proba, viewpoints, weight)
     y = column_or_1d(np.asarray(y))
     codes, labels = encode_labels("y", y)
@@ -70,11 +70,11 @@ def read_labelled_rows(
     # A class whose rows all have weight 0 is absent, as it would be had they been dropped.
     classes = check_classes(np.array(labels, dtype=y.dtype)[totals > 0])
     codes = np.maximum(np.cumsum(totals > 0) - 1, 0).astype(np.int8)[codes]
-    columns, stored = build_columns(viewpoints, weight)
+    indicators, stored = build_indicators(viewpoints, weight)
     if control is not None:
         stored = np.vstack([stored, np.broadcast_to(control, len(y))])
     rows = Rows(Block(X, weight, codes, stored).split())
-    return rows, X.shape, classes, totals[totals > 0], columns
+    return rows, X.shape, classes, totals[totals > 0], indicators
 
 
 def check_classes(classes: Array) -> Array:

@@ -113,7 +113,6 @@ class Problem(ABC):
     eta: float
     n_params: int
     user_terms: Any = None
-    is_smooth: bool = True
 
     @abstractmethod
     def constant(self) -> Array:
@@ -140,7 +139,7 @@ class Problem(ABC):
 
     @property
     def constant_objective(self) -> float:
-        """The objective that no answer may exceed; infinite if other demands forbid that model."""
+        """The objective that no answer may exceed; infinite if other bounds forbid that model."""
         terms = self.user_terms
         if terms is None:
             return self._constant_loss()

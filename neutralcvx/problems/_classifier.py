@@ -79,14 +79,14 @@ class ClassifierProblem(Problem):
     @property
     def has_dear_hessian(self) -> bool:
         """A Hessian's cost grows with the inputs, and a Jacobian's with the viewpoint's values."""
-        scores, columns = self.model.scores, self.constraints.columns
+        scores, indicators = self.model.scores, self.constraints.indicators
         if (
             not isinstance(scores, LinearScores)
             or self.is_small
             or self.n_params > MAX_DENSE_PARAMS
         ):
             return False
-        return self.rows.rough_share * scores.shape[1] >= 25 + 2 * columns.everybody
+        return self.rows.rough_share * scores.shape[1] >= 25 + 2 * indicators.everybody
 
     def at(self, theta: Array) -> ClassifierPoint:
         """Evaluate the problem at θ, of shape (n_params,)."""
@@ -125,17 +125,22 @@ class ClassifierProblem(Problem):
         return theta + brentq(surplus, -_FAR, _FAR, xtol=1e-9) * way
 
     def coarse(self) -> Self | None:
-        """The problem on the pilot sample, if that has enough of every class and group."""
-        pilot, columns = self.rows.pilot, self.constraints.columns
-        if pilot is None or columns.continuous or columns.others or self.user_terms is not None:
+        """The problem on a subsample, if that has enough of every class and group."""
+        subsample, indicators = self.rows.for_start, self.constraints.indicators
+        if (
+            subsample is None
+            or indicators.continuous
+            or indicators.others
+            or self.user_terms is not None
+        ):
             return None
-        class_shares, shares, n_rows = pilot.sum(_shares, len(self.classes))
+        class_shares, shares, n_rows = subsample.sum(_shares, len(self.classes))
         if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:
             return None
-        columns = replace(columns, shares=shares)
+        indicators = replace(indicators, shares=shares)
         return self._with(
-            rows=replace(self.rows, all=pilot, count=n_rows, pilot=None),
-            constraints=replace(self.constraints, columns=columns, class_shares=class_shares),
+            rows=replace(self.rows, all=subsample, count=n_rows, for_start=None),
+            constraints=replace(self.constraints, indicators=indicators, class_shares=class_shares),
         )
 
     def step_length(self, step: Array) -> float:
@@ -187,7 +192,7 @@ class ClassifierProblem(Problem):
         bounds, rows = read_bounds({"bounds": bounds}), self.rows
         constraints, extended = with_bounds(self.constraints, rows.all, bounds)
         if extended is not rows.all:  # the subsamples lack the new coefficients
-            rows = replace(rows, all=extended, sketch=None, pilot=None, compact=None)
+            rows = replace(rows, all=extended, for_hessians=None, for_start=None, compact=None)
         return self._with(rows=rows, constraints=constraints)
 
     def with_constraints(self, constraints: Constraints) -> Self:

@@ -37,17 +37,17 @@ class ClassifierPoint(RateEvaluation, Point):
 
     @cached_property
     def _sums(self) -> _Sums:
-        parts = self.problem.rows, self._model, self._constraints.columns
+        parts = self.problem.rows, self._model, self._constraints.indicators
         return recall(parts, self.theta.tobytes(), self._visit_rows)
 
     def _visit_rows(self) -> _Sums:
-        problem, model, columns = self.problem, self._model, self._constraints.columns
+        problem, model, indicators = self.problem, self._model, self._constraints.indicators
         # In the commonest case the whole Jacobian comes with the gradient, while each block is
         # still in the cache.
-        is_small = len(problem.classes) == 2 and len(columns.groups) <= _FEW_GROUPS
-        with_slopes = is_small and columns.are_groups and not self._of_decisions
+        is_small = len(problem.classes) == 2 and len(indicators.groups) <= _FEW_GROUPS
+        with_slopes = is_small and indicators.are_groups and not self._of_decisions
         loss, *means, gradients = problem.rows.exact.sum(model.evaluate, self.theta, with_slopes)
-        rates = columns.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
+        rates = indicators.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
         return _Sums(loss, rates, gradients)
 
     @cached_property
@@ -62,7 +62,7 @@ class ClassifierPoint(RateEvaluation, Point):
 
     @property
     def rates(self) -> Array:
-        """`Columns.rates` of the bounded outputs."""
+        """`Indicators.rates` of the bounded outputs."""
         return self._sums.rates.copy()
 
     def working_set(self, size: int) -> Array:
@@ -71,8 +71,10 @@ class ClassifierPoint(RateEvaluation, Point):
 
     def n_people(self, ids: Array) -> Array:
         """The size of each given constraint's smaller group; all rows, if it names none."""
-        chosen, columns = self._constraints.of(ids), self._constraints.columns
-        smaller = np.minimum(columns.marginal[chosen.indicator], columns.marginal[chosen.reference])
+        chosen, indicators = self._constraints.of(ids), self._constraints.indicators
+        smaller = np.minimum(
+            indicators.marginal[chosen.indicator], indicators.marginal[chosen.reference]
+        )
         return self.problem.rows.count * np.where(chosen.reference == NOBODY, 1, smaller)
 
     def jacobian(self, ids: Array) -> Array:
@@ -85,10 +87,10 @@ class ClassifierPoint(RateEvaluation, Point):
         """The gradients of any functions mean(f_k a), of shape (m, n_params)."""
         if len(of_groups := self._sums.gradients[1:]):
             # Those are the gradients of class 0, and class 1 gains what it loses.
-            mixture = self._constraints.columns.on_groups(chosen.coefficients)
+            mixture = self._constraints.indicators.on_groups(chosen.coefficients)
             return (1 - 2 * chosen.classes[:, None]) * mixture @ of_groups
         a, n_classes = chosen.coefficients, len(self.problem.classes)
-        # The table has K (K − 1) / 2 sums for each column, which with many classes come cheaper.
+        # The table has K (K − 1) / 2 sums for each indicator, which with many classes come cheaper.
         is_shared = n_classes * (len(a.source) + 1) < min(n_classes, 4) * len(chosen.classes)
         if not (is_shared and isinstance(self._model.scores, LinearScores)):
             return self.problem.rows.exact.sum(_gradients, self._model, self.theta, chosen)[0]

@@ -102,17 +102,17 @@ class LogisticProblem(ClassifierProblem):
         )
         has_strata = conditional_on is not None or control_features is not None
         tables = sensitive_features, sensitive_proba, viewpoints, sample_weight
-        rows, (n_rows, n_features), classes, totals, columns = read_labelled_rows(
+        rows, (n_rows, n_features), classes, totals, indicators = read_labelled_rows(
             X, y, *tables, control if has_strata else None
         )
         if strata := Strata.among(controls, classes.tolist(), conditional_on, pos_label):
-            rows, columns = stratify(rows, columns, strata)
+            rows, indicators = stratify(rows, indicators, strata)
         size, total = (len(classes) - 1) * (n_features + 1), totals.sum()
         is_worth_sampling = size <= MAX_DENSE_PARAMS and n_rows * size**2 > _SMALL_HESSIAN
         surveyed = survey(rows, n_rows, total, 4 / (C * total), with_samples=is_worth_sampling)
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         scores = LinearScores(surveyed.scaling, len(classes), sum_to_zero=not has_user_terms)
-        constraints = Constraints(columns, classes, totals / total, eta, pos_label=pos_label)
+        constraints = Constraints(indicators, classes, totals / total, eta, pos_label=pos_label)
         terms = UserTerms(coef_constraints, coef_penalty, scores) if has_user_terms else None
         super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C, terms)
         bounded = self.with_bounds(*bounds)

@@ -21,7 +21,7 @@ from neutralcvx._validation import (
     check_total_weight,
     check_weight_values,
 )
-from neutralcvx.constraints import Columns
+from neutralcvx.constraints import Indicators
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     DeferredGroups,
@@ -110,8 +110,8 @@ class _Summary(NamedTuple):
 
 def read_partitions(
     X: Any, y: Table, viewpoint: DeferredGroups, sample_weight: Table, control: Any
-) -> tuple[DaskRows, Array, Array, Columns]:
-    """Check the rows on the workers. Returns them, the classes, their weights, and the columns."""
+) -> tuple[DaskRows, Array, Array, Indicators]:
+    """Check the rows on the workers. Returns them, the classes, their weights and indicators."""
     if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
         raise InputError(
             f"X must be a matrix of numbers; got shape {X.shape} and dtype {X.dtype}.", "X"
@@ -142,8 +142,8 @@ def read_partitions(
         ways = np.eye(len(groups)), regression_matrix(rows.sum(_gram, len(groups))[0])
         rows = rows.map(_mixed, np.hstack([ways[kind] for _, kind in viewpoint.estimates]))
     cells = [(estimate, name) for estimate, _ in viewpoint.estimates for name in names]
-    columns = Columns(cells, np.tile(shares, len(viewpoint.estimates)))
-    return rows, np.array(classes), class_weights, columns
+    indicators = Indicators(cells, np.tile(shares, len(viewpoint.estimates)))
+    return rows, np.array(classes), class_weights, indicators
 
 
 def _gram(block: Block, n_groups: int) -> tuple[Array]:

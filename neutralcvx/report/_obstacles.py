@@ -11,8 +11,8 @@ from neutralcvx.io import key, quote
 from neutralcvx.report._sections import digits_for
 from neutralcvx.studies import Audit, reaches_four_fifths
 from neutralcvx.tables import (
-    Candidate,
     Declared,
+    MeasuredFit,
     Pooling,
     TableAudit,
     TableData,
@@ -33,7 +33,7 @@ _NO_POSITIVE = (
 )
 
 
-def study_obstacles(study: TableStudy, model: Candidate) -> Iterator[str]:
+def study_obstacles(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """A paragraph for each thing to put right about the model that a summary describes."""
     data, viewpoints = study.data, study.data.roles.viewpoints
     if model.training.is_constant:
@@ -65,7 +65,7 @@ def audit_obstacles(found: TableAudit) -> Iterator[str]:
         yield _NO_POSITIVE
 
 
-def why_constant(study: TableStudy, model: Candidate) -> str:
+def why_constant(study: TableStudy, model: MeasuredFit) -> str:
     """What stands in the way of a model that tells rows apart, and the options that help."""
     data, settings = study.data, study.settings
     if settings.selection_rate is not None and settings.constrain == "probabilities":
@@ -129,11 +129,13 @@ def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
             )
 
 
-def _missed_bounds(study: TableStudy, model: Candidate) -> Iterator[str]:
+def _missed_bounds(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """Where the decisions miss what was asked."""
     own, (eta, impact) = model.best_measurement, model.bound
     is_missed = eta is not None and own.eta_hat.estimate > eta + NOTICEABLE
     is_missed |= own.impact_ratio.estimate < (impact or 0) - NOTICEABLE / 2
+    if (gap := study.settings.difference) is not None:
+        is_missed |= own.difference > gap + NOTICEABLE / 2
     if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
         is_missed &= not reaches_four_fifths(own.impact_ratio.low)
     is_unbounded = study.settings.constrain == "probabilities"
@@ -150,7 +152,7 @@ def _missed_bounds(study: TableStudy, model: Candidate) -> Iterator[str]:
         ) + remedy * (bool(study.data.classes) and has_groups)
 
 
-def _other_budget(study: TableStudy, model: Candidate) -> Iterator[str]:
+def _other_budget(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """Where the model in use selects another share, so that the impact ratios do not compare."""
     if (in_use := study.in_use) is None:
         return

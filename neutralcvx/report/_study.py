@@ -10,7 +10,7 @@ from neutralcvx.report._alternatives import alternatives_caveats, alternatives_s
 from neutralcvx.report._groups import groups_section, pooled_facts
 from neutralcvx.report._sections import Section, digits_for, number
 from neutralcvx.report._summary import landmark, study_summary
-from neutralcvx.tables import Candidate, Measured, Measurement, TableData, TableStudy
+from neutralcvx.tables import Measured, MeasuredFit, Measurement, TableData, TableStudy
 
 _NAMES_IN_BRIEF = 24
 
@@ -98,15 +98,15 @@ def _column_facts(data: TableData, is_page: bool) -> dict[str, str]:
     }
 
 
-def _fit_section(study: TableStudy, chosen: Candidate) -> Section:
+def _fit_section(study: TableStudy, chosen: MeasuredFit) -> Section:
     settings, (eta, impact) = study.settings, chosen.bound
-    demands = {
+    bounds = {
         "every ratio at least": settings.min_ratio,
         "an impact ratio of at least": impact,
         "a difference of at most": settings.difference,
         "a selection rate of": settings.selection_rate,
     }
-    further = [f"{words} {value:g}" for words, value in demands.items() if value is not None]
+    further = [f"{words} {value:g}" for words, value in bounds.items() if value is not None]
     achieved = (f"{value:.6f} for the {x}" for x, value in chosen.achieved_etas.items())
     facts = {
         "η asked": ("none" if eta == np.inf else f"{eta:g}")
@@ -152,7 +152,7 @@ def _against(study: TableStudy) -> str:
     return against + study.settings.strata(study.data)
 
 
-def _comparison(study: TableStudy, chosen: Candidate) -> Section:
+def _comparison(study: TableStudy, chosen: MeasuredFit) -> Section:
     models = {"neutral": chosen, "no bound": study.unconstrained}
     columns = {
         f"training\n{name}": _measures(study, one.training, study.data)
@@ -224,7 +224,7 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     return Section("Trade-off", table=table, figure=figure, remarks=remarks)
 
 
-def _landmarks(study: TableStudy) -> dict[str, Candidate]:
+def _landmarks(study: TableStudy) -> dict[str, MeasuredFit]:
     """The models to show in detail: the chosen one or two of the path, and the unconstrained."""
     if study.chosen is not None:
         return {"neutral": study.chosen, "no bound": study.unconstrained}

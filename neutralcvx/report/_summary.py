@@ -9,7 +9,7 @@ from neutralcvx.report._findings import briefly, ratio_spec, stated, verdict
 from neutralcvx.report._obstacles import NOTICEABLE, audit_obstacles, study_obstacles
 from neutralcvx.report._sections import digits_for, number
 from neutralcvx.studies import Audit, Finding, reaches_four_fifths
-from neutralcvx.tables import Candidate, Measurement, TableAudit, TableStudy
+from neutralcvx.tables import MeasuredFit, Measurement, TableAudit, TableStudy
 
 _ALIKE = 0.25  # of the unconstrained model's η̂, or of what its impact ratio lacks
 _NEARLY_ALL = 0.99
@@ -56,7 +56,7 @@ def audit_summary(found: TableAudit) -> list[str]:
     return [*paragraphs, *audit_obstacles(found)]
 
 
-def landmark(study: TableStudy) -> Candidate:
+def landmark(study: TableStudy) -> MeasuredFit:
     """The model that the summary is about.
 
     Unless one was chosen, that is the least unequal; or, of those that are less disparate than the
@@ -64,7 +64,7 @@ def landmark(study: TableStudy) -> Candidate:
     Constant predictions are the last resort. Beside a model in use, a refit with no bound counts.
     """
 
-    def merit(one: Candidate) -> tuple[float, float]:
+    def merit(one: MeasuredFit) -> tuple[float, float]:
         measured = one.best_measurement
         if _constancy(study, one):
             return -1.0, 0.0
@@ -84,7 +84,7 @@ def rows_measured(study: TableStudy) -> str:
     return count(len(study.best_rows), "weighted " * (study.best_rows.weight is not None) + kind)
 
 
-def _constancy(study: TableStudy, model: Candidate) -> str:
+def _constancy(study: TableStudy, model: MeasuredFit) -> str:
     """How a model is neutral by telling nobody apart, as the end of a sentence; or nothing."""
     if not study.data.classes:
         return (
@@ -111,7 +111,7 @@ def _reference(study: TableStudy) -> Measurement:
     return (study.in_use or study.unconstrained).best_measurement
 
 
-def _gain(study: TableStudy, model: Candidate) -> float:
+def _gain(study: TableStudy, model: MeasuredFit) -> float:
     """How far a model's impact ratio lies above the reference's."""
     other = float(np.nan_to_num(_reference(study).impact_ratio.estimate))
     return model.best_measurement.impact_ratio.estimate - other
@@ -122,7 +122,7 @@ def _against(study: TableStudy) -> str:
     return against + study.settings.strata(study.data)
 
 
-def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
+def _neutrality(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """The model beside the unconstrained one."""
     own, free = model.best_measurement, study.unconstrained.best_measurement
     outputs = "decisions" if study.data.classes else "predictions"
@@ -160,7 +160,7 @@ def _neutrality(study: TableStudy, model: Candidate) -> Iterator[str]:
                 f"is {verdict(impact)}; it was {briefly(other, ratio_spec(other))}."
             )
     if study.data.classes:
-        yield f"Its accuracy is {_price(own, free)}."
+        yield f"Its accuracy is {_accuracy(own, free)}."
     else:
         spec = digits_for([own.score, free.score])
         yield f"Its root-mean-square error is {own.score:{spec}} where it was {free.score:{spec}}."
@@ -175,7 +175,7 @@ def _nobody(study: TableStudy, measured: Measurement) -> Iterator[str]:
         yield f"Its impact ratio is {verdict(measured.impact_ratio)}."
 
 
-def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
+def _selection(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """The model beside the one in use, or else the unconstrained one."""
     own, other = model.best_measurement, _reference(study)
     reference = "the model in use" if study.in_use else "the model with no bound"
@@ -195,7 +195,7 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
     ratio = verdict(impact) if study.chosen else stated(impact, ratio_spec(impact))
     yield (
         f"{_introduction(study, model)} selects {own.selection_rate:.1%} with an impact ratio of "
-        f"{ratio}; its accuracy is {_price(own, other)}."
+        f"{ratio}; its accuracy is {_accuracy(own, other)}."
     )
     if own.probability_eta is not None:
         yield (
@@ -204,7 +204,7 @@ def _selection(study: TableStudy, model: Candidate) -> Iterator[str]:
         )
 
 
-def _introduction(study: TableStudy, model: Candidate) -> str:
+def _introduction(study: TableStudy, model: MeasuredFit) -> str:
     """Why the summary is about this model, as the start of a sentence."""
     gain = _gain(study, model)
     is_better = gain > NOTICEABLE
@@ -224,7 +224,7 @@ def _introduction(study: TableStudy, model: Candidate) -> str:
     return f"The most accurate alternative that {does}, {name},"
 
 
-def _price(own: Measurement, other: Measurement) -> str:
+def _accuracy(own: Measurement, other: Measurement) -> str:
     points = round(100 * (own.score - other.score), 1)
     change = f"{abs(points):.1f} points {'higher' if points > 0 else 'lower'}"
     return f"{own.score:.1%}, {change if points else 'no lower'}"

@@ -213,7 +213,7 @@ def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance
         point = best
 
     residual = np.nan
-    if problem.is_smooth and status != Status.CONSTANT:
+    if status != Status.CONSTANT:
         far = FarRows(problem, point.theta)
         rescaled = far.kkt_residual(allowance**2, stop.multipliers)
         residual = max(kkt_residual(point, stop.multipliers), rescaled)

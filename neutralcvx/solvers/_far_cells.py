@@ -44,8 +44,8 @@ class _Composed(Protocol):
 
 
 def _linear_part(problem: Problem) -> LinearScores | Regression | None:
-    """The linear map from θ to the scores of a smooth problem, if it has one."""
-    if not (problem.is_smooth and isinstance(problem, _Composed)):
+    """The linear map from θ to the scores of a problem, if it has one."""
+    if not isinstance(problem, _Composed):
         return None
     scores = problem.model.scores if isinstance(problem.model, Model) else problem.model
     return scores if isinstance(scores, LinearScores | Regression) else None
@@ -57,7 +57,7 @@ class FarRows:
     Attributes
     ----------
     columns : FarColumns or None
-        None unless the problem is smooth, its scores are linear, and some cell is far.
+        None unless the scores are linear, and some cell is far.
     """
 
     def __init__(self, problem: Any, theta: Array) -> None:

@@ -8,5 +8,5 @@ from neutralcvx.tables._fit import study_table
 from neutralcvx.tables._measure import Measurement
 from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._settings import Settings
-from neutralcvx.tables._study import Candidate, Measured, TableStudy
+from neutralcvx.tables._study import Measured, MeasuredFit, TableStudy
 from neutralcvx.tables._viewpoints import Declared, Values, groups_to_pool

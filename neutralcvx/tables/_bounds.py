@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from neutralcvx._validation import warn
 from neutralcvx.estimators import eta_path
 from neutralcvx.solvers import Status
-from neutralcvx.tables._design import Design, rewording
+from neutralcvx.tables._design import FitArguments, rewording
 
 _HUGE_ETA = 1e12  # since a regression's must be finite
 _GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
@@ -68,7 +68,7 @@ def default_etas(unconstrained: Any) -> list[float]:
     return [float(f"{(1 + max(etas.values())) ** power - 1:.2g}") for power in powers]
 
 
-def fit_unbounded(template: Any, design: Design) -> Any:
+def fit_unbounded(template: Any, design: FitArguments) -> Any:
     """The fit that ignores the viewpoints. It keeps any selection rate."""
     dropped = dict.fromkeys(
         {"min_ratio", "bounds", "confidence"} & {*template.get_params(deep=False)}
@@ -89,7 +89,7 @@ def fit_unbounded(template: Any, design: Design) -> Any:
 
 def fit_bounds(
     template: Any,
-    design: Design,
+    design: FitArguments,
     chosen: Level | None,
     grid: Collection[Level],
     certify: bool = False,
@@ -126,12 +126,14 @@ def _with_bound(template: Any, bound: Level) -> Any:
     return clone(template).set_params(**given)
 
 
-def _fit(template: Any, design: Design, bound: Level, **options: Any) -> Any:
+def _fit(template: Any, design: FitArguments, bound: Level, **options: Any) -> Any:
     model = _with_bound(template, bound).set_params(**options)
     return model.fit(design.X, design.y, **design.keywords)
 
 
-def _fit_path(template: Any, design: Design, path: list[Level], is_quiet: bool) -> dict[Level, Any]:
+def _fit_path(
+    template: Any, design: FitArguments, path: list[Level], is_quiet: bool
+) -> dict[Level, Any]:
     prefix = f"With {path[0].name}: " * (len(path) == 1)
     with rewording(lambda message: prefix + design.in_table_terms(message)):
         if is_quiet:  # these fits only draw the curve around the chosen one

@@ -13,7 +13,7 @@ from neutralcvx.convexification import certify
 from neutralcvx.solvers import SLSQP, Result
 from neutralcvx.studies import compare_solvers, paper_problem
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._design import Design
+from neutralcvx.tables._design import FitArguments
 from neutralcvx.tables._fit import Progress
 from neutralcvx.tables._settings import Settings
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
@@ -78,7 +78,7 @@ def table_case(data: TableData, settings: Settings, eta: float | None) -> Case:
         settings = replace(settings, proxy_estimator="weighted")
     estimator = settings.estimator(data, eta=eta)
     warn_of_stand_ins(data)
-    design = Design(data, settings)
+    design = FitArguments(data, settings)
     problem = estimator.make_problem(design.X, design.y, **design.keywords)
     return Case(data.table.name, settings.describe(data), problem, design.X, design.y, data.weight)
 

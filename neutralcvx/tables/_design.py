@@ -16,7 +16,7 @@ from neutralcvx.tables._settings import Settings
 MAX_COEFFICIENTS = 200_000
 
 
-class Design:
+class FitArguments:
     """The arguments of `fit` for some rows.
 
     Attributes

@@ -13,14 +13,14 @@ from neutralcvx.solvers import SLSQP
 from neutralcvx.tables._bounds import NO_BOUND, Level, default_etas, fit_bounds, fit_unbounded
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._design import Design, rewording
+from neutralcvx.tables._design import FitArguments, rewording
 from neutralcvx.tables._holdout import assign_folds, read_holdout
 from neutralcvx.tables._measure import Measurement, Yardstick
 from neutralcvx.tables._pooling import find_pooling
 from neutralcvx.tables._roles import missing_positive
 from neutralcvx.tables._settings import Settings, alias, wrong_task
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
-from neutralcvx.tables._study import Candidate, InUse, TableStudy
+from neutralcvx.tables._study import InUse, MeasuredFit, TableStudy
 
 Progress: TypeAlias = Callable[[str, str], None]
 """Called with the stage of the work, and how far that has come."""
@@ -87,7 +87,7 @@ def study_table(
     chosen = Level(template.eta, ratios[0]) if choose else None
     warn_of_stand_ins(data)
 
-    design = Design(data, settings)
+    design = FitArguments(data, settings)
     stage = f"Fitting {count(len(data), 'row')} of {count(design.X.shape[1], 'encoded column')}"
     progress(stage, NO_BOUND.name)
     fits = {NO_BOUND: fit_unbounded(template, design)}
@@ -114,7 +114,7 @@ def study_table(
     noise = {one.name: fits[NO_BOUND].viewpoint_noise_[alias(one, data)] for one in continuous}
     yardstick = Yardstick(settings, noise, baseline, is_selecting and len(data.classes) == 2)
 
-    def measured(bound: Level) -> Candidate:
+    def measured(bound: Level) -> MeasuredFit:
         progress("Measuring", bound.name)
         model, held_out = design.model(fits[bound]), None
         if later is not None:
@@ -122,11 +122,11 @@ def study_table(
             held_out = yardstick.of_model(later, outputs[bound].assign(**spread))
         training = yardstick.of_model(data, model.outputs(data.inputs.frame))
         found = {"model": model, "training": training, "held_out": held_out}
-        return Candidate.of(bound, fits[bound], design, **found)
+        return MeasuredFit.of(bound, fits[bound], design, **found)
 
     def refit(rows: TableData, bound: Level) -> Measurement:
         progress("Trying with small groups pooled", bound.name)
-        pooled = Design(rows, settings)
+        pooled = FitArguments(rows, settings)
         model = pooled.model(fit_bounds(template, pooled, bound, ())[bound])
         return yardstick.of_model(rows, model.outputs(rows.inputs.frame))
 
@@ -226,7 +226,7 @@ def _out_of_fold(
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # the fit on all rows said the same
-                design = Design(data.take(np.flatnonzero(fold != number)), settings)
+                design = FitArguments(data.take(np.flatnonzero(fold != number)), settings)
                 fits = {NO_BOUND: fit_unbounded(template, design)}
                 fits |= fit_bounds(template, design, chosen, {*parts} - {NO_BOUND})
         except ValueError as error:

@@ -12,7 +12,7 @@ from neutralcvx.io import Predictor, as_json
 from neutralcvx.tables._bounds import Level, achieved_etas
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._design import Design
+from neutralcvx.tables._design import FitArguments
 from neutralcvx.tables._measure import Measurement, Yardstick, as_columns
 from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._settings import Settings
@@ -62,7 +62,7 @@ class InUse(Measured):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate(Measured):
+class MeasuredFit(Measured):
     """One model, fitted on all training rows.
 
     Attributes
@@ -82,7 +82,7 @@ class Candidate(Measured):
     model: Predictor
 
     @classmethod
-    def of(cls, bound: Level, estimator: Any, design: Design, **found: Any) -> Self:
+    def of(cls, bound: Level, estimator: Any, design: FitArguments, **found: Any) -> Self:
         """What a fitted estimator reports, with the `model` and measurements that were `found`."""
         guarantee = getattr(estimator, "guarantee_", None)
         return cls(
@@ -133,9 +133,9 @@ class TableStudy:
         The estimator's plain parameters, the folds and their seed.
     viewpoint_noise : dict of viewpoint to float
         Of the continuous viewpoints.
-    chosen : Candidate or None
+    chosen : MeasuredFit or None
         The model to keep.
-    path : list of Candidate
+    path : list of MeasuredFit
         All neutral models, the chosen one too, from the loosest bound to the tightest.
     pooling : Pooling or None
         Where tiny groups are what the chosen model, or else the first constant one, pays for.
@@ -148,9 +148,9 @@ class TableStudy:
     options: dict[str, Any]
     viewpoint_noise: dict[str, float]
     in_use: InUse | None
-    unconstrained: Candidate
-    chosen: Candidate | None
-    path: list[Candidate]
+    unconstrained: MeasuredFit
+    chosen: MeasuredFit | None
+    path: list[MeasuredFit]
     pooling: Pooling | None
 
     @property
@@ -174,7 +174,7 @@ class TableStudy:
         return self.unconstrained.training.selection is not None
 
     @property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[MeasuredFit]:
         """All that were fitted, from the unconstrained one on."""
         return [self.unconstrained, *self.path]
 
@@ -183,7 +183,7 @@ class TableStudy:
         """The `candidates`, after any model in use."""
         return [*filter(None, [self.in_use]), *self.candidates]
 
-    def model(self, candidate: Candidate) -> Predictor:
+    def model(self, candidate: MeasuredFit) -> Predictor:
         """A candidate's model, with a record of its fit."""
         record = self._record()
         if candidate is self.unconstrained:

@@ -1,9 +1,9 @@
-"""The functions of a row from which constraints are made, numbered as columns.
+"""Group indicators: the functions of a row from which constraints are made.
 
-Column c stands for u_c(x), and a class's rate on it is mean(f_k u_c). The groups of all discrete
+Indicator c is a function u_c(x), and a class's rate on it is mean(f_k u_c). The groups of discrete
 viewpoints come first, with u = g(v | x) / Pr(v), so that their rate is Pr(k | v). Each continuous
 viewpoint then adds one for each distinct prediction v̂_j. Next is everybody, with u = 1, and last
-are the strata and the columns that other bounds have brought.
+are the strata and the indicators that other bounds have brought.
 """
 
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ from neutralcvx.viewpoints import ContinuousViewpoint, DiscreteViewpoint, Viewpo
 
 
 class Coefficients(NamedTuple):
-    """Some a_i as `mixture @ columns + constant`, small enough to send to every block of rows.
+    """Some a_i as `mixture @ indicators + constant`, small enough to send to every block of rows.
 
     Attributes
     ----------
     mixture : array of shape (m, n_used)
     constant : array of shape (m,)
     source, centre : arrays of shape (n_used,)
-        Each used column's row in `Block.viewpoint`, and its v̂_j in noise units or else NaN.
+        Each used indicator's row in `Block.viewpoint`, and its v̂_j in noise units or else NaN.
     """
 
     mixture: Array
@@ -34,7 +34,7 @@ class Coefficients(NamedTuple):
     centre: Array
 
     def used(self, viewpoint: Array) -> Array:
-        """The used columns of some rows, of shape (n_used, n)."""
+        """The used indicators of some rows, of shape (n_used, n)."""
         values = viewpoint[self.source]
         for source in np.unique(self.source[~np.isnan(self.centre)]):
             here = self.source == source
@@ -52,7 +52,7 @@ class Coefficients(NamedTuple):
         return self._replace(mixture=weights @ self.mixture, constant=weights @ self.constant)
 
 
-class ContinuousColumns(NamedTuple):
+class ContinuousIndicators(NamedTuple):
     """One continuous viewpoint, and for each distinct prediction the first row that has it."""
 
     viewpoint: ContinuousViewpoint
@@ -61,15 +61,15 @@ class ContinuousColumns(NamedTuple):
 
 
 @dataclass
-class Columns:
-    """All columns.
+class Indicators:
+    """All indicators.
 
     Attributes
     ----------
     groups : list of (viewpoint name, group label)
     shares : array of shape (n_groups,)
         Pr(v) of each group.
-    continuous : list of ContinuousColumns
+    continuous : list of ContinuousIndicators
     others : list of (name, number or label, mean absolute value)
     is_partition : bool
         Whether each row's probabilities sum to 1 in every viewpoint, as they should.
@@ -78,12 +78,12 @@ class Columns:
     stored : tuple of (Bound, Comparisons)
         The bounds that have brought indicators, each with its comparisons of them.
     everybody : int
-        The number of that column, which is also how many the viewpoints have.
+        The number of that indicator, which is also how many the viewpoints have.
     """
 
     groups: list[tuple[str, Any]]
     shares: Array
-    continuous: list[ContinuousColumns] = field(default_factory=list)
+    continuous: list[ContinuousIndicators] = field(default_factory=list)
     others: list[tuple[str, Any, float]] = field(default_factory=list)
     is_partition: bool = True
     within: Array | None = None
@@ -102,7 +102,7 @@ class Columns:
 
     @property
     def references(self) -> Array:
-        """The column with which each of the viewpoints' is compared: its stratum, or everybody."""
+        """The indicator with which each group or value is compared: its stratum, or everybody."""
         steps = np.zeros(self.everybody, int) if self.within is None else 1 + self.within
         return self.everybody + steps
 
@@ -121,7 +121,7 @@ class Columns:
 
     @property
     def are_groups(self) -> bool:
-        """Whether every column is a combination of the groups' probabilities."""
+        """Whether every indicator is a combination of the groups' probabilities."""
         return self.is_partition and not self.continuous and not self.others
 
     def rates(self, marginal: Array, joint: Array, proba: Any = None) -> Array:
@@ -138,11 +138,11 @@ class Columns:
             table[:, len(self.groups) : self.everybody] = np.hstack(points)
         return table / self.marginal
 
-    def mix(self, columns: Array, factors: Array) -> Coefficients:
+    def mix(self, indicators: Array, factors: Array) -> Coefficients:
         """The a = Σ_t factors[t] u_columns[t], for arrays of shape (n_terms, m)."""
-        is_constant = columns == self.everybody
-        used, place = np.unique(columns[~is_constant], return_inverse=True)
-        mixture = np.zeros((columns.shape[1], len(used)))
+        is_constant = indicators == self.everybody
+        used, place = np.unique(indicators[~is_constant], return_inverse=True)
+        mixture = np.zeros((indicators.shape[1], len(used)))
         np.add.at(mixture, (np.nonzero(~is_constant)[1], place), factors[~is_constant])
         constant = (factors * is_constant).sum(axis=0)
         mixture /= self.marginal[used]
@@ -159,20 +159,20 @@ class Columns:
         matrix[:, coefficients.source] += coefficients.mixture
         return matrix
 
-    def describe(self, column: int) -> tuple[str, Any, int | None]:
-        """A column's viewpoint, its group or value, and the row where a value occurs."""
-        if column < len(self.groups):
-            return (*self.groups[column], None)
-        if column >= self.everybody:
-            name, number, _ = [("everybody", None, 1.0), *self.others][column - self.everybody]
+    def describe(self, indicator: int) -> tuple[str, Any, int | None]:
+        """An indicator's viewpoint, its group or value, and the row where a value occurs."""
+        if indicator < len(self.groups):
+            return (*self.groups[indicator], None)
+        if indicator >= self.everybody:
+            name, number, _ = [("everybody", None, 1.0), *self.others][indicator - self.everybody]
             return name, number, None
-        part = self.continuous[self.source[column] - len(self.groups)]
-        row = int(part.rows[column - np.argmax(self.source == self.source[column])])
+        part = self.continuous[self.source[indicator] - len(self.groups)]
+        row = int(part.rows[indicator - np.argmax(self.source == self.source[indicator])])
         return part.viewpoint.name, float(part.viewpoint.prediction[row]), row
 
 
-def build_columns(viewpoints: Sequence[Viewpoint], weight: Array) -> tuple[Columns, Array]:
-    """Number the columns, and stack what each row keeps: group probabilities, then positions."""
+def build_indicators(viewpoints: Sequence[Viewpoint], weight: Array) -> tuple[Indicators, Array]:
+    """Number the indicators, and stack what each row keeps: group probabilities, then positions."""
     discrete = [v for v in viewpoints if isinstance(v, DiscreteViewpoint)]
     continuous = []
     for viewpoint in viewpoints:
@@ -180,10 +180,10 @@ def build_columns(viewpoints: Sequence[Viewpoint], weight: Array) -> tuple[Colum
             axis = GaussianAxis(in_noise_units(viewpoint.prediction, viewpoint.noise), weight)
             present = np.flatnonzero(weight)
             first = np.unique(axis.positions[present], return_index=True)[1]
-            continuous.append(ContinuousColumns(viewpoint, axis, present[first]))
+            continuous.append(ContinuousIndicators(viewpoint, axis, present[first]))
     groups = [(viewpoint.name, group) for viewpoint in discrete for group in viewpoint.groups]
     memberships = [column for viewpoint in discrete for column in viewpoint.proba.T]
     stacked = np.array([*memberships, *(part.axis.positions for part in continuous)])
     g = stacked[: len(groups)]
     is_partition = np.abs(g.sum(axis=0) - len(discrete)).max(where=weight > 0, initial=0) < 1e-12
-    return Columns(groups, g @ weight, continuous, is_partition=is_partition), stacked
+    return Indicators(groups, g @ weight, continuous, is_partition=is_partition), stacked
