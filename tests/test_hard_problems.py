@@ -146,8 +146,8 @@ def test_no_accepted_fit_lies_below_the_certificate(name):
 
 
 def test_twelve_rows_do_not_get_a_long_search(monkeypatch):
-    lines, step = [], _search._Search.step
-    monkeypatch.setattr(_search._Search, "step", lambda self: lines.append(step(self)))
+    lines, step = [], _search._LocalSearch.step
+    monkeypatch.setattr(_search._LocalSearch, "step", lambda self: lines.append(step(self)))
     model = NeutralLogisticRegression(eta=0.2, C=np.inf, constrain="decisions", threshold=0.8)
     result = model.fit(**arguments("twelve_rows")).result_
     assert result.status == "constant"

@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from experiments import Run
 from neutralcvx import eta_path
 from neutralcvx.baselines._logistic import converged_logistic
-from neutralcvx.models import _hessians, _regression
+from neutralcvx.models import _hessians, _model
 from neutralcvx.problems import LogisticProblem, _gaussian_point
 from neutralcvx.solvers import SCP, SLSQP, Shor
 from neutralcvx.studies import audit
@@ -66,7 +66,7 @@ def test_matrix_free_regression_reaches_the_dense_optimum(monkeypatch):
     X = sparse.csr_array(np.maximum(data.X, 0))
     model = paper.regressor(eta=0.5, viewpoint=LinearRegression())
     expected = model.fit(X, data.score, sensitive_features=data.age).result_.objective
-    for module in (_regression, _gaussian_point):
+    for module in (_model, _gaussian_point):
         monkeypatch.setattr(module, "MAX_DENSE_PARAMS", 0)
     model.fit(X, data.score, sensitive_features=data.age)
     assert model.result_.objective == pytest.approx(expected, abs=1e-7)

@@ -1,5 +1,7 @@
 """Every shortcut to a sum, against the sum written out."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -57,8 +59,7 @@ def test_compact_rows_have_the_sums_of_the_rows(form, n_classes, n_distinct):
     assert (n_compact_rows(problem) < len(X) / 4) == (n_distinct < len(X))
     assert_is_the_definition(problem, X, y, G, weight)
     point, ids = problem.at(np.full(problem.n_params, 0.05)), np.array([0, 3])
-    plain = problem.with_bounds().at(point.theta)
-    assert plain.problem.rows.compact is None
+    plain = problem._with(rows=replace(problem.rows, compact=None)).at(point.theta)
     assert point.gradient == pytest.approx(plain.gradient, abs=1e-12)
     assert point.jacobian(ids) == pytest.approx(plain.jacobian(ids), abs=1e-12)
     assert point.hessian(ids, ids + 1.0) == pytest.approx(plain.hessian(ids, ids + 1.0), abs=1e-11)

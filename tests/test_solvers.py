@@ -15,6 +15,7 @@ from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.solvers._shor import Probe, r_algorithm
 from neutralcvx.studies import paper_problem
 from tests import definitions, nonsmooth, paper
+from tests.blame import refuses
 from tests.synthetic import make_data
 
 DATA = make_data()
@@ -344,9 +345,8 @@ def test_multistart_is_seeded_and_escapes_a_local_optimum():
     assert max(objectives) > first.objective + 1e-3
 
 
-def test_decisions_have_no_kkt_conditions_to_check():
+def test_a_solver_refuses_constraints_on_decisions():
     model = NeutralLogisticRegression(constrain="decisions")
     problem = model.make_problem(DATA.X, DATA.y, sensitive_proba=DATA.G)
-    result = Fixed(problem.constant()).solve(problem)
-    assert result.converged
-    assert np.isnan(result.kkt_residual)
+    with refuses("problem", "sharpened"):
+        SCP().solve(problem)

@@ -27,8 +27,9 @@ from neutralcvx.metrics import eta_hat, neutrality_scorer
 from neutralcvx.studies import audit
 from neutralcvx.viewpoints import ASSUMPTIONS, Groups
 from tests import definitions, paper
+from tests.blame import doubts
 from tests.synthetic import awkward_continuous_problem, make_proxied
-from tests.test_awkward_input import refused, warned
+from tests.test_awkward_input import refused
 
 DATA, FRESH = make_proxied(8000), make_proxied(100_000, seed=1)
 X, y, G = DATA.X, DATA.y, DATA.G
@@ -164,7 +165,7 @@ def test_a_proxy_stands_beside_an_observed_viewpoint():
 def test_a_group_without_labels_is_still_bounded():
     data = make_proxied(4000, n_groups=3)
     known = np.where(data.known == 2, np.nan, data.known)
-    with warned("sensitive_features"):
+    with doubts("sensitive_features"):
         model = paper.classifier().fit(
             data.X, data.y, sensitive_proba=data.G, sensitive_features=known
         )
@@ -173,7 +174,7 @@ def test_a_group_without_labels_is_still_bounded():
 
 
 def test_labels_that_the_proxy_does_not_predict_get_a_warning():
-    with warned("sensitive_proba"):
+    with doubts("sensitive_proba"):
         paper.classifier().fit(X, y, **BOTH | {"sensitive_proba": G[:, ::-1]})
 
 
@@ -193,7 +194,7 @@ def test_a_proxy_that_was_overwritten_by_the_labels_is_not_trusted():
 
 
 def test_a_column_of_zeros_is_no_group():
-    with warned("sensitive_proba"):
+    with doubts("sensitive_proba"):
         model = paper.classifier().fit(X, y, **BOTH | {"sensitive_proba": np.c_[G, 0 * y]})
     assert model.coef_ == pytest.approx(paper.classifier().fit(X, y, **BOTH).coef_, abs=0.02)
 

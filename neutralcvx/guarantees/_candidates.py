@@ -9,11 +9,11 @@ from neutralcvx._typing import Array
 from neutralcvx.guarantees._margins import Margins, Tests
 from neutralcvx.solvers import Family, Result, Status
 
-_STEP = 0.3  # of safety, from one fit to the next
-_FIT_SAFETY = 3.5  # margins of error: one for the test, and the rest for its noise and the fit's
-# If the safest candidate fails, all is lost. Shrinking is cheap, so it goes far beyond the need.
-_SHRUNK_SAFETY = 7.0
-_SHARES = 0.87 ** np.arange(1, 40)
+_STEP = 0.3  # in margins of error, from one fit to the next
+_FIT_SLACK = 3.5  # margins of error: 1 to pass, and 2.5 for the sampling error of both sets
+# Testing stops at the first failure, so the safest candidate must pass. Shrinking needs no refit.
+_SHRUNK_SLACK = 7.0
+_SHRINK_FACTORS = 0.87 ** np.arange(1, 40)
 _LEAST_ROOM = 0.1  # of what a bound allows, so that no group is pushed below the average
 
 
@@ -34,20 +34,21 @@ class Candidates:
     Attributes
     ----------
     fits : list of Candidate
-        From the plain fit to the safest.
+        From the fit under the bounds as they were asked for, to the safest.
     all : list of Candidate
-        The fits, and after them the safest one shrunk ever closer to the constant model.
+        The fits, and after them the safest one shrunk ever closer to the constant model, if the
+        family allows that.
     """
 
-    def __init__(self, family: Family, plain: Result, tests: Tests, z: float) -> None:
+    def __init__(self, family: Family, untightened: Result, tests: Tests, z: float) -> None:
         self._family, self._tests, self._z = family, tests, z
-        self.fits = [self._candidate(family, plain)]
-        while (safety := self.fits[-1].forecast.safety) < _FIT_SAFETY:
-            if not self._tighten(max(safety, 0) + _STEP):
+        self.fits = [self._candidate(family, untightened)]
+        while (least_slack := self.fits[-1].forecast.least_slack) < _FIT_SLACK:
+            if not self._tighten(max(least_slack, 0) + _STEP):
                 break
         self.all = self.fits.copy()
-        for share in _SHARES:
-            if self.all[-1].forecast.safety >= _SHRUNK_SAFETY:
+        for share in _SHRINK_FACTORS:
+            if self.all[-1].forecast.least_slack >= _SHRUNK_SLACK:
                 break
             if (result := shrunk(family, self.fits[-1].result, share)) is not None:
                 self.all.append(self._candidate(family, result))
@@ -57,11 +58,11 @@ class Candidates:
         return Candidate(family, result, outcomes, self._tests.forecast(outcomes, self._z))
 
     def _tighten(self, level: float) -> bool:
-        """Add a fit that aims at a safety, and say whether a further one could be safer still."""
+        """Add a fit that aims at a standardised slack, and say whether to go on."""
         last = self.fits[-1].forecast
-        # A bound that a constant model breaks gives no such limit.
-        least = np.where(last.allowance >= 0, _LEAST_ROOM * last.allowance, -np.inf)
-        room = np.maximum(last.allowance - level * last.widths.max(axis=0), least)
+        # A share of the allowed disparity is kept, unless even parity is not allowed.
+        least = np.where(last.allowed >= 0, _LEAST_ROOM * last.allowed, -np.inf)
+        room = np.maximum(last.allowed - level * last.widths.max(axis=0), least)
         if not np.isfinite(room).all():
             return False
         each = last.comparisons
@@ -70,13 +71,13 @@ class Candidates:
         result = family.solve([self.fits[-1].result])
         if result.status == Status.NO_NEUTRAL_POINT:
             return False
-        if (found := self._candidate(family, result)).forecast.safety <= last.safety:
+        if (found := self._candidate(family, result)).forecast.least_slack <= last.least_slack:
             return False
         self.fits.append(found)
-        # Once the limiting cell has no more room to give, the others would give theirs in vain. So
-        # they would once a step gains little of what it aimed at.
-        has_room = (room > least)[found.forecast.safeties.min(axis=0).argmin()]
-        return bool(has_room) and found.forecast.safety > last.safety + _STEP / 4
+        # Stop if the constraint of least slack cannot be tightened further, since tightening the
+        # others does not help it. Stop too if this step gained little.
+        has_room = (room > least)[found.forecast.slacks.min(axis=0).argmin()]
+        return bool(has_room) and found.forecast.least_slack > last.least_slack + _STEP / 4
 
 
 def shrunk(family: Family, result: Result, share: float) -> Result | None:

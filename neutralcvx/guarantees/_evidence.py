@@ -1,4 +1,4 @@
-"""What the rows set aside show about a candidate, and what the others forecast that they will."""
+"""Confidence limits on a candidate's rates from the rows set aside, and a forecast of them."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,14 +14,15 @@ from neutralcvx.guarantees._split import LABELLED_SHARE, UNLABELLED_SHARE, scarc
 from neutralcvx.metrics import Rates
 from neutralcvx.viewpoints import ASSUMPTIONS, FittedViewpoint, Given, Groups, debiased_extremes
 
-_CONTINUITY = 0.5  # of a row, which keeps the limits outside the exact ones for a count
+_CONTINUITY = 0.5  # of a row: for a count, the limits are then as wide as Clopper and Pearson's
 
 
 class _Memberships(NamedTuple):
     """Arrays with the groups on their last axis.
 
-    `fitted` holds the memberships that the fit bounds, `held` the estimates on the rows set aside,
-    and `share` the π of those that have a label, or 0 if an assumption stands in for labels.
+    `fitted` holds the memberships of the training rows, and `held` those of the rows set aside.
+    `extremes` are the largest and the smallest that any row could have. `share` is the labelled
+    share π of the rows set aside, or 0 if an assumption stands in for labels.
     """
 
     fitted: Array
@@ -31,7 +32,7 @@ class _Memberships(NamedTuple):
 
 
 class Evidence:
-    """The groups of all viewpoints, on both sides of a split.
+    """The groups of all viewpoints, on the training rows and on those set aside.
 
     Parameters
     ----------
@@ -50,7 +51,8 @@ class Evidence:
     assumptions : dict
         By viewpoint, what must be true of it; None where the test has its true labels.
     n_rows, n_scarce : int
-        How many rows there are in all, and how many have a label that others lack; else all.
+        How many rows there are in all, and how many are labelled for a viewpoint that is only
+        partly labelled. If there is no such viewpoint, the two are equal.
     n_held, n_labelled : int
         How many rows are set aside, and how many of those have a label.
     is_random : bool
@@ -139,14 +141,14 @@ class Evidence:
     def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Limits:
         """What `test` would give if the fit's memberships were right, from the fit's rows alone.
 
-        With a `growth`, for that many times the labels, and as many rows as those need.
+        `growth` multiplies the labels. Rows are added only if the labels would outnumber them.
         """
         g, share, weight = self._g.fitted, self._g.share, self._weight[~self._is_held]
         n_scarce = growth * self.n_scarce
         n_held = LABELLED_SHARE * n_scarce + UNLABELLED_SHARE * max(self.n_rows - n_scarce, 0)
         share = np.minimum(share * growth * self.n_held / n_held, 1)
         has_labels, share = share > 0, np.where(share > 0, share, 1)
-        # The expected powers of the debiased memberships, were the labels drawn from g.
+        # The second and third moments of the debiased memberships, were the labels drawn from g.
         noise = has_labels * g * (1 - g) / share
         powers = g**2 + noise, g * g * g + noise * (3 * g + (1 - 2 * g) / share)
         extremes = np.where(has_labels, debiased_extremes(g, share), column_extremes(g))

@@ -40,8 +40,8 @@ class Guarantee:
         On the rows that were not set aside: the model's, and that of a fit to them without
         `confidence`.
     more_labels, more_rows : int or None
-        About how many more labels, and rows, would win back half of the difference. None if no
-        number of them is in sight.
+        About how many more labels, and rows, would win back half of the difference. None if
+        10,000 times as many would not.
     ratios : DataFrame or None
         viewpoint, group, prediction, output, ratio, low, high: the model's estimates on the rows
         set aside and the limits that were tested. Having been selected on, they are no confidence
@@ -124,7 +124,7 @@ class Guarantee:
             return "The guarantee costs next to no accuracy."
         cost = f"The guarantee costs {points:.1f} points of training accuracy."
         if self.more_rows is None:
-            return f"{cost} No number of labels in sight would win that back: loosen the bounds."
+            return f"{cost} More labels are unlikely to win that back: loosen the bounds."
         needs = {"labels": self.more_labels, "rows": self.more_rows}
         if self.more_labels == self.more_rows:
             needs = {"labelled rows": self.more_rows}

@@ -1,9 +1,10 @@
 """Limits for a user's own bound, of which nothing is known but the inequalities that it yields.
 
-Its a and b may be estimated from the rows, as a group's size is. So the standard error s of
-T = Σ w f a − b comes from asking again without each of 40 random parts of the rows. A cell with few
-rows can have s = 0 by chance, so the limit allows for the largest move m = max |w a| of one row, as
-Wilson's does for a proportion:
+Each is T = Σ w_i f_i a_i − b ≤ 0, for the rows' weights w and outputs f. Its a and b may depend on
+the sample, as a group's share does. So the standard error s of T comes from a delete-a-group
+jackknife over 40 random parts, which asks for a and b anew each time. A small cell can have s = 0
+by chance. Like Wilson's interval, the limit therefore allows for one row's largest contribution,
+m = max |w_i a_i|:
 
     T + t √(s² + (z m / 2)²) + z² m / 2,    with Student's t for the normal quantile z
 """

@@ -17,14 +17,16 @@ class Margins:
     """Each constraint's two sides with their limits, as arrays (n_outputs, n_constraints).
 
     A constraint's limit sets one side's upper limit against the other's lower, which holds however
-    they are correlated. Distances are measured from the value of a constant model.
+    they are correlated. A disparity is a ratio's or a difference's distance from parity, with the
+    sign that makes more worse.
 
     Attributes
     ----------
     comparisons : Comparisons
         One for each constraint.
     own, other : Interval
-        Ratios to the overall rate, or for a difference the rates themselves.
+        The two groups that are compared: their ratios to the overall rate, or for a difference
+        their rates.
     ratios : Interval
         Those of every class and group, of shape (n_outputs · n_classes, n_cells).
     """
@@ -42,19 +44,19 @@ class Margins:
             )
 
     @property
-    def allowance(self) -> Array:
-        """The distance that the bound allows."""
+    def allowed(self) -> Array:
+        """The disparity that the bound allows."""
         return self.comparisons.sign * (self.comparisons.bound - self.comparisons.neutral)
 
     @property
-    def excess(self) -> Array:
-        """The estimated distance; 0 where that is unknown."""
+    def disparity(self) -> Array:
+        """The estimated disparity; 0 where that is unknown."""
         found = self._distance(self.own.estimate, self.other.estimate)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
     @property
-    def reach(self) -> Array:
-        """The distance by the limits; infinite where nothing is known."""
+    def limit(self) -> Array:
+        """The disparity's upper confidence limit; infinite where nothing is known."""
         own, other, is_upper = self.own, self.other, self.comparisons.sign > 0
         ends = np.where(is_upper, own.high, own.low), np.where(is_upper, other.low, other.high)
         return np.where(np.isnan(found := self._distance(*ends)), np.inf, found)
@@ -62,28 +64,28 @@ class Margins:
     @property
     def are_met(self) -> bool:
         """Whether every limit is within its bound."""
-        return bool((self.reach <= self.allowance).all())
+        return bool((self.limit <= self.allowed).all())
 
     @property
     def widths(self) -> Array:
         """The margin of error, from each estimate to its limit."""
-        return np.maximum(self.reach - self.excess, 1e-12)
+        return np.maximum(self.limit - self.disparity, 1e-12)
 
     @property
-    def safeties(self) -> Array:
-        """How many margins of error each estimate lies inside its bound. The test needs 1."""
-        return (self.allowance - self.excess) / self.widths
+    def slacks(self) -> Array:
+        """The standardised slack, (allowed − disparity) / margin of error. The test needs 1."""
+        return (self.allowed - self.disparity) / self.widths
 
     @property
-    def safety(self) -> float:
-        """The least of `safeties`."""
-        return float(self.safeties.min())
+    def least_slack(self) -> float:
+        """The least of `slacks`."""
+        return float(self.slacks.min())
 
     @property
     def limiting(self) -> Comparisons:
-        """The least safe constraint, with the less certain of its two sides as `indicator`."""
+        """The constraint of least slack, with the less certain of its two sides as `indicator`."""
         own, other = self.own, self.other
-        output, worst = np.unravel_index(self.safeties.argmin(), self.safeties.shape)
+        output, worst = np.unravel_index(self.slacks.argmin(), self.slacks.shape)
         is_other = (other.high - other.low > own.high - own.low)[output, worst]
         found = Comparisons(*(field[worst] for field in self.comparisons))
         return found._replace(indicator=found.reference) if is_other else found
@@ -136,16 +138,19 @@ class Tests:
         return Margins(joined, Interval(*own), Interval(*other), ratios)
 
     def for_fit(self, each: Comparisons) -> Comparisons:
-        """A `Margins`' comparisons on the fit's indicators, less those of groups that it lacks."""
+        """Renumber comparisons from the groups of the test to those of the training rows.
+
+        Those of a group that the training rows lack are dropped. A user's own pass unchanged.
+        """
         own, tested = self._fitted, self._evidence.indicators
         known = list(zip(own.groups, own.strata, strict=True))
         keys = zip(tested.groups, tested.strata, strict=True)
         number = np.array([known.index(key) if key in known else -1 for key in keys])
-        rates, brought = (
+        rates, custom = (
             each.select(part) for part in (each.reference != NOBODY, each.reference == NOBODY)
         )
         indicator, is_group = number[rates.indicator], rates.reference < tested.everybody
         other = number[np.where(is_group, rates.reference, rates.indicator)]
         reference = np.where(is_group, other, own.references[indicator])
         moved = rates._replace(indicator=indicator, reference=reference)
-        return Comparisons.join(moved.select((indicator >= 0) & (other >= 0)), brought)
+        return Comparisons.join(moved.select((indicator >= 0) & (other >= 0)), custom)

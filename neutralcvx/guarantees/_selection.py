@@ -1,8 +1,8 @@
 """Test the candidates in a fixed order, and keep the last that passes.
 
-A candidate passes only if every cell does, and the order is set before any test. A model that
-breaks a bound is therefore returned only if the first such candidate passes the test of one cell
-that it breaks. So neither the cells nor the candidates need a correction for their number.
+This is fixed-sequence testing, with an intersection-union test for each candidate. Take the first
+candidate that violates some constraint in the population. A violating model is returned only if the
+test of that one constraint wrongly passes, so no correction for multiplicity is needed.
 """
 
 import warnings
@@ -26,16 +26,17 @@ from neutralcvx.solvers import Family, Result
 _GROWTHS = np.geomspace(1.1, 10_000, 64)
 _FEW_ROWS = 10
 _NO_LOSS = 5e-4  # of accuracy
-_NO_ROOM = 1e-3  # of safety, which a fit that ends on its bound has by rounding
+_NO_ROOM = 1e-3  # in margins of error, which a fit that ends on its bound has by rounding
 
 
 def select(
-    family: Family, plain: Result, evidence: Evidence, held: Any, confidence: float
+    family: Family, untightened: Result, evidence: Evidence, held: Any, confidence: float
 ) -> tuple[Family, Result, Guarantee]:
     """The most accurate model that the rows set aside vouch for, and what is promised of it.
 
-    `plain` is the family's own result, and `held` are those rows as its `outcomes` takes them. The
-    family that is returned has the model's tightened constraints.
+    `untightened` is the fit under the bounds as they were asked for. `held` are the rows set aside,
+    in the form that `family.outcomes` takes. The family that is returned has the model's tightened
+    constraints.
     """
     z, constraints = stats.norm.isf(1 - confidence), family.constraints
     if not constraints.without(constraints.rate).stated or len(evidence.indicators.groups) < 2:
@@ -44,9 +45,9 @@ def select(
             "another bound.",
             "confidence",
         )
-    # At a low confidence the margins vanish, but the noise that the candidates must span does not.
+    # A low confidence narrows the limits but not the sampling error, so candidates assume 95%.
     tests, passed = Tests(constraints, evidence), None
-    candidates = Candidates(family, plain, tests, max(z, stats.norm.isf(0.05)))
+    candidates = Candidates(family, untightened, tests, max(z, stats.norm.isf(0.05)))
     for candidate in reversed(candidates.all):
         last = tests.test(family.outcomes(candidate.result.theta, held), candidate.outcomes, z)
         if not last.are_met:
@@ -54,17 +55,17 @@ def select(
         passed, ratios = candidate, last.ratios
 
     # Only the built-in bounds are known to hold for a constant model in any population.
-    own = [bound for bound, _ in constraints.indicators.stored]
-    constant = None if own else shrunk(family, plain, 0.0)
+    custom = [bound for bound, _ in constraints.indicators.stored]
+    constant = None if custom else shrunk(family, untightened, 0.0)
     if (chosen := constant if passed is None else passed.result) is None:
-        obstacles = own or [*filter(None, [constraints.rate])]
+        obstacles = custom or [*filter(None, [constraints.rate])]
         raise InfeasibleError(
             "The data can prove nothing: the rows set aside vouch for no model, and "
             f"{next(iter(obstacles), 'coef_constraints')} rules out the constant one. Loosen the "
             "bounds, or add rows or labels.",
             obstacles,
         )
-    accuracy, plain_accuracy = (family.accuracy(one.theta) for one in (chosen, plain))
+    accuracy, plain_accuracy = (family.accuracy(one.theta) for one in (chosen, untightened))
     is_free = plain_accuracy - accuracy < _NO_LOSS
     growth = 1.0 if is_free else _growth(candidates.fits[-1], tests, z)
     more_labels, more_rows = _needs(growth, evidence)
@@ -103,12 +104,15 @@ def select(
 
 
 def _growth(safest: Candidate, tests: Tests, z: float) -> float | None:
-    """How many times the labels would halve the margins, and let the safest fit pass with ease."""
-    if (safety := safest.forecast.safety) < _NO_ROOM:
+    """The multiple of the labels at which the safest fit's forecast slack doubles, to 2 or more.
+
+    That wins back about half of the lost accuracy. None if no multiple up to 10,000 will do.
+    """
+    if (least_slack := safest.forecast.least_slack) < _NO_ROOM:
         return None
 
     def is_enough(growth: float) -> bool:
-        return tests.forecast(safest.outcomes, z, growth).safety >= 2 * max(safety, 1)
+        return tests.forecast(safest.outcomes, z, growth).least_slack >= 2 * max(least_slack, 1)
 
     position = bisect_left(_GROWTHS, True, key=is_enough)
     return float(_GROWTHS[position]) if position < len(_GROWTHS) else None
@@ -124,9 +128,9 @@ def _needs(growth: float | None, evidence: Evidence) -> tuple[int | None, int | 
 
 
 def _table(
-    ratios: Interval, indicators: Indicators, labels: Any, outputs: Sequence[str]
+    ratios: Interval, indicators: Indicators, names: Any, outputs: Sequence[str]
 ) -> pd.DataFrame:
-    classes = labels.tolist()
+    classes = names.tolist()
     cells = [(*group, k, one) for one in outputs for k in classes for group in indicators.groups]
     table = pd.DataFrame(cells, columns=["viewpoint", "group", "prediction", "output"])
     if indicators.within is not None:

@@ -25,7 +25,7 @@ MIN_ROWS = 100
 def set_aside(
     declared: list[FittedViewpoint], given: Given, y: Array, confidence: float, random_state: Any
 ) -> Array:
-    """A mask of half the labelled rows and a fifth of the others; without gaps, half of all."""
+    """A mask of half the labelled rows and a fifth of the others; or else half of all rows."""
     check_number("confidence", confidence, low=0.5, high=1)
     if is_dask(given.X):
         raise InputError(
@@ -48,8 +48,8 @@ def set_aside(
     groups = [encode_known(table)[0] for table in tables if table is not None]
     is_scarce = scarce_labels(groups, len(y))
     order, is_held = check_random_state(random_state).permutation(len(y)), np.zeros(len(y), bool)
-    for stratum, share in (is_scarce, LABELLED_SHARE), (~is_scarce, UNLABELLED_SHARE):
-        rows = order[(stratum & has_weight)[order]]
+    for subset, share in (is_scarce, LABELLED_SHARE), (~is_scarce, UNLABELLED_SHARE):
+        rows = order[(subset & has_weight)[order]]
         is_held[rows[: round(share * len(rows))]] = True
     # The fit must know every class, group and stratum, so each keeps at least one row there.
     strata = [] if given.strata is None else [given.strata.numbers]
@@ -60,6 +60,6 @@ def set_aside(
 
 
 def scarce_labels(groups: list[Array], n_rows: int) -> Array:
-    """The rows that have a label which others lack; all rows if no labels have gaps."""
+    """The rows labelled for a partly labelled viewpoint; all rows if there is no such one."""
     partial = [codes != UNKNOWN for codes in groups if UNKNOWN in codes]
     return np.any(partial, axis=0) if partial else np.ones(n_rows, dtype=bool)

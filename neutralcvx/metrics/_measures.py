@@ -61,8 +61,8 @@ def eta_hat(
 
     Examples
     --------
-    >>> eta_hat(None, [1, 1, 1, 0, 0, 0], sensitive_features=list("aaaabb"))
-    1.0
+    >>> eta_hat(None, [1, 1, 1, 0, 1, 0, 0, 0], sensitive_features=list("aaaabbbb"))
+    0.5
     """
     check_kind(kind, target_noise)
     if conditional_on is not None or control_features is not None:
@@ -128,8 +128,8 @@ def difference(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
 
     Examples
     --------
-    >>> difference(None, [1, 1, 1, 0, 0, 0], sensitive_features=list("aaaabb"))
-    0.75
+    >>> difference(None, [1, 1, 1, 0, 1, 0, 0, 0], sensitive_features=list("aaaabbbb"))
+    0.5
     """
     return float(read_rates(y_true, y_pred, **viewpoint).difference())
 

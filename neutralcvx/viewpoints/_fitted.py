@@ -139,7 +139,7 @@ class FittedViewpoint:
         if self.absent:
             table[:, self.absent] = 0
             table /= table.sum(axis=1, keepdims=True)
-        return replace(proxy, proba=table)
+        return replace(proxy, proba=table, source="sensitive_proba")
 
     def _proxy(self, given: Given) -> DiscreteViewpoint:
         """The proxy, with its columns in the order of the fit and named after the groups."""
