@@ -42,5 +42,5 @@ def arrays(data, viewpoint, n_rows=None):
 def build(data, viewpoint, n_rows=None, **options):
     """The problem, with the estimator's `options`."""
     X, y, given, own = arrays(data, viewpoint, n_rows)
-    model = NeutralLinearRegression() if data == "housing" else NeutralLogisticRegression(**PAPER)
+    model = (NeutralLinearRegression if data == "housing" else NeutralLogisticRegression)(**PAPER)
     return model.set_params(**own, **options).make_problem(X, y, **given)

@@ -45,6 +45,7 @@ SYNTHETIC = {
     "many-groups": partial(_workloads.dense, 20_000, 30, n_classes=10, n_groups=20),
     "regression-10000": partial(_workloads.regression, 10_000, 20),
     "regression-100000": partial(_workloads.regression, 100_000, 20),
+    "regression-groups-100000": partial(_workloads.regression, 100_000, 20),
 }
 
 
@@ -101,8 +102,11 @@ def measure(name, repeats):
         X, y, viewpoint = SYNTHETIC[name]()
     is_regression = name.startswith("regression")
     if is_regression:
-        model = NeutralLinearRegression(eta=1.0, viewpoint=LinearRegression())
-        rivals = {"SCP": partial(model.fit, X, y, sensitive_features=viewpoint)}
+        g = None if "groups" in name else LinearRegression()
+        given = {"sensitive_features": viewpoint > 0 if g is None else viewpoint}
+        model = NeutralLinearRegression(viewpoint=g, **PAPER)
+        rivals = {"SCP": partial(model.fit, X, y, **given)}
+        rivals["with cuts"] = partial(NeutralLinearRegression(viewpoint=g).fit, X, y, **given)
     else:
         model = NeutralLogisticRegression(eta=ETA, **PAPER)
         rivals = {"SCP": partial(model.fit, X, y, sensitive_proba=viewpoint)}

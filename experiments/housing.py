@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from experiments import SEED, Run
+from experiments import PAPER, SEED, Run
 from neutralcvx import NeutralLinearRegression
 from neutralcvx.datasets import load_housing
 from neutralcvx.solvers import SCP, MultiStart, Shor
@@ -26,6 +26,7 @@ def fit(noise: str, eta: float, solver: str) -> tuple[Any, pd.DataFrame]:
         target_noise=NOISES[noise],
         viewpoint_noise=NOISES[noise],
         solver=SOLVERS[solver],
+        **PAPER,
     ).fit(housing.data, housing.target, sensitive_features=housing.sensitive_features)
     rows = {
         "target": housing.target,

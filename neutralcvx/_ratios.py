@@ -93,15 +93,38 @@ class GaussianAxis:
         """Pr(y, v_j) at every row j, from class probabilities; both (n_classes, n_rows)."""
         return (self.features @ (self.features.T @ (proba * self.weight).T)).T
 
+    def spaced(self, rows: Array, spacing: float) -> tuple[Array, float]:
+        """Mark some of the `rows`, whose positions rise, and bound what the others can differ by.
+
+        Any sum of these Gaussians times exp(v² / 2) is log-convex in v. So between two marked
+        rows, a class's rate exceeds the larger of its two rates there by at most that share.
+        """
+        positions = self.positions[rows]
+        steps = np.diff(np.floor(positions / spacing), prepend=-np.inf, append=np.inf)
+        is_marked = (steps[:-1] > 0) | (steps[1:] > 1)
+        convex = np.log(self.marginal[rows]) + positions**2 / 2
+        chords = np.interp(positions, positions[is_marked], convex[is_marked])
+        return is_marked, float(np.expm1(chords - convex).max())
+
     def ratios(self, proba: Array) -> Array:
         """The ratio at every (y, v_j), from class probabilities; both (n_classes, n_rows)."""
         return dependence(self.joint(proba), (proba @ self.weight)[:, None], self.marginal)
 
 
-def ratios_with_groups(positions: Array, groups: Array, weight: Array) -> Array:
-    """The ratio at every (ŷ_j, v) for a continuous target; `groups` and the result are (N, V)."""
-    ratios = np.empty(groups.shape)
-    for rows, left, table, marginal in _kernel_sums(positions, groups, weight):
+def ratios_with_groups(
+    positions: Array, groups: Array, weight: Array, strata: list[Array] | None = None
+) -> Array:
+    """The ratio at every (ŷ_j, v) for a continuous target; `groups` and the result are (N, V).
+
+    `strata` holds the rows of each, if any. A group that a stratum lacks has the ratio 0 there.
+    """
+    ratios = np.zeros(groups.shape)
+    for rows in strata or ():
+        own, shares = groups[rows], weight[rows] / weight[rows].sum()
+        ratios[rows] = np.where(
+            shares @ own > 0, ratios_with_groups(positions[rows], own, shares), 0
+        )
+    for rows, left, table, marginal in () if strata else _kernel_sums(positions, groups, weight):
         ratios[rows] = dependence(left @ table.T, marginal[:, None], weight @ groups)
     return ratios
 
@@ -109,7 +132,8 @@ def ratios_with_groups(positions: Array, groups: Array, weight: Array) -> Array:
 def largest_ratio_with_groups(positions: Array, groups: Table, weight: Array) -> float:
     """The largest of `ratios_with_groups`, without their table. `groups` may be sparse."""
     shares, sums = weight @ groups, _kernel_sums(positions, groups, weight)
-    return max(dependence(a @ b.T, total[:, None], shares).max() for _, a, b, total in sums)
+    tables = (dependence(a @ b.T, total[:, None], shares) for _, a, b, total in sums)
+    return max(table[:, shares > 0].max() for table in tables)
 
 
 def ratios_at_rows(positions: Array, axis: GaussianAxis) -> Array:

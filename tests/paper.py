@@ -13,5 +13,5 @@ classifier = partial(
     NeutralLogisticRegression, constrain="probabilities", proxy_estimator="weighted"
 )
 boosting = partial(NeutralBoostingClassifier, **classifier.keywords)
-regressor = partial(NeutralLinearRegression, proxy_estimator="weighted")
+regressor = partial(NeutralLinearRegression, eta=1.0, **classifier.keywords)
 post_processor = partial(NeutralPostProcessor, proxy_estimator="weighted")

@@ -45,6 +45,7 @@ def numbered():
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
+@pytest.mark.slow
 def test_any_numbers_name_the_same_categories(names, form, numbered):
     codes = np.array(names)[LEVEL]
     model = fitted(form(rows(codes)))

@@ -73,6 +73,7 @@ def test_no_allowed_setting_is_left_untried():
 
 
 @pytest.mark.parametrize("params", EFFECTIVE, ids=lambda params: next(iter(params)))
+@pytest.mark.slow
 def test_a_setting_does_what_it_does_in_lightgbm_and_the_corrections_work_beside_it(params):
     expected = lightgbms(params)
     assert np.abs(expected - lightgbms(dict([*params.items()][1:]))).max() > 1e-4

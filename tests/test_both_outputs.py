@@ -197,6 +197,7 @@ def test_a_fit_goes_on_from_the_better_point_that_its_certificate_meets(constrai
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_awkward_problems_are_bounded_and_no_worse_than_constant(seed):
     data = awkward_problem(seed)
     model = paper.classifier(constrain="both", eta=data.eta, C=data.C)

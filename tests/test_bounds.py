@@ -259,6 +259,7 @@ def test_the_rule_equalises_the_odds_of_hidden_groups_without_the_true_class(has
         ),
     ],
 )
+@pytest.mark.slow
 def test_confidence_covers_them(options, words):
     fresh, worst = make_proxied(200_000, seed=100), []
     n_draws = 3 if "constrain" in options else 20

@@ -533,6 +533,7 @@ def test_classes_that_differ_only_in_punctuation_get_a_warning(twin):
     "words",
     ["", "--constrain decisions", "--confidence 0.6 --eta 0.2", "--model boosting --num-leaves 3"],
 )
+@pytest.mark.slow
 def test_the_order_of_rows_changes_neither_the_model_nor_its_figures(words):
     PEOPLE.sort_values(["hired", "income"]).to_csv("sorted.csv", index=False)
     PEOPLE.to_csv("people.csv", index=False)

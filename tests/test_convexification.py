@@ -78,6 +78,7 @@ def test_only_a_neutral_optimum_is_called_global():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_no_feasible_point_lies_below_the_bound(seed):
     data = awkward_problem(seed)
     problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G, eta=data.eta, C=data.C)

@@ -113,6 +113,7 @@ class Stuck(Solver):
         time.sleep(600)
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_a_run_that_is_stuck_inside_a_step():
     data = make_data()
     problem = NeutralLogisticRegression().make_problem(data.X, data.y, sensitive_proba=data.G)
@@ -140,6 +141,7 @@ def test_table_2_matches_the_paper(data, counts, accuracies):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")  # its own use of pandas
 @pytest.mark.usefixtures("no_dutch_census")
+@pytest.mark.slow
 def test_quick_runs_everything_without_the_dutch_census_and_spares_the_full_results(tmp_path):
     def committed():
         paths = [*Folders().tables.glob("*.csv"), *Folders().figures.glob("*")]

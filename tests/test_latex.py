@@ -4,13 +4,12 @@ import re
 import shutil
 import string
 import subprocess
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from neutralcvx import InputError, NeutralLogisticRegression
+from neutralcvx import NeutralLogisticRegression
 from neutralcvx.plots import latex_table
 from neutralcvx.plots._latex_text import _SOURCE
 from neutralcvx.studies import compare_solvers
@@ -83,10 +82,10 @@ def test_cells_are_formatted_by_column():
             "ok": [True, False, None],
         }
     )
-    assert latex_table(table).splitlines()[5:8] == [
+    assert latex_table(table).splitlines()[4:7] == [
         r"{}[a] & x-{}-y & 7 & 0.3717 & 1.02$\times$10$^{-9}$ & yes \\",
-        r" & \'{e} &  & $-$0.5000 & 0 & no \\",
-        r"\addlinespace {}*b & x & 120 & $\infty$ &  &  \\",
+        r" & \'{e} &  & $-$0.5000 & 0 & no \\ \addlinespace",
+        r"{}*b & x & 120 & $\infty$ &  &  \\",
     ]
     assert "0.4 &" in latex_table(table, float_format=".1f")
 
@@ -99,25 +98,13 @@ def test_a_split_table_keeps_every_cell_and_repeats_its_labels():
 
 
 def test_impossible_requests_are_refused():
-    with pytest.raises(InputError) as caught:
+    with pytest.raises(ValueError, match="n_labels must be from 0 to 3"):
         latex_table(AWKWARD["text"], n_labels=4)
-    assert caught.value.parameter == "n_labels"
-    with pytest.raises(InputError) as caught:
+    with pytest.raises(ValueError, match="no room"):
         latex_table(AWKWARD["wide and long"], n_labels=25)
-    assert caught.value.parameter == "n_labels"
 
 
 def test_near_objectives_stay_apart_and_one_zero_spoils_no_column():
     table = pd.DataFrame({"objective": [0.352956, 0.352967, 0.352956], "eta": [0.05, 0.1, 1e-9]})
     assert r"0.352967 & 0.10 \\" in latex_table(table)
     assert "0.353 " in latex_table(table["objective"], float_format="%.3f")
-
-
-def test_the_first_line_names_the_environment_whatever_pandas_options():
-    options = {"latex.environment": "table", "render.max_elements": 2, "format.escape": "latex"}
-    for name, kind in {"levels": "tabular", "one long group": "longtable", "text": ""}.items():
-        source = latex_table(AWKWARD[name])
-        assert kind in source.splitlines()[0]
-        assert rf"\begin{{{kind}" in source.splitlines()[1]
-        with pd.option_context(*chain(*((f"styler.{k}", v) for k, v in options.items()))):
-            assert latex_table(AWKWARD[name]) == source

@@ -191,6 +191,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "write", "message"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.slow
 def test_a_file_past_a_limit_is_refused_under_the_cap(name, write, message, capped, tmp_path):
     write(tmp_path / name)
     assert message in capped(refused, "fit", tmp_path / name, *FIT)

@@ -167,6 +167,7 @@ def test_the_keywords_are_shorthand(kind):
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.slow
 def test_a_conflict_is_an_error_that_holds_its_bounds(kind):
     X, y, v = people(6, n_rows=150)
     most = AtLeast(0.7)
@@ -186,6 +187,7 @@ def test_a_regressions_conflict_is_diagnosed_alike():
 
 @pytest.mark.parametrize("kind", ["probabilities", "decisions", "rule"])
 @pytest.mark.parametrize("own", [False, True], ids=["difference", "own"])
+@pytest.mark.slow
 def test_confidence_keeps_a_bound_in_the_population(kind, own):
     X, y, v = people(7, n_rows=6000, n_groups=2)
     bound = EqualOpportunity(0.08) if own else Difference(0.15)

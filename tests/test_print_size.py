@@ -129,6 +129,7 @@ def test_a_colour_bar_leaves_the_labels_on_the_page():
     assert [fault for fault in faults(figure) if fault != "squeezed axes"] == []
 
 
+@pytest.mark.slow
 def test_the_papers_figures_are_legible_at_their_printed_size(monkeypatch):
     found = {}
 

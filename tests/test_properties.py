@@ -34,6 +34,7 @@ def test_classifier_is_neutral_and_no_worse_than_constant(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_any_mixture_of_bounds_is_met_or_refused_by_name(seed):
     data, rng = awkward_problem(seed), np.random.default_rng([1, seed])
     drawn = {

@@ -104,6 +104,7 @@ def classified(name):
 @pytest.mark.parametrize(
     "name", ["adult", *(pytest.param(x, marks=pytest.mark.slow) for x in ("dutch", "diabetes"))]
 )
+@pytest.mark.slow
 def test_the_bounds_that_people_are_held_to(name, options, kind):
     (X, y, groups, control), options = classified(name), options | {"pos_label": 1}
     control = control if options.pop("control", False) else None

@@ -98,6 +98,7 @@ def test_the_saved_trees_decisions_meet_the_bounds_without_lightgbm():
         "--sensitive-continuous age",
     ],
 )
+@pytest.mark.slow
 def test_trees_take_every_kind_of_viewpoint(words):
     trees = "--model=boosting", "--n-estimators=10", "--no-cross-fit", "--eta=0.01"
     given = fit_words("people.csv", *trees, *words.split())

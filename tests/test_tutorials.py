@@ -55,6 +55,7 @@ def test_first_tutorial():
     assert "Coefficients" in Path("report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_two_commands_give_a_lender_a_model_that_meets_four_fifths_on_unseen_rows():
     # The page rounds ratios to 0.01, and a search on whole rows can end elsewhere on another CPU.
     assert len(follow("less-disparate-model.md", 0.021)) == 2

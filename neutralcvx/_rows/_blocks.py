@@ -98,6 +98,10 @@ class Rows:
         """`Design.weighted_sums` on all rows."""
         return np.sum([block.design.weighted_sums(w) for block, w in self.beside(row_weights)], 0)
 
+    def grams(self, row_weight: Array) -> Array:
+        """`Design.grams` on all rows, for one weight of shape (n_rows,)."""
+        return add_up((b.design.grams(w)[0],) for b, w in self.beside(row_weight[None]))[0]
+
     def beside(self, table: Array) -> Iterable[tuple[Block, Array]]:
         """Pair each block with its part of a table of shape (m, n_rows)."""
         ends = np.cumsum([len(block.weight) for block in self.blocks])[:-1]

@@ -8,7 +8,7 @@ to the Lagrangian. Each part of the rows grows a chain of trees of its own, and 
 the mean of a few successive trees of each. For the other part's trees, a row is as good as new.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import lightgbm
 import numpy as np
@@ -17,7 +17,10 @@ from neutralcvx._intervals import effective_size
 from neutralcvx._typing import Array, Table
 from neutralcvx.boosting._forest import Forest, raw_scores
 from neutralcvx.boosting._text import ModelText, rescaled
-from neutralcvx.models import Model
+from neutralcvx.models import Outputs, Sharpened, Softmax
+
+Terms: TypeAlias = list[tuple[Outputs, Array]]
+"""Each bounded output f, with its costs c of shape (n_classes, n_rows)."""
 
 _STAGE = 10  # trees in each chain
 _MOST_LEAVES = 15
@@ -55,7 +58,7 @@ class Corrections:
         self._total = np.zeros(len(parts))
         self._booster: Any = None
 
-    def _start(self, costs: Array, weight: Array) -> lightgbm.Booster:
+    def _start(self, costs: Any, weight: Array) -> lightgbm.Booster:
         """Trees are the smaller the fewer rows bear the costs, as those of a small group do."""
         spread = costs - costs.mean(axis=0)
         masses = weight * np.square(spread - (spread @ weight)[:, None]).sum(axis=0)
@@ -68,24 +71,21 @@ class Corrections:
         }
         return lightgbm.Booster(given | _SETTINGS | sizes, self._forest.data)
 
-    def grow(
-        self, model: Model, z: Array, p: Array, costs: Array, weight: Array, size: int
-    ) -> None:
-        """Add a stage of `size` corrections or 10, from scores (K − 1, n), p and costs (K, n).
+    def grow(self, z: Array, p: Array, terms: Terms, weight: Array, size: int) -> None:
+        """Add a stage of `size` corrections or 10, from scores (K − 1, n), p (K, n) and costs.
 
         The classes take turns to be the one whose score a correction is grown for.
         """
-        self._booster = self._booster or self._start(costs, weight)
+        self._booster = self._booster or self._start(sum(costs for _, costs in terms), weight)
         weight = weight * np.count_nonzero(weight)
         for steps in np.array_split(range(_STAGE), min(size, _STAGE)):
             k, trees = 1 if len(p) == 2 else len(self.mean) % len(p), np.zeros(self._is_own.shape)
             way = np.eye(len(p))[1:, [k]] - (k == 0)
             for _ in steps:
                 now = z + way * (trees * self._is_own).sum(axis=0)
-                f, bounded = model.likelihood.proba(now)[k], model.bounded.proba(now)
-                slope = bounded[k] * (costs[k] - (bounded * costs).sum(axis=0))
+                f, (slope, curvature) = Softmax().proba(now)[k], _derivatives(terms, now, k)
                 gradient = weight * (f - p[k] + slope)
-                hessian = weight * (f * (1 - f) + np.maximum(slope * (1 - 2 * bounded[k]), 0))
+                hessian = weight * (f * (1 - f) + np.maximum(curvature, 0))
                 trees += [self._tree(gradient * own, hessian * own) for own in self._is_own]
             self.mean.append(trees.mean(axis=0))
             self.own.append((trees * self._is_own).sum(axis=0))
@@ -122,3 +122,13 @@ class Corrections:
             if np.abs(coef[:, owner]).max() > 1e-12
             for weight in coef[:, owner]
         ]
+
+
+def _derivatives(terms: Terms, z: Array, k: int) -> tuple[Array, Array]:
+    """The first and the second derivative of each row's Σ c f in the score of class k."""
+    slope, curvature = np.zeros((2, z.shape[1]))
+    for outputs, costs in terms:
+        f, unit = outputs.proba(z), outputs.temperature if isinstance(outputs, Sharpened) else 1
+        own = f[k] * (costs[k] - (f * costs).sum(axis=0)) / unit
+        slope, curvature = slope + own, curvature + own * (1 - 2 * f[k]) / unit
+    return slope, curvature

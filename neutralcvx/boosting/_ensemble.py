@@ -1,6 +1,6 @@
 """A forest and its corrections, as a linear model on their outputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class Ensemble:
         is_monotone = any(self.forest.text.slopes)
         limits = partial(_limits, is_monotone) if is_monotone or len(anchor.coef) > 1 else None
         problem = bounds.problem.with_inputs(self.training_features(corrections), limits)
-        return replace(bounds, problem=problem.anchored(anchor.theta(problem)))
+        return bounds.with_problem(problem.anchored(anchor.theta(problem)))
 
     def booster(self, weights: Weights) -> lightgbm.Booster:
         """One plain model with these weights in its leaves."""

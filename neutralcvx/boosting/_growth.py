@@ -1,9 +1,11 @@
 """Stages of corrections. After each, SCP weighs all trees so far and finds the multipliers."""
 
+from typing import Any
+
 import numpy as np
 
 from neutralcvx._typing import Array
-from neutralcvx.boosting._corrections import Corrections
+from neutralcvx.boosting._corrections import Corrections, Terms
 from neutralcvx.boosting._ensemble import Ensemble, Weights
 from neutralcvx.boosting._forest import Forest, explained
 from neutralcvx.constraints import ACCEPTED_VIOLATION
@@ -21,42 +23,40 @@ def grow(forest: Forest, bounds: LinearFamily, parts: Array) -> Ensemble:
     Bounds and multipliers are those of the corrections that have not seen each row.
     """
     ensemble = Ensemble(forest, corrections := Corrections(forest, parts))
-    weights, weight = ensemble.plain, bounds.problem.rows.all.column("weight")
+    weight, viewpoint = map(bounds.problem.rows.all.column, ("weight", "viewpoint"))
+    weights = ensemble.plain
 
-    def smooth(weights: Weights) -> tuple[LogisticProblem, Array]:
+    def smooth(weights: Weights) -> tuple[LogisticProblem, Any]:
+        """The problem of the weights, and the point at these of its smooth constraints."""
         family = ensemble.family(bounds, corrections.unseen, ensemble.plain)
         theta = weights.theta(family.problem)
-        return family.smooth_near(theta), theta
+        return family.problem, family.smooth_near(theta).at(theta)
 
-    problem, theta = smooth(weights)
-    plain, p = problem.at(theta), problem.predict_proba(theta).T
-    ids = plain.working_set(WORKING_SET)
+    def terms(point: Any, ids: Array, multipliers: Array) -> Terms:
+        return [(outputs, a.on(viewpoint)) for outputs, a in point.costs(ids, multipliers)]
+
+    problem, plain = smooth(weights)
+    p, ids = problem.predict_proba(plain.theta).T, plain.working_set(WORKING_SET)
     ids = ids[plain.constraints(ids) > ACCEPTED_VIOLATION]
     if not (len(ids) and forest.can_split):
         return ensemble
     # Without corrections only shrinking meets the bounds, and its multipliers would mislead.
-    costs, divergence = _costs(problem, ids, plain.constraints(ids)), np.inf
-    costs /= np.sqrt(np.ptp(costs, axis=0) ** 2 @ weight)
-
+    found, divergence = terms(plain, ids, plain.constraints(ids)), np.inf
+    size = np.sqrt(np.ptp(sum(costs for _, costs in found), axis=0) ** 2 @ weight)
+    found = [(outputs, costs / size) for outputs, costs in found]
     for _ in range(_MAX_STAGES):
         z = weights.coef @ ensemble.training_features(corrections.own).T
         z += weights.intercept[:, None]
         z = z if len(z) == 1 else z[1:] - z[0]
         # Each weight can be fitted to chance, so there are only as many as the bounds need.
-        corrections.grow(problem.model, z, p, costs, weight, size=len(ids) * len(z))
-        problem, theta = smooth(weights)
-        result = SCP(tol=1e-5, max_iter=20).solve(problem, theta)
+        corrections.grow(z, p, found, weight, size=len(ids) * len(z))
+        problem, point = smooth(weights)
+        result = SCP(tol=1e-5, max_iter=20).solve(point.problem, point.theta)
         weights = Weights(*problem.coefficients(result.theta))
         before, divergence = divergence, result.objective - plain.objective
         if divergence >= (1 - _WORTHWHILE) * before:
             break
         if result.multipliers:
             ids, multipliers = map(np.array, zip(*result.multipliers.items(), strict=True))
-            costs = _costs(problem, ids, multipliers)
+            found = terms(point.problem.at(result.theta), ids, multipliers)
     return ensemble
-
-
-def _costs(problem: LogisticProblem, ids: Array, multipliers: Array) -> Array:
-    """The coefficient of each f_ik in the Lagrangian, of shape (n_classes, n_rows)."""
-    costs = problem.constraints.choose(ids).costs(multipliers, len(problem.classes))
-    return costs.on(problem.rows.all.column("viewpoint"))

@@ -38,6 +38,7 @@ class Measuring:
     lowest: Annotated[
         bool, Option("--lowest", help="Select the low scores, as of a risk, and not the high.")
     ] = False
+    cuts: options.Cuts = None
     reference_group: Annotated[
         str | None, option("LABEL", "Divide each group's selection rate by this one's.")
     ] = None

@@ -12,7 +12,7 @@ from typer import Option
 
 from neutralcvx.cli import _options as options
 from neutralcvx.cli._command import FAILURE, check_folder, check_outputs, fail
-from neutralcvx.cli._options import given, option
+from neutralcvx.cli._options import given, numbers, option
 from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
 
@@ -163,7 +163,7 @@ def path(
     shared.check(out)
     if save_models is not None:
         check_folder(f"--save-models {save_models}", save_models)
-    grid, ratios = _numbers("--etas", etas), _numbers("--min-impact-ratio", min_impact_ratio)
+    grid, ratios = numbers("--etas", etas), numbers("--min-impact-ratio", min_impact_ratio)
     study = shared.study(messages, choose=False, etas=grid, min_impact_ratios=ratios or [])
     from neutralcvx._validation import warn
     from neutralcvx.io import as_csv, quote, write_atomically
@@ -208,13 +208,6 @@ def _refuse_constant(study: "TableStudy", constant: "list[MeasuredFit]") -> None
         fail(f"A model that {fault} is of no use, and is not saved ({names}). {cause}", FAILURE)
 
 
-def _numbers(flag: str, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError:
-        raise ValueError(f"{flag} must be numbers such as 0.8,0.9; got {text!r}.") from None
-
-
 def _audit_line(study: "TableStudy", model: Path, shared: Shared) -> str:
     """The commands that give the training η̂ from the saved model."""
     predict = ["neutralcvx", "predict", str(model), str(shared.file)]
@@ -243,6 +236,7 @@ def _audit_options(study: "TableStudy", shared: Shared) -> list[str]:
         "--proxy-estimator": settings.proxy_estimator,
         "--conditional-on": settings.conditional_on,
         "--positive": data.positive,
+        "--cuts": not data.classes and ",".join(map(str, settings.cuts or ())),
         "--target": (has_gaps or settings.conditional_on) and roles.target,
     }
     pairs += [(flag, str(value)) for flag, value in optional.items() if value]

@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 HEADINGS = {
     "Start here": "target prediction sensitive sensitive_proba positive eta etas out keep report",
-    "Who is selected": "constrain min_impact_ratio selection_rate threshold top_share lowest",
+    "Who is selected": "constrain min_impact_ratio selection_rate threshold cuts top_share lowest",
     "Beside the model in use, and on unseen rows": (
         "baseline baseline_threshold holdout folds save_models"
     ),

@@ -1,6 +1,7 @@
 """The options that commands share. A group's fields are the keywords of one library call."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,14 @@ def option(metavar: str, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
+def numbers(flag: str, text: str | None) -> list[float] | None:
+    """The numbers in an option's value, which commas separate."""
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} must be numbers such as 0.8,0.9; got {text!r}.") from None
+
+
 File = Annotated[
     Path, Argument(metavar="FILE", help="A CSV (also .gz), Parquet or xlsx file; - for stdin.")
 ]
@@ -25,11 +34,20 @@ Eta = Annotated[
     float | None,
     option(
         "E",
-        "No group gets an outcome over 1 + E times as often as everybody; 0.05, or 1 for "
-        "regression.",
+        "No group gets an outcome over 1 + E times as often as everybody; 0.05, or 1 for a "
+        "regression against a continuous viewpoint.",
     ),
 ]
 Report = Annotated[Path | None, option("FILE.html", "Also write a self-contained report.")]
+Cuts = Annotated[
+    Any,
+    Option(
+        parser=partial(numbers, "--cuts"),
+        metavar="LOW,HIGH",
+        help="Select by the scores at any quantile in this range; 0.1,0.9 for a regression.",
+        show_default=False,
+    ),
+]
 
 
 @dataclass
@@ -105,6 +123,7 @@ class Parameters:
     constrain: Annotated[
         str | None, option("WHAT", "Bound both (the default), or only probabilities or decisions.")
     ] = None
+    cuts: Cuts = None
     threshold: Annotated[
         float | None, option("P", "Predict --positive above this probability; 0.5.")
     ] = None

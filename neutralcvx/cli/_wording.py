@@ -10,7 +10,7 @@ _SAME_NAME = (
 )
 _WORDS = {
     "forbid it with coef_constraints": "use --model boosting with --monotone-constraints",
-    ", in a classifier with its default `constrain` or in NeutralPostProcessor": "",
+    'the default constrain="both"': "the default --constrain both",
     "give them one label in sensitive_features, or add their columns of sensitive_proba together": (
         "use --pool-below"
     ),
@@ -29,8 +29,8 @@ _WORDS = {
 _KNOWN = "|".join(map(re.escape, _WORDS))
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # These are everyday words too, and so count only where a message starts by refusing them.
-_EVERYDAY = "eta|C|alpha|solver|constrain|threshold|confidence|difference"
-_REFUSED = rf"^(?:{_EVERYDAY})(?= must|=| applies| has| needs| compares)"
+_EVERYDAY = "eta|C|alpha|solver|constrain|threshold|confidence|difference|cuts"
+_REFUSED = rf"^(?:{_EVERYDAY})(?= must|=| applies| has| needs| compares| cannot)"
 _REFUSED += r"|(?<![\w-])(?:eta|difference)(?==)"  # anywhere in a list of conflicting bounds
 
 

@@ -6,6 +6,7 @@ from neutralcvx.constraints._bounds import (
     Difference,
     Fixed,
     Floor,
+    GroupCeiling,
     ImpactRatio,
     SelectionRate,
     check_eta,
@@ -15,7 +16,7 @@ from neutralcvx.constraints._cells import Cells, cell_shares, find_cells, strati
 from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons
 from neutralcvx.constraints._constraints import Constraints
 from neutralcvx.constraints._densities import DensityRatios
-from neutralcvx.constraints._evaluation import Evaluation, RateEvaluation
+from neutralcvx.constraints._evaluation import NEAR_BOUND, Evaluation, RateEvaluation
 from neutralcvx.constraints._indicators import Coefficients, Indicators, build_indicators
 from neutralcvx.constraints._inequalities import read_inequalities, with_bounds
 from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest

@@ -32,10 +32,12 @@ class Bound:
         Parameters
         ----------
         y : array of shape (n_rows,)
-            Each row's position among the sorted classes.
+            Each row's position among the sorted classes. For a regression it is the target, and
+            class 1 means selected.
         g : array of shape (n_rows, n_groups)
             The memberships in the groups of all discrete viewpoints, side by side. With strata,
-            there is a column for each group in each stratum.
+            there is a column for each group in each stratum. A proxy alone gives its weighted
+            estimate and then its regression estimate, whose memberships can be negative.
         weight : array of shape (n_rows,)
             They sum to 1.
         """
@@ -110,6 +112,13 @@ class Ceiling(_Level):
 
     def claim(self, subject: str) -> str:
         return f"every ratio of the {subject} is at most {1 + self.value:g}"
+
+
+class GroupCeiling(Ceiling):
+    """A ceiling for the groups alone, beside a looser one for a continuous viewpoint."""
+
+    def comparisons(self, constraints: "Constraints") -> Comparisons:
+        return super().comparisons(constraints).select(slice(len(constraints.indicators.groups)))
 
 
 class Floor(_Level):

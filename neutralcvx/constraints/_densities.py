@@ -21,9 +21,9 @@ from neutralcvx._ratios import (
 from neutralcvx._typing import Array
 from neutralcvx.constraints._bounds import Bound, Ceiling
 from neutralcvx.constraints._selection import DESCRIPTION, POINTS_PER_STEP, largest, spread_out
-from neutralcvx.viewpoints import DiscreteViewpoint, Viewpoint
+from neutralcvx.viewpoints import DiscreteViewpoint, Strata, Viewpoint
 
-_NO_BOUND = 1e9  # since a regression's η must be finite
+_NO_BOUND = 1e9  # in the place of an infinite η, so that the constraints have values
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,18 @@ class DensityRatios:
     kept, weight : arrays of shape (n_rows,)
         The numbers of the rows that have weight, and their weights.
     eta : float
+    group_eta : float
+        A further ceiling for the groups' curves alone.
+    strata : Strata or None
+        Of the kept rows. A row's ratios are then those within its own stratum.
     """
 
     viewpoints: list[tuple[Any, Array | GaussianAxis]]
     kept: Array
     weight: Array
     eta: float
+    group_eta: float = np.inf
+    strata: Strata | None = None
 
     rate = None  # only a classifier has a selection rate
 
@@ -63,7 +69,9 @@ class DensityRatios:
 
     def without(self, *unwanted: Bound | None) -> Self:
         """These constraints, or if their bound is `unwanted`, ones that never bind."""
-        return replace(self, eta=_NO_BOUND) if Ceiling(self.eta) in unwanted else self
+        return (
+            replace(self, eta=np.inf, group_eta=np.inf) if Ceiling(self.eta) in unwanted else self
+        )
 
     @cached_property
     def curves(self) -> list[tuple[Any, Any, Array | GaussianAxis]]:
@@ -76,13 +84,20 @@ class DensityRatios:
                 curves += [(viewpoint, group, g[:, v]) for v, group in enumerate(viewpoint.groups)]
         return curves
 
+    @property
+    def etas(self) -> Array:
+        """The η of each curve, of shape (n_curves, 1)."""
+        own = [[np.inf if isinstance(g, GaussianAxis) else self.group_eta] for *_, g in self.curves]
+        return np.minimum(own, min(self.eta, _NO_BOUND))
+
     def ratios(self, positions: Array) -> Array:
         """The ratio at every point, of shape (n_curves, n_rows)."""
+        parts = list(self.strata.parts(self.weight).values()) if self.strata else None
         return np.vstack(
             [
                 ratios_at_rows(positions, g)
                 if isinstance(g, GaussianAxis)
-                else ratios_with_groups(positions, g, self.weight).T
+                else ratios_with_groups(positions, g, self.weight, parts).T
                 for _, g in self.viewpoints
             ]
         )
@@ -111,6 +126,8 @@ class DensityRatios:
         """
         curves, rows = np.divmod(ids, len(positions))
         q = kernel(positions[rows], positions) * self.weight
+        if self.strata is not None:
+            q *= self.strata.numbers == self.strata.numbers[rows, None]
         p = q.copy()
         for weights, curve, row in zip(p, curves, rows, strict=True):
             g = self.curves[curve][2]
@@ -128,6 +145,10 @@ class DensityRatios:
         for curve, row in zip(*np.divmod(ids, len(predictions)), strict=True):
             (viewpoint, group, g), number = self.curves[curve], self.kept[row]
             value = viewpoint.prediction[number] if isinstance(g, GaussianAxis) else group
-            facts = predictions[row], ratios[curve, row], 1 + self.eta
+            facts = predictions[row], ratios[curve, row], 1 + self.etas[curve, 0]
             records.append((viewpoint.name, value, number, *facts))
-        return pd.DataFrame(records, columns=DESCRIPTION)
+        found = pd.DataFrame(records, columns=DESCRIPTION)
+        if self.strata is not None:
+            numbers = self.strata.numbers[ids % len(predictions)]
+            found["stratum"] = [self.strata.labels[number] for number in numbers]
+        return found

@@ -12,7 +12,7 @@ from neutralcvx.constraints._constraints import Constraints
 from neutralcvx.constraints._selection import TOLERANCE, largest
 
 _MAX_BINDING = 256
-_NEAR_BOUND = 0.005  # decisions change a whole row at a time, so they seldom end on a bound
+NEAR_BOUND = 0.005  # decisions change a whole row at a time, so they seldom end on a bound
 
 
 class Evaluation(ABC):
@@ -99,7 +99,7 @@ class RateEvaluation(Evaluation):
 
         A selection rate always is, so it is left out. Constant decisions have none.
         """
-        ids = self._within(_NEAR_BOUND) if self._of_decisions else super().binding()
+        ids = self._within(NEAR_BOUND) if self._of_decisions else super().binding()
         if self._of_decisions and self.is_constant:
             return ids[:0]
         return ids[~self._constraints.are_overall(ids)]

@@ -138,6 +138,22 @@ class Indicators:
             table[:, len(self.groups) : self.everybody] = np.hstack(points)
         return table / self.marginal
 
+    def on(self, viewpoint: Array, indicators: Array) -> Array:
+        """Some indicators' u_c on some rows, of shape (len(indicators), n)."""
+        parts = self.source[indicators], self.centre[indicators]
+        values = Coefficients(np.empty(0), np.empty(0), *parts).used(viewpoint)
+        values[indicators == self.everybody] = 1
+        return values / self.marginal[indicators, None]
+
+    def spaced(self, spacing: float) -> tuple[Array, Array]:
+        """The indicators with only `GaussianAxis.spaced` points, and the error of each."""
+        parts = [part.axis.spaced(part.rows, spacing) for part in self.continuous]
+        is_kept, errors = np.ones(len(self.source), bool), np.zeros(len(self.source))
+        for number, (is_marked, error) in enumerate(parts, len(self.groups)):
+            is_own = (self.source == number) & ~np.isnan(self.centre)
+            is_kept[is_own], errors[is_own] = is_marked, error
+        return np.flatnonzero(is_kept), errors[is_kept]
+
     def mix(self, indicators: Array, factors: Array) -> Coefficients:
         """The a = Σ_t factors[t] u_columns[t], for arrays of shape (n_terms, m)."""
         is_constant = indicators == self.everybody

@@ -7,11 +7,13 @@ import numpy as np
 
 from neutralcvx._rows import Rows
 from neutralcvx._typing import Array
-from neutralcvx._validation import check_finite, check_number
+from neutralcvx._validation import check_number, check_rows
 from neutralcvx.constraints._bounds import Bound, RateBound
 from neutralcvx.constraints._comparisons import NOBODY, Comparisons
 from neutralcvx.constraints._constraints import Constraints
 from neutralcvx.exceptions import InputError
+
+_EMPTY_CELL = "A group may have no row in the class or stratum that it divides by."
 
 
 def read_inequalities(
@@ -19,7 +21,9 @@ def read_inequalities(
 ) -> tuple[Array, Array, Array]:
     """The k (m,), a (m, n_rows) and b (m,) that a bound yields for some rows."""
     # The copies keep a bound that works in place from changing the rows.
-    found = list(bound.inequalities(y.astype(int), g.copy(), weight.copy()))
+    found = list(
+        bound.inequalities(y.astype(np.promote_types(y.dtype, int)), g.copy(), weight.copy())
+    )
     for k, a, _ in found:
         if k not in range(n_classes) or np.shape(a) != y.shape:
             raise InputError(
@@ -45,7 +49,7 @@ def with_bounds(
         g, shares = stored[: len(indicators.groups)].T, constraints.class_shares
         classes, table, limits = read_inequalities(bound, y, g, weight, len(shares))
         for a, b in zip(table, limits, strict=True):
-            check_finite(f"{bound!r}'s a", a)
+            check_rows("bounds", ~np.isfinite(a), f"gives {bound!r} no finite a", _EMPTY_CELL)
             check_number(f"{bound!r}'s b", b, low=-np.inf, ends="()")
         sizes = np.maximum(np.abs(table) @ weight, 1e-100)
         neutral = shares[classes] * (table @ weight) / sizes

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._typing import Array
@@ -72,17 +71,6 @@ class Aim(ABC):
         """What is left if the search finds nothing."""
         return self.problem.smooth.constant()
 
-    def _tempered(self, theta: Array) -> Array:
-        """θ scaled around the cut-off to the lowest objective."""
-        problem, pivot = self.decisions, self.problem.pivot()
-        best = minimize_scalar(
-            lambda power: problem.at(pivot + np.exp(power) * (theta - pivot)).total_objective,
-            bounds=(-4, 4),
-            options={"xatol": 0.02},
-        )
-        tempered, terms = pivot + np.exp(best.x) * (theta - pivot), self.smooth.user_terms
-        return theta if terms is not None and terms.strays(tempered, theta) else tempered
-
 
 class Accuracy(Aim):
     """The most expected accuracy, with bounds on the decisions alone."""
@@ -93,7 +81,7 @@ class Accuracy(Aim):
         return self.searches.advantage(theta) - _LOSS_COST * self.problem.at(theta).objective
 
     def search(self, guide: Guide) -> Array:
-        return self._tempered(self.searches.search(guide.theta))
+        return self.problem.tempered(self.searches.search(guide.theta))
 
     def candidates(self, theta: Array) -> Iterator[Array]:
         """Search from θ, and then in turns with the problem on probabilities, `shifted` to agree.
@@ -105,7 +93,7 @@ class Accuracy(Aim):
         """
         for turn in range(_SHIFTED_ROUNDS):
             theta = self._solve(self.problem.shifted(theta), theta) if turn else theta
-            yield (theta := self._tempered(self.searches.search(theta)))
+            yield (theta := self.problem.tempered(self.searches.search(theta)))
 
 
 class LogLoss(Aim):
@@ -131,13 +119,13 @@ class LogLoss(Aim):
         if not self.decisions.allows(found):
             return found
         # The search may have broken a bound on the probabilities, mostly by a hair.
-        shrunk = self._shrunk(found)
+        shrunk = self.problem.shrunk(found)
         is_cheap = self.worth(shrunk) >= self.worth(theta) - self.small_loss / 2
         if is_cheap and not has_penalty and self.problem.allows(shrunk):
             return shrunk
         rows = self.smooth.rows
         if terms is None and rows.compact is None and rows.count > _PINNING_ROWS * len(theta):
-            return self._best(shrunk, self._shrunk(self._tempered(found)))
+            return self._best(shrunk, self.problem.shrunk(self.problem.tempered(found)))
         return self._best(shrunk, self._refitted(found, found))
 
     def give_up(self, start: Array) -> Array:
@@ -146,12 +134,9 @@ class LogLoss(Aim):
         shrunk = shrink_towards(constant, start, self.problem.violation)
         return self._best(constant, shrunk, self._refitted(constant, start))
 
-    def _shrunk(self, theta: Array) -> Array:
-        return shrink_towards(self.problem.pivot(), theta, lambda x: self.smooth.at(x).violation)
-
     def _refitted(self, theta: Array, guess: Array) -> Array:
         if len(theta) > MAX_DENSE_PARAMS:  # each row's constraint would need a solve of its own
-            return self._shrunk(self._tempered(theta))
+            return self.problem.shrunk(self.problem.tempered(theta))
         return refit(self.problem, theta, guess)
 
     def _best(self, *candidates: Array) -> Array:

@@ -64,7 +64,7 @@ class DecisionFamily(LinearFamily):
     def solve(self, earlier: Sequence[Result] = ()) -> Result:
         if self.bounds_probabilities:
             firsts = [result.details["solves"][0] for result in earlier]
-            return self._go_on(self.of_probabilities.solve(firsts))
+            return self.go_on(self.of_probabilities.solve(firsts))
         # Newton's method alone would drop a column that has far cells.
         if self.problem.user_terms is None and self.problem.rows.scaling.far is None:
             search = _Search(self.decision_problem, self.solver, [])
@@ -74,7 +74,7 @@ class DecisionFamily(LinearFamily):
     def solve_from(self, start: Array | None) -> Result:
         first = self.of_probabilities.solve_from(start)
         if self.bounds_probabilities:
-            return self._go_on(first)
+            return self.go_on(first)
         return _Search(self.decision_problem, self.solver, [first]).run(first.theta)
 
     def smooth_near(self, theta: Array) -> LogisticProblem:
@@ -84,7 +84,7 @@ class DecisionFamily(LinearFamily):
         """Only the constant model: short of it, shrinking need not make decisions more neutral."""
         return None if share else super().shrunk(theta, share)
 
-    def _go_on(self, first: Result) -> Result:
+    def go_on(self, first: Result) -> Result:
         """Go on from a result for the probabilities, which stands if its decisions will do."""
         if not self.of_probabilities.violation(first.theta) <= TOLERANCE:
             return first

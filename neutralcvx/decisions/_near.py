@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit, softmax
 
-from neutralcvx._rows import Block
+from neutralcvx._rows import Block, find_ties
 from neutralcvx._typing import Array
 from neutralcvx.constraints import Chosen, Comparisons
-from neutralcvx.decisions._problem import DecisionProblem, find_ties
+from neutralcvx.decisions._problem import DecisionProblem
 from neutralcvx.decisions._search import Adjustment, Objective, search_decisions
 from neutralcvx.decisions._task import DecisionTask, baseline
 from neutralcvx.problems import LogisticProblem, loss_curvature

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize_scalar
 from scipy.special import logit
 
-from neutralcvx._rows import Block
+from neutralcvx._rows import Block, find_ties, heaviest_tie
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE, Constraints, largest
 from neutralcvx.models import Model
@@ -99,6 +100,21 @@ class DecisionProblem:
         n_scores = len(self.constraints.classes) - 1
         return self.smooth.model.scores.constant(np.full(n_scores, logit(self.threshold)))
 
+    def tempered(self, theta: Array) -> Array:
+        """θ scaled around the `pivot` to the lowest objective."""
+        pivot, terms = self.pivot(), self.smooth.user_terms
+        best = minimize_scalar(
+            lambda power: self.at(pivot + np.exp(power) * (theta - pivot)).total_objective,
+            bounds=(-4, 4),
+            options={"xatol": 0.02},
+        )
+        tempered = pivot + np.exp(best.x) * (theta - pivot)
+        return theta if terms is not None and terms.strays(tempered, theta) else tempered
+
+    def shrunk(self, theta: Array) -> Array:
+        """θ shrunk towards the `pivot` until its probabilities meet their bounds."""
+        return shrink_towards(self.pivot(), theta, lambda x: self.probabilities.at(x).violation)
+
     def shifted(self, theta: Array) -> LogisticProblem:
         """A smooth problem, with each constraint shifted to the worst output's value at θ."""
         actual = self.at(theta)
@@ -156,14 +172,3 @@ def _heavy_ties(block: Block, way: Array) -> tuple[list[Array], list[Array]]:
     first, places = find_ties(keys := block.design.dot(way))
     heavy = largest(weights := np.bincount(places, block.weight), _TIES_PER_BLOCK)
     return [keys[:, first[heavy]]], [weights[heavy]]
-
-
-def find_ties(table: Array) -> tuple[Array, Array]:
-    """For a table of shape (m, n_rows): one row of each set of equal ones, and each row's set."""
-    mixed = np.random.default_rng(0).uniform(0.5, 1, len(table)) @ table
-    return np.unique(mixed.round(11), return_index=True, return_inverse=True)[1:]
-
-
-def heaviest_tie(table: Array, weight: Array) -> float:
-    """The largest weight of any such set."""
-    return float(np.bincount(find_ties(table)[1], weight).max())

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from neutralcvx._rows import heaviest_tie
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Constraints, RateEvaluation
-from neutralcvx.decisions._problem import heaviest_tie
 from neutralcvx.decisions._program import solve_program
 from neutralcvx.decisions._rule import Rule, RuleRows
 from neutralcvx.decisions._search import search_decisions
@@ -23,7 +23,7 @@ from neutralcvx.decisions._task import (
     describe_rate,
     ever_looser,
 )
-from neutralcvx.solvers import Family, Result, Status
+from neutralcvx.solvers import Result, Status, TestableFamily
 
 _ROUNDS = 5
 _SMALL_LOSS = 0.005  # of accuracy, which is worth paying for a more exact selection rate
@@ -36,7 +36,7 @@ _BY_LOT = (
 
 
 @dataclass(frozen=True, eq=False)
-class RuleFamily(Family):
+class RuleFamily(TestableFamily):
     """The post-processor's rules. The objective is 1 less the decisions' mean gain.
 
     Attributes

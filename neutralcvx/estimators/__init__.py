@@ -5,7 +5,7 @@ from neutralcvx.estimators._boosting import NeutralBoostingClassifier
 from neutralcvx.estimators._classifier import NeutralLogisticRegression
 from neutralcvx.estimators._postprocessor import NeutralPostProcessor
 from neutralcvx.estimators._predict import LinearClassifier, LinearModel, LinearRegressor
-from neutralcvx.estimators._regressor import NeutralLinearRegression
+from neutralcvx.estimators._regressor import CONTINUOUS_ETA, GROUP_ETA, NeutralLinearRegression
 
 __all__ = [
     "NeutralBoostingClassifier",

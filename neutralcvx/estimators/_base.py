@@ -23,7 +23,7 @@ from neutralcvx._validation import (
     count_rows,
     warn_if_misordered,
 )
-from neutralcvx.constraints import TOLERANCE, read_bounds
+from neutralcvx.constraints import TOLERANCE, check_eta, read_bounds
 from neutralcvx.estimators._side_effects import side_effects
 from neutralcvx.exceptions import FitWarning, InputError, SideEffectWarning
 from neutralcvx.guarantees import Evidence, select, set_aside
@@ -86,7 +86,7 @@ class NeutralModel(BaseEstimator, ABC):
     # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
     __metadata_request__fit: ClassVar = ROUTED
 
-    eta: float
+    eta: Any
     viewpoint: Any
     proxy_estimator: str
     confidence: float | None
@@ -131,8 +131,7 @@ class NeutralModel(BaseEstimator, ABC):
             Group probabilities g(v | x). Beside labels they are a proxy, from which and from X
             the true groups are learnt.
         control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
-            For the classifier: strata, such as the job applied for. Groups are then compared only
-            within each.
+            Strata, such as the job applied for. Groups are then compared only within each.
         """
         tables = routed(sensitive_features, sensitive_proba, control_features)
         return self._fit(X, y, sample_weight, **tables)
@@ -147,7 +146,8 @@ class NeutralModel(BaseEstimator, ABC):
     ) -> Prepared:
         """Validate, resolve the groups, and compose."""
         options = self.get_params(deep=False)
-        self._check_eta(self.eta)
+        if self.eta is not None or is_classifier(self):  # a regression's follows from its viewpoint
+            check_eta(self.eta)
         read_bounds(options)
         inputs, (features, proba, control) = self._inputs(X), map(tables.get, ROUTED)
         check_aligned("X", X, **tables)
@@ -178,11 +178,9 @@ class NeutralModel(BaseEstimator, ABC):
         training = self._begin(Training(X, y[~is_held], rest, control), groups)
         viewpoints = self._resolve(declared, training)
         family = self._compose(training, viewpoints)
-        evidence = Evidence(self._viewpoints, viewpoints, given, classes, is_held)
+        right = self._right_decisions(y, given.weights)
+        evidence = Evidence(self._viewpoints, viewpoints, given, right, is_held)
         return Prepared(family, evidence, self._new_rows(given._replace(X=inputs).take(is_held)))
-
-    def _check_eta(self, eta: float, name: str = "eta") -> float:
-        return check_number(name, eta, ends="[]" if is_classifier(self) else "[)")
 
     def _target(self, y: Table) -> Array:
         return (read_classes if is_classifier(self) else read_target)(self, y)
@@ -190,6 +188,10 @@ class NeutralModel(BaseEstimator, ABC):
     def _classes_of(self, y: Array) -> Array:
         """The classes, of which the fit must keep some rows."""
         return y
+
+    def _right_decisions(self, y: Array, weight: Array) -> Array:
+        """Each row's position among the model's classes, once `_begin` has run."""
+        return np.searchsorted(np.unique(y[weight > 0]), y)
 
     def _begin(self, training: Training, groups: Table) -> Any:
         """The training rows, with whatever is learnt from them before the viewpoints are."""
@@ -268,8 +270,8 @@ class NeutralModel(BaseEstimator, ABC):
             warnings.warn(remark, category, stacklevel=5)
 
     def _fit_path(self, etas: Iterable[float], *arguments: Table, **tables: Table) -> list[Self]:
-        grid = [self._check_eta(eta, "Each of etas") for eta in etas]
-        template: Self = clone(self)
+        grid = [check_number("Each of etas", eta, ends="[]") for eta in etas]
+        template: Self = clone(self).set_params(eta=max(grid, default=self.eta))
         shared, results = template._prepare(*arguments, **tables), list[Result]()
         models = {}
         for position, eta in sorted(enumerate(grid), key=lambda pair: -pair[1]):

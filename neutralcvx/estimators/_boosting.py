@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
+from neutralcvx._ranking import Cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, check_count, check_flag
 from neutralcvx.constraints import Bound
@@ -74,7 +75,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
     random_state : int, RandomState or None
         Chooses those halves and the rows that `confidence` sets aside, and seeds LightGBM.
     viewpoint, viewpoint_noise, solver, constrain, threshold, min_ratio, proxy_estimator, confidence
-    min_impact_ratio, selection_rate, pos_label, conditional_on, bounds
+    min_impact_ratio, selection_rate, pos_label, conditional_on, bounds, cuts
         As in `NeutralLogisticRegression`. A viewpoint model sees X as it is given.
 
     Attributes
@@ -117,6 +118,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
         pos_label: Any = None,
         conditional_on: str | None = None,
         bounds: Sequence[Bound] = (),
+        cuts: Cuts | None = None,
     ) -> None:
         self.eta = eta
         self.n_estimators = n_estimators
@@ -139,6 +141,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
         self.pos_label = pos_label
         self.conditional_on = conditional_on
         self.bounds = bounds
+        self.cuts = cuts
 
     def _inputs(self, X: Table) -> Any:
         from neutralcvx.boosting import read_booster

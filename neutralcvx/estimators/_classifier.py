@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neutralcvx._ranking import Cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import warn
 from neutralcvx.constraints import Bound
@@ -81,6 +82,10 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
     bounds : list of Bound
         Further bounds from `neutralcvx.constraints`, or your own. `eta`, `min_ratio`,
         `min_impact_ratio` and `selection_rate` are shorthand for four of those.
+    cuts : (low, high), optional
+        For two classes: the bounds also hold for selecting the rows whose `decision_function` lies
+        above its q-quantile, for every q from low to high. By default they hold only where
+        `predict` cuts.
 
     Attributes
     ----------
@@ -128,6 +133,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
         pos_label: Any = None,
         conditional_on: str | None = None,
         bounds: Sequence[Bound] = (),
+        cuts: Cuts | None = None,
     ) -> None:
         self.eta = eta
         self.C = C
@@ -148,6 +154,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
         self.pos_label = pos_label
         self.conditional_on = conditional_on
         self.bounds = bounds
+        self.cuts = cuts
 
     def _compose(self, training: Training, viewpoints: list[Any]) -> LinearFamily:
         if self.constrain == "decisions" and self.coef_penalty is not None:

@@ -2,16 +2,20 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
 from neutralcvx._dask import is_dask
+from neutralcvx._ranking import check_cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice
 from neutralcvx.constraints import read_bounds
+from neutralcvx.cuts import ClassifierCuts
 from neutralcvx.decisions import DecisionFamily
 from neutralcvx.estimators._base import NeutralModel, Training, routed
 from neutralcvx.estimators._predict import LinearModel
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import INPUT_CHECKS, LogisticProblem, check_threshold
 from neutralcvx.solvers import LinearFamily, as_solver
 
@@ -39,12 +43,13 @@ class NeutralLinearModel(NeutralModel, LinearModel):
     ) -> Any:
         """The `Problem` that `fit` would solve first. The estimator is left unchanged.
 
-        That is the problem on probabilities, unless only decisions are bounded.
+        That is the problem on probabilities or densities, unless only decisions are bounded. It
+        knows nothing of `cuts`.
         """
         template: Self = clone(self)
         tables = routed(sensitive_features, sensitive_proba, control_features)
-        first, *_ = template._prepare(X, y, sample_weight, **tables).family.problems.values()
-        return first
+        family = template._prepare(X, y, sample_weight, **tables).family
+        return next(iter(family.problems.values()), family.problem)
 
     def _inputs(self, X: Table) -> Any:
         as_solver(self.solver)
@@ -56,9 +61,11 @@ class NeutralLinearModel(NeutralModel, LinearModel):
 
 def logistic_family(
     classifier: Any, training: Training, viewpoints: list[Any], **options: Any
-) -> LinearFamily:
+) -> Any:
     """Logistic models under a classifier's bounds. `options` are further ones of the problem."""
     check_choice("constrain", classifier.constrain, OUTPUTS)
+    if classifier.cuts is not None:
+        _check_cuts_apply(classifier, training)
     problem = LogisticProblem(
         training.X,
         training.y,
@@ -75,10 +82,30 @@ def logistic_family(
     parts = problem, as_solver(classifier.solver), threshold
     if classifier.constrain == "probabilities":
         return LinearFamily(*parts)
-    return DecisionFamily(*parts, bounds_probabilities=classifier.constrain == "both")
+    family = DecisionFamily(*parts, bounds_probabilities=classifier.constrain == "both")
+    return (
+        family if classifier.cuts is None else ClassifierCuts(family, check_cuts(classifier.cuts))
+    )
+
+
+def _check_cuts_apply(classifier: Any, training: Training) -> None:
+    obstacles = {
+        'constrain="probabilities", which bounds no decisions': classifier.constrain
+        == "probabilities",
+        "confidence, whose test covers only the cut of `predict`": classifier.confidence
+        is not None,
+        "a Dask array, since all scores are sorted in one process": is_dask(training.X),
+    }
+    for obstacle in filter(obstacles.get, obstacles):
+        raise InputError(f"cuts cannot be combined with {obstacle}.", "cuts")
+    if (n_classes := len(np.unique(training.y[training.given.weights > 0]))) > 2:
+        raise InputError(f"cuts needs one score, and so two classes; y has {n_classes}.", "cuts")
 
 
 def bounded_outputs(classifier: Any, X: Table) -> dict[str, dict[str, Any]]:
     """`NeutralModel._outputs` for a classifier that has `constrain`."""
     methods = {"probabilities": classifier.predict_proba, "decisions": classifier.predict}
-    return {x: {"y_pred": methods[x](X), "kind": x} for x in OUTPUTS[classifier.constrain]}
+    found = {x: {"y_pred": methods[x](X), "kind": x} for x in OUTPUTS[classifier.constrain]}
+    if classifier.cuts is not None:
+        found["cuts"] = {"y_pred": classifier.decision_function(X), "cuts": classifier.cuts}
+    return found

@@ -227,6 +227,9 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     def _classes_of(self, y: Array) -> Array:
         return 0 * y if is_regressor(self.estimator) else y
 
+    def _right_decisions(self, y: Array, weight: Array) -> Array:
+        return self._base.right_decisions(y)
+
     def _begin(self, training: Training, groups: Table) -> _Scored:
         are_fixed = groups is not None or isinstance(self.cv, Iterable | PredefinedSplit)
         if are_fixed and self.confidence is not None:

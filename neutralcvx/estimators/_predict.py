@@ -13,7 +13,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask, map_rows
-from neutralcvx._scores import decisions, probabilities
+from neutralcvx._scores import decisions, linear_scores, probabilities
 from neutralcvx._typing import Array, Table
 from neutralcvx.problems import INPUT_CHECKS, check_threshold
 
@@ -41,10 +41,10 @@ class LinearModel(BaseEstimator):
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, reset=False, **INPUT_CHECKS | {"ensure_all_finite": True})
         if sparse.issparse(X) or X.dtype == np.float64:
-            return X @ self.coef_.T + self.intercept_
+            return linear_scores(X, self.coef_, self.intercept_)
         # One product would first copy all of a float32 X to float64.
-        parts = [X[rows] @ self.coef_.T for rows in gen_batches(len(X), 8192)]
-        return np.concatenate(parts) + self.intercept_
+        batches = (X[rows] for rows in gen_batches(len(X), 8192))
+        return np.concatenate([linear_scores(one, self.coef_, self.intercept_) for one in batches])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

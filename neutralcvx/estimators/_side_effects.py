@@ -13,6 +13,7 @@ from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
+from neutralcvx.cuts import CutFamily
 from neutralcvx.decisions import DecisionFamily, RuleFamily, costly_small_groups
 from neutralcvx.models import TiltedModel
 from neutralcvx.problems import GaussianProblem, loss_curvature
@@ -61,7 +62,9 @@ def side_effects(family: Family, result: Result, names: Any) -> list[str]:
     """A sentence for each. `names` are those of the inputs, or None."""
     if isinstance(family, RuleFamily):
         return _of_rule(family, result)
-    assert isinstance(family, LinearFamily)
+    assert isinstance(family, LinearFamily | CutFamily)
+    if "remedies" in result.details:  # a constant model, whose caveat says it all
+        return []
     found: list[str] = []
     smooth = family.evaluate(result.theta).get("probabilities")
     if isinstance(family, DecisionFamily):
@@ -99,8 +102,8 @@ def _uncalibrated(point: Any) -> Iterator[str]:
         )
 
 
-def _of_scores(family: LinearFamily, result: Result, names: Any) -> list[str]:
-    problem, only_probabilities = family.problem, not isinstance(family, DecisionFamily)
+def _of_scores(family: LinearFamily | CutFamily, result: Result, names: Any) -> list[str]:
+    problem, only_probabilities = family.problem, type(family) is LinearFamily
     is_constant = result.status == Status.CONSTANT  # which has a caveat of its own
     point, free_fit = problem.at(result.theta), cache(lambda: _free_fit(problem))
     is_flat = (not only_probabilities or len(point.binding())) and _is_flattened(point, free_fit)
@@ -164,8 +167,7 @@ def _shrunk(own: _Profile, usual: _Profile, strictness: float) -> Iterator[str]:
             f"The bounds are met mostly by shrinking the predictions, to {kept:.0%} of their "
             f"spread. Their correlation with the viewpoint is still {own.dependence:.2f}, against "
             f"{usual.dependence:.2f}, so selecting the top rows is about as unequal as before. To "
-            "select, bound the decisions too: set a selection_rate, in a classifier with its "
-            "default `constrain` or in NeutralPostProcessor."
+            'select, bound the decisions too, with the default constrain="both".'
         )
 
 

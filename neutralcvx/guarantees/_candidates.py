@@ -7,7 +7,7 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx.guarantees._margins import Margins, Tests
-from neutralcvx.solvers import Family, Result, Status
+from neutralcvx.solvers import Result, Status, TestableFamily
 
 _STEP = 0.3  # in margins of error, from one fit to the next
 _FIT_SLACK = 3.5  # margins of error: 1 to pass, and 2.5 for the sampling error of both sets
@@ -20,7 +20,7 @@ _LEAST_ROOM = 0.1  # of what a bound allows, so that no group is pushed below th
 class Candidate(NamedTuple):
     """A model of a family, with its outcomes on the fit's rows and the forecast of its test."""
 
-    family: Family
+    family: TestableFamily
     result: Result
     outcomes: Array
     forecast: Margins
@@ -40,7 +40,7 @@ class Candidates:
         family allows that.
     """
 
-    def __init__(self, family: Family, untightened: Result, tests: Tests, z: float) -> None:
+    def __init__(self, family: TestableFamily, untightened: Result, tests: Tests, z: float) -> None:
         self._family, self._tests, self._z = family, tests, z
         self.fits = [self._candidate(family, untightened)]
         while (least_slack := self.fits[-1].forecast.least_slack) < _FIT_SLACK:
@@ -53,7 +53,7 @@ class Candidates:
             if (result := shrunk(family, self.fits[-1].result, share)) is not None:
                 self.all.append(self._candidate(family, result))
 
-    def _candidate(self, family: Family, result: Result) -> Candidate:
+    def _candidate(self, family: TestableFamily, result: Result) -> Candidate:
         outcomes = family.outcomes(result.theta)
         return Candidate(family, result, outcomes, self._tests.forecast(outcomes, self._z))
 
@@ -80,8 +80,8 @@ class Candidates:
         return bool(has_room) and found.forecast.least_slack > last.least_slack + _STEP / 4
 
 
-def shrunk(family: Family, result: Result, share: float) -> Result | None:
-    """`Family.shrunk`, with the history of the result that it came from."""
+def shrunk(family: TestableFamily, result: Result, share: float) -> Result | None:
+    """`TestableFamily.shrunk`, with the history of the result that it came from."""
     if (moved := family.shrunk(result.theta, share)) is None:
         return None
     how = "shrunk towards" if share else "replaced by"

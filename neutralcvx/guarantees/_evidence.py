@@ -40,6 +40,7 @@ class Evidence:
         The viewpoints, fitted without the rows set aside, and what they gave for the other rows.
     given : Given
     y : array of shape (n_rows,)
+        Each row's position among the model's classes.
     is_held : array of shape (n_rows,)
 
     Attributes
@@ -68,7 +69,7 @@ class Evidence:
         is_held: Array,
     ) -> None:
         self._is_held, self._weight = is_held, (weight := given.weights)
-        self._y = np.searchsorted(np.unique(y[weight > 0]), y)
+        self._y = y
         self.assumptions, self.is_random = _assumptions(fitted, given), True
         found = [self._estimate(one, given, y) for one in fitted]
         self._g = _Memberships(

@@ -21,7 +21,7 @@ from neutralcvx.guarantees._candidates import Candidate, Candidates, shrunk
 from neutralcvx.guarantees._evidence import Evidence
 from neutralcvx.guarantees._guarantee import Guarantee
 from neutralcvx.guarantees._margins import Tests
-from neutralcvx.solvers import Family, Result
+from neutralcvx.solvers import Result, TestableFamily
 
 _GROWTHS = np.geomspace(1.1, 10_000, 64)
 _FEW_ROWS = 10
@@ -30,8 +30,8 @@ _NO_ROOM = 1e-3  # in margins of error, which a fit that ends on its bound has b
 
 
 def select(
-    family: Family, untightened: Result, evidence: Evidence, held: Any, confidence: float
-) -> tuple[Family, Result, Guarantee]:
+    family: TestableFamily, untightened: Result, evidence: Evidence, held: Any, confidence: float
+) -> tuple[TestableFamily, Result, Guarantee]:
     """The most accurate model that the rows set aside vouch for, and what is promised of it.
 
     `untightened` is the fit under the bounds as they were asked for. `held` are the rows set aside,

@@ -83,9 +83,9 @@ def _upgrade(blank: Any, state: State) -> State:
         blank.__class__, state = _today(module, name), implied | state
     for kind in type(blank).__mro__:  # a user's class may derive from one of ours
         if kind.__module__.startswith("neutralcvx."):
+            state = _UPGRADES.get(kind.__name__, dict)(state)
             if hasattr(kind, "get_params") and "__init__" in vars(kind):
                 state = _defaults(kind, blank) | state
-            state = _UPGRADES.get(kind.__name__, dict)(state)
     return state
 
 
@@ -104,10 +104,8 @@ def _result(state: State) -> State:
         how = "replaced by" if status == "constant" else "shrunk towards"
         state["explanation"] = f"The solver's point was {how} the constant model."
     elif was == "DecisionResult" and status in ("constant", "converged"):
-        is_constant = status == "constant"
-        state["explanation"] = (
-            state["details"]["caveat"] if is_constant else "The decisions meet the bounds."
-        )
+        found = _today("decisions", "FOUND" if len(state["history"]) > 1 else "NOT_NEEDED")
+        state["explanation"] = state["details"]["caveat"] if status == "constant" else found
     return state
 
 
@@ -118,6 +116,11 @@ def _guarantee(state: State) -> State:
         ceiling = [_today("constraints", "Ceiling")(eta)] if eta < float("inf") else []
         state["bounds"] = (*ceiling, *_today("constraints", "read_bounds")(state))
     return state
+
+
+def _regression(state: State) -> State:
+    """Only the densities were bounded."""
+    return {"constrain": "probabilities"} | state
 
 
 def _fitted_model(state: State) -> State:
@@ -139,6 +142,7 @@ def _post_processor(state: State) -> State:
 _UPGRADES: dict[str, Callable[[State], State]] = {
     "FittedViewpoint": lambda state: {"proxy_names": [], "absent": []} | state,
     "Guarantee": _guarantee,
+    "NeutralLinearRegression": _regression,
     "NeutralModel": _fitted_model,
     "NeutralPostProcessor": _post_processor,
     "Result": _result,

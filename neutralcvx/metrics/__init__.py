@@ -27,6 +27,7 @@ control_features : array of shape (n_rows,) or (n_rows, n_columns)
     Within each of its values.
 """
 
+from neutralcvx.metrics._cuts import WorstCuts
 from neutralcvx.metrics._inputs import (
     KINDS,
     check_discrete,

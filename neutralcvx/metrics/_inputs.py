@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx import _ratios
+from neutralcvx._ranking import Cuts, check_cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     check_aligned,
@@ -20,6 +21,7 @@ from neutralcvx._validation import (
     warn_if_misordered,
 )
 from neutralcvx.exceptions import InputError
+from neutralcvx.metrics._cuts import WorstCuts
 from neutralcvx.metrics._rates import Rates
 from neutralcvx.viewpoints import (
     Groups,
@@ -82,6 +84,36 @@ def read_rates(
     return found
 
 
+def read_cuts(
+    y_true: Table,
+    y_pred: Table,
+    cuts: Cuts,
+    *,
+    sensitive_features: Table = None,
+    sensitive_proba: Table = None,
+    sample_weight: Table = None,
+    kind: str = "continuous",
+    conditional_on: str | None = None,
+    control_features: Table = None,
+    pos_label: Any = None,
+) -> WorstCuts:
+    """The measures at the worst cuts that a metric's arguments describe."""
+    strata = strata_of(y_true, y_pred, conditional_on, control_features, pos_label)
+    weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
+    scores, classes = read_scores(y_true, y_pred, kind)
+    groups = read_groups(sensitive_features, sensitive_proba, weight, strata)
+    return WorstCuts(scores, classes, groups, check_cuts(cuts))
+
+
+def read_scores(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[Any] | None]:
+    """The numbers to cut. For probabilities they are the second class's, and there are classes."""
+    check_choice("kind", kind, KINDS)
+    table, classes = read_outcome(y_true, y_pred, kind if kind == "probabilities" else "continuous")
+    if table.shape[1] > 2:
+        raise InputError(f"cuts needs two classes; y_pred has {table.shape[1]}.", "cuts")
+    return table[:, -1], classes
+
+
 def strata_of(
     y_true: Table, y_pred: Table, conditional_on: str | None, control: Table, pos_label: Any
 ) -> Strata | None:
@@ -90,12 +122,13 @@ def strata_of(
     return read_strata(y_true, conditional_on, pos_label, control)
 
 
-def check_discrete(kind: str, viewpoint_noise: float | None) -> None:
-    """Refuse strata beside a continuous variable."""
-    if kind == "continuous" or viewpoint_noise is not None:
+def check_discrete(viewpoint_noise: float | None) -> None:
+    """Refuse strata beside a continuous viewpoint."""
+    if viewpoint_noise is not None:
         raise InputError(
-            "conditional_on and control_features apply only to classes and groups. Measure the "
-            "rows of each stratum on their own."
+            "conditional_on and control_features compare groups, and this viewpoint is continuous. "
+            "Measure the rows of each stratum on their own.",
+            "viewpoint_noise",
         )
 
 

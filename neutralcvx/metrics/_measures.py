@@ -8,21 +8,27 @@ import pandas as pd
 from sklearn.exceptions import UndefinedMetricWarning
 
 from neutralcvx import _ratios
+from neutralcvx._ranking import Cuts, check_cuts
 from neutralcvx._typing import Table
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.exceptions import InputError
+from neutralcvx.metrics._cuts import largest_ratio_at_cuts
 from neutralcvx.metrics._inputs import (
     KINDS,
     check_discrete,
     check_kind,
     class_proba,
     continuous_values,
+    read_cuts,
     read_groups,
     read_rates,
+    read_scores,
     row_shares,
     selected_class,
+    strata_of,
     target_positions,
 )
+from neutralcvx.viewpoints import find_positive
 
 
 def eta_hat(
@@ -39,6 +45,7 @@ def eta_hat(
     conditional_on: str | None = None,
     control_features: Table = None,
     pos_label: Any = None,
+    cuts: Cuts | None = None,
 ) -> float:
     """The smallest η at which the predictions are neutral: max Pr(y, v) / (Pr(y) Pr(v)) − 1.
 
@@ -58,6 +65,8 @@ def eta_hat(
     all_pairs : bool
         If both are continuous, take the maximum over all pairs (ŷ_j, v̂_k) and not only over the
         paper's N points (ŷ_j, v̂_j).
+    cuts : (low, high), optional
+        Take `y_pred` as scores, and give the η̂ of selecting by them at the worst of these cuts.
 
     Examples
     --------
@@ -66,37 +75,40 @@ def eta_hat(
     """
     check_kind(kind, target_noise)
     if conditional_on is not None or control_features is not None:
-        check_discrete(kind, viewpoint_noise)
-    if kind != "continuous" and viewpoint_noise is None:
-        found = read_rates(
-            y_true,
-            y_pred,
-            sensitive_features=sensitive_features,
-            sensitive_proba=sensitive_proba,
-            sample_weight=sample_weight,
-            kind=kind,
-            conditional_on=conditional_on,
-            control_features=control_features,
-            pos_label=pos_label,
-        )
-        return float(found.eta_hat().estimate)
+        check_discrete(viewpoint_noise)
+    given = {"sensitive_features": sensitive_features, "sensitive_proba": sensitive_proba}
+    given |= {"sample_weight": sample_weight, "kind": kind, "pos_label": pos_label}
+    given |= {"conditional_on": conditional_on, "control_features": control_features}
+    if viewpoint_noise is None and cuts is not None:
+        return read_cuts(y_true, y_pred, cuts, **given).eta_hat()
+    if viewpoint_noise is None and kind != "continuous":
+        return float(read_rates(y_true, y_pred, **given).eta_hat().estimate)
 
     weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
     kept = weight > 0
-    if kind == "continuous":
+    if cuts is not None:
+        scores = read_scores(y_true, y_pred, kind)[0][kept]
+    elif kind == "continuous":
         positions = target_positions(y_true, y_pred, weight, target_noise)[kept]
     else:
         proba = class_proba(y_true, y_pred, kind)[0][kept]
 
     ratios: Any
     if viewpoint_noise is None:
-        groups = read_groups(sensitive_features, sensitive_proba, weight).proba
-        ratios = _ratios.largest_ratio_with_groups(positions, groups[kept], weight[kept])
+        groups = read_groups(sensitive_features, sensitive_proba, weight).proba[kept]
+        strata = strata_of(y_true, y_pred, conditional_on, control_features, pos_label)
+        weight = weight[kept]
+        ratios = [
+            _ratios.largest_ratio_with_groups(positions[x], groups[x], weight[x] / weight[x].sum())
+            for x in (strata.take(kept).parts(weight).values() if strata else [slice(None)])
+        ]
     else:
         values = continuous_values(sensitive_features, sensitive_proba)[kept]
         noise = check_number("viewpoint_noise", viewpoint_noise, ends="()")
         axis = _ratios.GaussianAxis(_ratios.in_noise_units(values, noise), weight[kept])
-        if kind != "continuous":
+        if cuts is not None:
+            ratios = largest_ratio_at_cuts(scores, axis, check_cuts(cuts))
+        elif kind != "continuous":
             ratios = axis.ratios(proba.T)
         elif all_pairs:
             ratios = _ratios.largest_ratio_over_pairs(positions, axis)
@@ -120,7 +132,9 @@ def ratio_table(y_true: Table, y_pred: Table, **viewpoint: Any) -> pd.DataFrame:
     return pd.DataFrame(np.vstack(found.ratios.estimate), index, columns)
 
 
-def difference(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
+def difference(
+    y_true: Table, y_pred: Table, *, cuts: Cuts | None = None, **viewpoint: Any
+) -> float:
     """max_y (max_v Pr(y | v) − min_v Pr(y | v)); with strata, the largest over them.
 
     For two classes this is the demographic parity difference, and with `conditional_on="target"`
@@ -131,6 +145,8 @@ def difference(y_true: Table, y_pred: Table, **viewpoint: Any) -> float:
     >>> difference(None, [1, 1, 1, 0, 1, 0, 0, 0], sensitive_features=list("aaaabbbb"))
     0.5
     """
+    if cuts is not None:
+        return read_cuts(y_true, y_pred, cuts, **viewpoint).difference()
     return float(read_rates(y_true, y_pred, **viewpoint).difference())
 
 
@@ -169,14 +185,26 @@ def calders_verwer_score(
     return float(own - others)
 
 
-def impact_ratio(y_true: Table, y_pred: Table, *, pos_label: Any = None, **viewpoint: Any) -> float:
+def impact_ratio(
+    y_true: Table,
+    y_pred: Table,
+    *,
+    pos_label: Any = None,
+    cuts: Cuts | None = None,
+    **viewpoint: Any,
+) -> float:
     """min_v Pr(y₊ | v) / max_v Pr(y₊ | v); NaN, with a warning, if nobody is selected.
 
     With strata it is the least over those in which anybody is selected. The keywords are the
     module's.
     """
-    found = read_rates(y_true, y_pred, pos_label=pos_label, **viewpoint)
-    if np.isnan(ratio := found.impact_ratio(selected_class(found.classes, pos_label)).estimate):
+    if cuts is None:
+        found = read_rates(y_true, y_pred, pos_label=pos_label, **viewpoint)
+        ratio = found.impact_ratio(selected_class(found.classes, pos_label)).estimate
+    else:
+        worst = read_cuts(y_true, y_pred, cuts, pos_label=pos_label, **viewpoint)
+        ratio = worst.impact_ratio(find_positive(worst.classes, pos_label) if worst.classes else 1)
+    if np.isnan(ratio):
         message = "Nobody is selected, so the impact ratio is undefined."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
     return float(ratio)

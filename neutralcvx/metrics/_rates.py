@@ -133,13 +133,16 @@ def _stack(intervals: Sequence[Interval]) -> Interval:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
+def divide_joint(joint: Array, class_shares: Array, least: float) -> tuple[Array, Array]:
+    """The rates and the ratios (..., n_classes, n_groups), with no Pr(y, v) taken below `least`."""
+    # A regression can find less than nobody in a small cell.
+    is_there, joint = joint.sum(axis=-2, keepdims=True) > 0, joint.clip(least)
+    rates = joint / np.where(is_there, joint.sum(axis=-2, keepdims=True), np.nan)
+    return rates, rates / class_shares[..., None]
+
+
 def _estimates(sample: Sample, least: float) -> tuple[Array, Array]:
-    """The rates and the ratios (n_classes, n_groups), with no Pr(y, v) taken below `least`."""
-    joint = sample.joint
-    is_there = joint.sum(axis=0) > 0  # a regression can find less than nobody in a small cell
-    joint = joint.clip(least)
-    rates = joint / np.where(is_there, joint.sum(axis=0), np.nan)
-    return rates, rates / sample.class_shares[:, None]
+    return divide_joint(sample.joint, sample.class_shares, least)
 
 
 def _without_limits(sample: Sample) -> Limits:

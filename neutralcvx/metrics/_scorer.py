@@ -12,7 +12,7 @@ from neutralcvx._validation import check_choice
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics._inputs import KINDS, read_outcome, row_shares
 from neutralcvx.metrics._measures import difference, eta_hat, impact_ratio
-from neutralcvx.viewpoints import UNKNOWN, Groups, encode_known, one_hot, proxy_methods
+from neutralcvx.viewpoints import UNKNOWN, Groups, encode_known, proxy_methods, sparse_groups
 
 # Each metric, and the sign that makes greater better.
 _METRICS: dict[str, tuple[Any, int]] = {
@@ -47,12 +47,15 @@ def neutrality_scorer(
     proxy_estimator : {"both", "weighted", "regression"}
         How `sensitive_proba` is used where there are no labels. "both" takes the worse score.
     **options
-        Passed to the metric, such as `conditional_on` and `pos_label`.
+        Passed to the metric, such as `cuts`, `conditional_on` and `pos_label`.
     """
     check_choice("kind", kind, KINDS)
     check_choice("metric", metric, _METRICS)
     proxy_methods(proxy_estimator)
-    if metric != "eta_hat" and (kind == "continuous" or options.get("viewpoint_noise")):
+    is_uncut = kind == "continuous" and options.get("cuts") is None
+    if kind == "decisions" and options.get("cuts") is not None:
+        raise InputError('cuts needs scores: state kind="continuous" or "probabilities".', "kind")
+    if metric != "eta_hat" and (is_uncut or options.get("viewpoint_noise")):
         name = metric.replace("_", " ")
         raise InputError(
             f"The {name} needs classes and groups, not a continuous variable.", "metric"
@@ -100,13 +103,14 @@ class _Scorer:
         """Each estimate of the true groups that the score must hold for."""
         if proba is None and features is not None:
             codes, names = encode_known(features)
-            return [Groups.of(one_hot(codes, names), weight * (codes != UNKNOWN))]
+            return [Groups.of(sparse_groups(codes, names), weight * (codes != UNKNOWN))]
         given, kind = Groups.read(features, proba, weight), self._options["kind"]
         if features is not None:
             given.check_proxy()
         outcome, _ = read_outcome(y_true, y_pred, kind)
         found = given.estimates(self._proxy_estimator, outcome)
-        return [one.smoothed() for one in found] if kind == "continuous" else found
+        has_densities = kind == "continuous" and self._options.get("cuts") is None
+        return [one.smoothed() for one in found] if has_densities else found
 
     def __repr__(self) -> str:
         return repr(self._plain)

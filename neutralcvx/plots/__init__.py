@@ -2,7 +2,12 @@
 
 from neutralcvx.plots._latex import latex_table
 from neutralcvx.plots._methods import plot_curves, plot_tradeoff
-from neutralcvx.plots._models import plot_eta_choice, plot_group_intervals, plot_predictions
+from neutralcvx.plots._models import (
+    plot_cuts,
+    plot_eta_choice,
+    plot_group_intervals,
+    plot_predictions,
+)
 from neutralcvx.plots._solvers import (
     is_solved,
     plot_convergence,
@@ -26,6 +31,7 @@ __all__ = [
     "new_figure",
     "plot_convergence",
     "plot_curves",
+    "plot_cuts",
     "plot_performance_profile",
     "plot_predictions",
     "plot_solve_times",

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubplotParams
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import AutoLocator, Formatter, Locator, MaxNLocator, NullLocator
 
 # Widths in ems, in Matplotlib's default font. Measuring would warn about every missing glyph.
@@ -97,15 +97,20 @@ def log_scale(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-class _ConstrainedUntilAdjusted(ConstrainedLayoutEngine):
-    """Matplotlib's constrained layout, until the figure's owner places something by hand."""
+class _TightUntilAdjusted(TightLayoutEngine):
+    """Margins that hold the labels, until the figure's owner places something by hand.
 
-    _adjust_compatible = True  # or `subplots_adjust` would be ignored
+    The constrained layout cannot be added to a figure that has a colorbar.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(pad=0.4)
+        self._margins = dict(vars(SubplotParams()))
 
     def execute(self, fig: Figure) -> None:
-        in_grid = (ax.get_subplotspec() or ax.get_label() == "<colorbar>" for ax in fig.axes)
-        if vars(fig.subplotpars) == vars(SubplotParams()) and all(in_grid):
+        if vars(fig.subplotpars) == self._margins and all(ax.get_subplotspec() for ax in fig.axes):
             super().execute(fig)
+            self._margins = dict(vars(fig.subplotpars))
 
 
 def keep_legible(ax: Axes) -> None:
@@ -114,7 +119,7 @@ def keep_legible(ax: Axes) -> None:
         if type(axis.get_major_locator()) is AutoLocator:
             axis.set_major_locator(_SpacedLocator())
     if isinstance(ax.figure, Figure) and ax.figure.get_layout_engine() is None:
-        ax.figure.set_layout_engine(_ConstrainedUntilAdjusted())
+        ax.figure.set_layout_engine(_TightUntilAdjusted())
 
 
 def wrapped(text: str, points: float, font_size: float) -> str:

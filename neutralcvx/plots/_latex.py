@@ -1,9 +1,9 @@
-"""Tables that fit a page. This module chooses the columns' widths; pandas writes, and TeX wraps."""
+"""Tables that fit a page: the writer measures the text, then shrinks, wraps and splits."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import zip_longest
 from math import floor, log10
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ import pandas as pd
 
 from neutralcvx._validation import check_number
 from neutralcvx.exceptions import InputError
-from neutralcvx.plots._latex_text import count_lines, paragraph, text_width, words
+from neutralcvx.plots._latex_text import escape, pieces, text_width, wrap
 
 # Points in an em of text, and in a line. Computer Modern's small sizes are wide for their names.
 _SIZES = {r"\normalsize": (10.0, 12.0), r"\small": (9.25, 11.0), r"\footnotesize": (8.5, 9.5)}
 _GAP = 8.0  # points between columns
 _TALLEST_FLOAT = 490.0  # points; it leaves an article's page room for a caption
-_ROWS_KEPT_TOGETHER = 30
+_LINES_KEPT_TOGETHER = 30
 _NARROWEST_TEXT = 9.0  # ems; wrapped any tighter, text is harder to read than a split table
 _NUMBER = re.compile(r"[-+−]?(\d|∞)")
 _MINUS = re.compile(r"(?<!\S)-(?=\d)")
@@ -30,12 +30,12 @@ class _Column:
     is_numeric: bool
 
     def ems(self, *, wrapped: bool) -> float:
-        """The width that the column needs. Its header may always wrap."""
+        """The width that the column needs. Its header always wraps."""
         longest = max(map(text_width, self.cells), default=0.0)
+        words = (text_width(word) for cell in self.cells for word in cell.split())
         if wrapped and any(re.search("[a-z]{3}", cell) for cell in self.cells):
-            unbroken = (text_width(word) for cell in self.cells for word in cell.split())
-            longest = min(longest, max([_NARROWEST_TEXT, *unbroken]))
-        header = (text_width(word.strip()) for word in words(self.header))
+            longest = min(longest, max([_NARROWEST_TEXT, *words]))
+        header = (text_width(word.strip()) for word in pieces(self.header))
         longest = max([longest, min(text_width(self.header) / 3, _NARROWEST_TEXT), *header])
         return min(longest, 1.5 * _NARROWEST_TEXT) if wrapped else longest
 
@@ -88,59 +88,25 @@ def latex_table(
 def _source(columns: list[_Column], n_labels: int, room: float, size: str) -> tuple[str, bool]:
     """The table in one size of type, and whether it is longer than a page."""
     em, line_height = _SIZES[size]
-    first = columns[0]
-    is_grouped = n_labels > 1 and len(set(first.cells)) < len(first.cells)
-    starts = _block_starts(first.cells) if is_grouped else set(range(len(first.cells)))
-    columns = _without_repeats(columns, n_labels, starts)
+    groups = columns[0].cells if n_labels > 1 else []
+    groups = groups if len(set(groups)) < len(groups) else []
     headings = {}
-    if is_grouped and not _fits(columns, room, em):
-        columns, n_labels = columns[1:], n_labels - 1
+    if groups and not _fits(columns, room, em):
+        first, columns, n_labels = columns[0], columns[1:], n_labels - 1
         headings = {
-            row: ": ".join(filter(None, [first.header, first.cells[row]])) for row in starts
+            group: wrap(": ".join(filter(None, [first.header, group])), 0.85 * room / em)
+            for group in groups
         }
-    parts = [(part, _share_out(part, room, em)) for part in _split(columns, n_labels, room, em)]
-
-    n_lines = sum(_count_lines(*part) for part in parts)
-    n_lines += len(parts) * sum(count_lines(text, 0.85 * room / em) for text in headings.values())
-    spaces = len(parts) * (26 + 5 * len(starts) * is_grouped)  # of rules, and between blocks
-    is_long = line_height * n_lines + spaces > _TALLEST_FLOAT
-
-    leads = []
-    for row in range(len(first.cells)):
-        lead = r"\addlinespace " * (is_grouped and row > 0)
-        if row in headings:
-            heading = paragraph(headings[row], 0.85 * room / em)
-            lead += rf"\rlap{{\itshape {heading}}} \\*" + "\n"
-        # A page may break only before a row that has all its labels.
-        leads.append(lead if row in starts else r"\nopagebreak " * is_long)
-    tables = (_tabular(*part, n_labels, leads, is_long=is_long) for part in parts)
-    kind = "longtable: needs booktabs and longtable" if is_long else "tabular: needs booktabs"
-    opening = rf"{{{size}\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}% {kind}"
-    return opening + "\n" + "\n\\par\\bigskip\n".join(tables) + "\\par}\n", is_long
-
-
-def _block_starts(labels: list[str]) -> set[int]:
-    """The rows at which the label changes, and enough others that each block fits on a page."""
-    runs = pd.Series(labels).ne(pd.Series(labels).shift()).cumsum()
-    return set(np.flatnonzero(runs.groupby(runs).cumcount() % _ROWS_KEPT_TOGETHER == 0).tolist())
-
-
-def _without_repeats(columns: list[_Column], n_labels: int, starts: set[int]) -> list[_Column]:
-    """Blank each label but the last where it repeats the one above, within a block."""
-    columns = list(columns)
-    labels = list(zip(*(column.cells for column in columns[:n_labels]), strict=True))
-    for end in range(1, n_labels):
-        cells = [
-            own[end - 1] if row in starts or own[:end] != labels[row - 1][:end] else ""
-            for row, own in enumerate(labels)
-        ]
-        columns[end - 1] = replace(columns[end - 1], cells=cells)
-    return columns
-
-
-def _count_lines(columns: list[_Column], widths: list[float]) -> int:
-    rows = zip(*([column.header, *column.cells] for column in columns), strict=True)
-    return sum(max(map(count_lines, row, widths)) for row in rows)
+    parts = [
+        _lines(part, _share_out(part, room, em), n_labels, groups, headings)
+        for part in _split(columns, n_labels, room, em)
+    ]
+    lines = [line for _, head, body in parts for line in head + body]
+    spaces = 5 * sum(line.endswith("addlinespace") for line in lines) + 26 * len(parts)
+    is_long = line_height * len(lines) + spaces > _TALLEST_FLOAT
+    tables = (_environment(*part, is_long=is_long) for part in parts)
+    opening = rf"{{{size}\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}"
+    return opening + "\n\\par\\bigskip\n".join(tables) + "\\par}\n", is_long
 
 
 def _column(name: Any, values: pd.Series, float_format: str | None) -> _Column:
@@ -237,29 +203,59 @@ def _share_out(columns: list[_Column], room: float, em: float) -> list[float]:
     return widths.tolist()
 
 
-def _tabular(
-    columns: list[_Column], widths: list[float], n_labels: int, leads: list[str], *, is_long: bool
-) -> str:
-    """One part of a table, by pandas. `leads` holds the LaTeX that goes before each row."""
-    alignment, headers, cells = "", [], {}
-    for position, (column, ems) in enumerate(zip(columns, widths, strict=True)):
-        is_right = column.is_numeric and position >= n_labels
-        style = r"\raggedleft" if is_right else r"\raggedright"
-        alignment += "r" if is_right else "l"
-        headers.append(paragraph(column.header, ems, position="b", style=style))
-        cells[position] = [paragraph(cell, ems, style=style) for cell in column.cells]
+def _lines(
+    columns: list[_Column],
+    widths: list[float],
+    n_labels: int,
+    groups: list[str],
+    headings: dict[str, list[str]],
+) -> tuple[str, list[str], list[str]]:
+    """A part's alignment, and the lines of its head and body. `groups` has each row's, if any."""
+    alignment = "".join(
+        "r" if column.is_numeric and position >= n_labels else "l"
+        for position, column in enumerate(columns)
+    )
+    headers = [wrap(column.header, ems)[::-1] for column, ems in zip(columns, widths, strict=True)]
+    head = [_line(cells) for cells in zip_longest(*headers, fillvalue="")][::-1]
+
+    rows = zip(*(column.cells for column in columns), strict=True)
+    body: list[str] = []
+    above: tuple[str, ...] = ()
+    n_together = 0
+    for number, row in enumerate(rows):
+        # A page may break only before a row that has all its labels.
+        is_new_group = not groups or number == 0 or groups[number] != groups[number - 1]
+        if is_new_group or n_together >= _LINES_KEPT_TOGETHER:
+            if body:
+                body[-1] = body[-1].removesuffix("*") + r" \addlinespace" * bool(groups)
+            above, n_together = (), 0
+            for text in headings[groups[number]] if headings else []:
+                body.append(rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\itshape {escape(text)}}} \\*")
+        shown = [
+            "" if end < n_labels and row[:end] == above[:end] else cell
+            for end, cell in enumerate(row, 1)
+        ]
+        lines = list(zip_longest(*map(wrap, shown, widths), fillvalue=""))
+        for cells in lines:
+            n_together += 1
+            body.append(_line(cells) + "*" * (n_together < 1.3 * _LINES_KEPT_TOGETHER))
+        above = row
+    return alignment, head, body
+
+
+def _line(cells: tuple[str, ...]) -> str:
+    line = " & ".join(map(escape, cells))
     # The command before a row would take a leading bracket or star for its own argument.
-    first = ["{}" * cell.startswith(("[", "*", "(")) + cell for cell in [headers[0], *cells[0]]]
-    headers[0], cells[0] = first[0], list(map(add, leads, first[1:]))
-    # pandas would cut a large table short, and the user's options could put it in a float.
-    with pd.option_context("styler.render.max_elements", 2**62, "styler.latex.environment", None):
-        styler = (
-            pd.DataFrame(cells).style.hide().format(str).format_index(headers.__getitem__, axis=1)
-        )
-        source = styler.to_latex(
-            column_format=f"@{{}}{alignment}@{{}}",
-            hrules=True,
-            environment="longtable" if is_long else None,
-        )
-    # A longtable takes a number even if it has no caption.
-    return source + r"\addtocounter{table}{-1}" if is_long else r"\noindent" + source.rstrip()
+    return "{}" * line.startswith(("[", "*", "(")) + line + r" \\"
+
+
+def _environment(alignment: str, head: list[str], body: list[str], *, is_long: bool) -> str:
+    top = [r"\toprule", *head, r"\midrule"]
+    if is_long:
+        lines = [rf"\begin{{longtable}}{{@{{}}{alignment}@{{}}}} % needs booktabs and longtable"]
+        lines += [*top, r"\endhead", r"\bottomrule", r"\endfoot", *body]
+        # A longtable takes a number even if it has no caption.
+        return "\n".join([*lines, r"\end{longtable}\addtocounter{table}{-1}"])
+    lines = [rf"\noindent\begin{{tabular}}{{@{{}}{alignment}@{{}}}} % needs booktabs"]
+    lines += [*top, *(line.removesuffix("*") for line in body)]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])

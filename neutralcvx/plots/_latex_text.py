@@ -1,14 +1,8 @@
-"""Any text as pdflatex sets it in Computer Modern: its source and its size."""
+"""Any text as pdflatex sets it in Computer Modern: its source, its width and its line breaks."""
 
 import re
 import unicodedata
 from functools import cache
-from pathlib import Path
-from textwrap import wrap
-
-import matplotlib as mpl
-from matplotlib.font_manager import get_font
-from matplotlib.ft2font import LoadFlags
 
 _GREEK = {
     "α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "varepsilon", "ϵ": "epsilon",
@@ -47,9 +41,28 @@ _ACCENTS = dict(
 _MATH_ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 _LETTER = re.compile(r".[\u0300-\u036f]*")
 
+# In ems, rounded up. Whatever is not listed takes at most one.
+_WIDTHS = {
+    character: ems
+    for ems, characters in {
+        0.28: "il.,:;!'[]|",
+        0.34: " fj-",
+        0.40: "rstI()",
+        0.45: "cez⁰¹²³⁴⁵⁶⁷⁸⁹",
+        0.50: "0123456789ago/*?$_",
+        0.56: "bdhknpquvxyJSη",
+        0.70: "BEFLPZ⁻βλ",
+        0.79: "wACDGHKNOQRTUVXY+=<>±−×≤≥&",
+        0.84: "m%#",
+        1.03: "W",
+        1.20: "…",
+    }.items()
+    for character in characters
+}
+
 
 def escape(text: str) -> str:
-    """LaTeX that prints `text`. pandas' own escape leaves Greek, accents, "<" and ">" alone."""
+    """LaTeX that prints `text`."""
     # A pair of hyphens or of apostrophes would become one other sign.
     runs = re.split(r"(?<=-)(?=-)|(?<=')(?=')", text)
     source = "{}".join("".join(map(_source, _letters(run))) for run in runs)
@@ -78,38 +91,29 @@ def _source(letter: str) -> str:
 @cache
 def _letter_width(letter: str) -> float:
     source = _source(letter)
-    if "[U+" in source:
-        return text_width(source)
-    if letter[0] in _SOURCE:  # set in another font, whose signs are at most about an em wide
-        return 1.2 if letter == "…" else 1.0
-    font = get_font(Path(mpl.get_data_path(), "fonts", "ttf", "cmr10.ttf"))
-    return font.load_char(ord(letter[0]), LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM
+    return sum(_WIDTHS.get(one, 1.0) for one in (source if "[U+" in source else letter[0]))
 
 
 def text_width(text: str) -> float:
-    """The width in ems, by Matplotlib's copy of Computer Modern, erring on the wide side."""
+    """In ems, erring on the wide side."""
     spaces_after_stops = len(re.findall(r"[.:;!?] ", text))
-    return 1.01 * sum(map(_letter_width, _letters(text))) + 0.12 * spaces_after_stops
+    return sum(map(_letter_width, _letters(text))) + 0.12 * spaces_after_stops
 
 
-def words(text: str) -> list[str]:
+def pieces(text: str) -> list[str]:
     """Words, each with the space before it, and the parts of names in CamelCase."""
     return re.split(r"(?= )|(?<=[a-z]{4})(?=[A-Z][a-z])", text)
 
 
-def paragraph(text: str, ems: float, *, position: str = "t", style: str = r"\raggedright") -> str:
-    """LaTeX that prints `text` within `ems`. TeX cuts a word only if it is longer than that."""
-    if text_width(text) <= ems + 1e-9:  # a column is often exactly as wide as its longest cell
-        return escape(text)
-    source = ""
-    for word in words(text):
-        for part in _letters(word) if text_width(word.strip()) > ems + 1e-9 else [word]:
-            may_break = source and source[-1] != " " and part[0] != " "
-            source += r"\allowbreak{}" * bool(may_break) + escape(part)
-    return rf"\parbox[{position}]{{{ems:.2f}em}}{{{style}\strut {source}\strut}}"
-
-
-def count_lines(text: str, ems: float) -> int:
-    """Estimate the lines of a `paragraph`."""
-    share = ems / max(text_width(text), ems)
-    return 1 if share > 0.999 else len(wrap(text, max(int(share * len(text)), 1)))
+def wrap(text: str, ems: float) -> list[str]:
+    """Lines of at most `ems`. A word is cut only if it is longer than a line."""
+    ems += 1e-9  # a column is often exactly as wide as its longest cell
+    lines = [""]
+    for piece in pieces(text):
+        if lines[-1] and text_width(lines[-1] + piece) > ems:
+            lines.append("")
+        for letter in _letters(piece if lines[-1] else piece.lstrip()):
+            if lines[-1] and text_width(lines[-1] + letter) > ems:
+                lines.append("")
+            lines[-1] += letter
+    return lines

@@ -1,4 +1,4 @@
-"""Fitted models: their predictions, their groups' rates, and their scores along η."""
+"""Fitted models: their predictions, their groups' rates, and their figures along η or the cuts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from neutralcvx._validation import check_choice
 from neutralcvx.plots._axes import label_axes
 from neutralcvx.plots._style import (
     axis_label,
@@ -19,6 +20,7 @@ from neutralcvx.plots._style import (
 )
 
 _ROWS = {"held_out": "held-out rows", "training": "training rows"}
+_AT_CUTS = {"eta_hat": r"$\hat\eta$ of the selection", "impact_ratio": "impact ratio"}
 
 
 def plot_predictions(
@@ -108,4 +110,33 @@ def plot_eta_choice(
     ticks = ticks[(ticks >= 0) & (ticks <= 1.02 * span)]
     ax.set_xticks([*ticks, 1.25 * span], [*(f"{tick:g}" for tick in ticks), "no bound"])
     ax.set(xlabel="η asked", xlim=(-0.05 * span, 1.38 * span))
+    return ax
+
+
+def plot_cuts(
+    tables: Mapping[str, pd.DataFrame], measure: str = "eta_hat", *, ax: Axes | None = None
+) -> Axes:
+    """Draw η̂ or the impact ratio against the share selected, with a band for any intervals.
+
+    Parameters
+    ----------
+    tables : dict of model name to DataFrame
+        Each is the `cuts` of an audit.
+    measure : {"eta_hat", "impact_ratio"}
+    ax : Axes, optional
+    """
+    check_choice("measure", measure, _AT_CUTS)
+    for table in tables.values():
+        check_columns(table, "measure", "selection_rate", "estimate", "low", "high")
+    ax, styles = styled(ax), method_styles(tables)
+    for name, table in tables.items():
+        rows = table[table["measure"] == measure]
+        share, estimate, low, high = (
+            rows[["selection_rate", "estimate", "low", "high"]].to_numpy(float).T
+        )
+        ax.fill_between(share, low, high, color=styles[name]["color"], alpha=0.18, linewidth=0)
+        ax.plot(share, estimate, label=literal(name), markersize=3.5, **styles[name])
+    ax.set(xlim=(0, 1), ylim=(0, 1.03 if measure == "impact_ratio" else None))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    label_axes(ax, x="share selected", y=_AT_CUTS[measure])
     return ax

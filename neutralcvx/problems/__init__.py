@@ -6,7 +6,15 @@ from neutralcvx.problems._check import check_derivatives
 from neutralcvx.problems._gaussian import GaussianProblem
 from neutralcvx.problems._joint import JointProblem, LinearConstraints
 from neutralcvx.problems._logistic import LogisticProblem, cvxpy_log_loss
+from neutralcvx.problems._loss import LossProblem
 from neutralcvx.problems._passes import count_hessian, counting, remembering
 from neutralcvx.problems._user_terms import CoefConstraints, CoefPenalty
 
-__all__ = ["GaussianProblem", "LogisticProblem", "Point", "Problem", "check_derivatives"]
+__all__ = [
+    "GaussianProblem",
+    "LogisticProblem",
+    "LossProblem",
+    "Point",
+    "Problem",
+    "check_derivatives",
+]

@@ -24,6 +24,14 @@ INPUT_CHECKS: dict[str, Any] = {
 }
 
 
+def read_inputs(X: Table) -> Any:
+    """X as an array or a sparse array of floats, in this process."""
+    if is_dask(X):
+        raise InputError("Only the classifier takes a Dask array. Pass X.compute().", "X")
+    X = check_array(X, input_name="X", **INPUT_CHECKS)
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+
+
 def read_arguments(
     X: Table,
     y: Table,
@@ -33,8 +41,7 @@ def read_arguments(
     sample_weight: Table,
 ) -> tuple[Any, Array, list[Viewpoint]]:
     """Check a problem's arguments, and return its inputs, sample weights and viewpoints."""
-    if is_dask(X):
-        raise InputError("Only the classifier takes a Dask array. Pass X.compute().", "X")
+    inputs = read_inputs(X)
     given = {"sensitive_features": features, "sensitive_proba": proba}
     check_aligned("X", X, y=np.asarray(y), **given)
     warn_if_misordered(X=X, y=y, sample_weight=sample_weight, **given)
@@ -42,10 +49,8 @@ def read_arguments(
         viewpoints = [given_groups(features, proba)]
     elif features is not None or proba is not None:
         raise InputError("Pass only one of viewpoints, sensitive_features and sensitive_proba.")
-    X = check_array(X, input_name="X", **INPUT_CHECKS)
-    weight = check_weights(sample_weight, X.shape[0])
-    X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-    return X, weight, [screen(viewpoint, weight) for viewpoint in viewpoints]
+    weight = check_weights(sample_weight, inputs.shape[0])
+    return inputs, weight, [screen(viewpoint, weight) for viewpoint in viewpoints]
 
 
 def read_labelled_rows(

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from neutralcvx._rows import Block, Rows, survey
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number
-from neutralcvx.constraints import TOLERANCE, DensityRatios
+from neutralcvx.constraints import TOLERANCE, DensityRatios, check_eta
 from neutralcvx.models import Links, Regression
 from neutralcvx.problems._arguments import check_theta, read_arguments
 from neutralcvx.problems._base import SMALL, Problem
@@ -61,7 +61,7 @@ class GaussianProblem(Problem):
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
     ) -> None:
-        eta = check_number("eta", eta)
+        eta = check_eta(eta)
         self.alpha = check_number("alpha", alpha)
         self.target_noise = target_noise
         if target_noise is not None:
@@ -95,7 +95,7 @@ class GaussianProblem(Problem):
 
     @eta.setter
     def eta(self, eta: float) -> None:
-        self.constraints = replace(self.constraints, eta=check_number("eta", eta))
+        self.constraints = replace(self.constraints, eta=check_eta(eta))
 
     @property
     def is_small(self) -> bool:

@@ -72,11 +72,11 @@ class GaussianPoint(Evaluation, Point):
     @cached_property
     def values(self) -> Array:
         """Log ratio − log(1 + η)."""
-        return np.log(np.maximum(self.ratios.ravel(), 1e-30)) - np.log1p(self._constraints.eta)
+        return np.ravel(np.log(np.maximum(self.ratios, 1e-30)) - np.log1p(self._constraints.etas))
 
     def slack(self) -> Array:
         """How far each constraint's ratio lies inside its bound."""
-        return 1 + self._constraints.eta - self.ratios.ravel()
+        return np.ravel(1 + self._constraints.etas - self.ratios)
 
     def working_set(self, size: int) -> Array:
         """A spread of the worst points of each curve."""

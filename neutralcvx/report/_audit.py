@@ -3,6 +3,7 @@
 import pandas as pd
 
 from neutralcvx.io import count
+from neutralcvx.report._cuts import cuts_sections
 from neutralcvx.report._groups import groups_section, pooled_facts, stratum_name
 from neutralcvx.report._sections import Section, estimate_columns, number
 from neutralcvx.report._summary import audit_summary
@@ -47,6 +48,7 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
             against = f"{against}, from the group probabilities and the labels"
         sections += [
             _summary(audit, f"{outputs} against {against}", has_impact=positive is not None),
+            *cuts_sections(f"Cuts, against {one.title}", {"": audit}, is_page=is_page),
             groups_section(f"Groups of {one.title}", {heading: audit}, positive, is_drawn=is_page),
             *([] if audit.ratios is None else [_ratios(audit, audit.ratios)]),
             *(_listing(name, table) for name, table in audit.tables.items() if name in _LISTINGS),
@@ -66,6 +68,8 @@ def _summary(audit: Audit, subject: str, *, has_impact: bool) -> Section:
         "npi": "normalised prejudice index",
         "impact_ratio": "impact ratio (lowest rate / highest)",
         "eta_hat_labelled": "η̂ on the labelled rows alone",
+        "eta_hat_at_cuts": "η̂ at the worst cut",
+        "impact_ratio_at_cuts": "impact ratio at the worst cut",
     }
     rows = audit.summary[has_impact | (audit.summary["measure"] != "impact_ratio")]
     table = pd.DataFrame({"": rows["measure"].replace(names)})

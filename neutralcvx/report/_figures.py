@@ -17,25 +17,27 @@ from neutralcvx.plots import (
     literal,
     new_figure,
     plot_convergence,
+    plot_cuts,
     plot_eta_choice,
     plot_group_intervals,
     save_figure,
     shared_legend,
 )
+from neutralcvx.studies import FOUR_FIFTHS
 from neutralcvx.tables import TableStudy
 
 _MAX_GROUPS_DRAWN = 40
 _LEGEND_CHARACTERS = 60  # in one row
 
 
-def trade_off_figure(study: TableStudy, eta_hat_label: str) -> tuple[str, str]:
+def trade_off_figure(study: TableStudy, measure: str, eta_hat_label: str) -> tuple[str, str]:
     """The score, and η̂, against the η that was asked for."""
     figure, axes = new_figure(1, 2)
     table, chosen = study.trade_off(), study.chosen.bound.eta if study.chosen else None
     score = "accuracy" if study.data.classes else "root-mean-square error"
     plot_eta_choice(table, study.score_name, chosen=chosen, ax=axes[0]).set_ylabel(score)
-    plot_eta_choice(table, "eta_hat", chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
-    eta_hats = table.filter(regex="eta_hat$").to_numpy()
+    plot_eta_choice(table, measure, chosen=chosen, ax=axes[1]).set_ylabel(eta_hat_label)
+    eta_hats = table.filter(regex=f"{measure}$").to_numpy()
     if np.nanmax(eta_hats) > 5 * max(eta_hats[0, 0], 0.5):  # as where a handful get some class
         axes[1].set_yscale("symlog", linthresh=1)
         axes[1].yaxis.set_major_formatter("{x:g}")
@@ -66,6 +68,18 @@ def alternatives_figure(table: pd.DataFrame, four_fifths: float) -> tuple[str, s
     axes[1].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes[1].xaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     return _svg(figure), "Each model's impact ratio and accuracy, as in the table."
+
+
+def cuts_figure(tables: Mapping[str, pd.DataFrame]) -> tuple[str, str]:
+    """η̂ and the impact ratio against the share selected."""
+    figure, axes = new_figure(1, 2)
+    plot_cuts(tables, "eta_hat", ax=axes[0]).set_ylabel("η̂")
+    plot_cuts(tables, "impact_ratio", ax=axes[1]).set_ylabel("impact ratio (dotted: four fifths)")
+    axes[1].axhline(FOUR_FIFTHS, color="0.3", linewidth=1, linestyle=":")
+    if len(tables) > 1:
+        handles = axes[0].get_legend_handles_labels()
+        figure.legend(*handles, loc="outside upper center", ncols=3, frameon=False)
+    return _svg(figure), "η̂ and the impact ratio at each share selected, as in the table."
 
 
 def groups_figure(

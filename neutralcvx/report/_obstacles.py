@@ -80,6 +80,10 @@ def why_constant(study: TableStudy, model: MeasuredFit) -> str:
         return f"{cause}{change}. Add other inputs.{rare}"
     if study.pooling is not None:
         return _tiny_groups(study.pooling)
+    if model.remedies:
+        values = {name: ",".join(map(str, np.ravel(x))) for name, x in model.remedies.items()}
+        ways = " or ".join(f"--{name} {value}" for name, value in values.items())
+        return f"No ranking was found for {model.name} at every cut. One is found with {ways}."
     if model.guarantee is not None:
         return (
             f"These rows vouch for no other model with {model.name}. Loosen the bounds, lower "
@@ -131,10 +135,14 @@ def _other_groups(data: TableData, later: TableData) -> Iterator[str]:
 
 def _missed_bounds(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """Where the decisions miss what was asked."""
-    own, (eta, impact) = model.best_measurement, model.bound
-    is_missed = eta is not None and own.eta_hat.estimate > eta + NOTICEABLE
-    is_missed |= own.impact_ratio.estimate < (impact or 0) - NOTICEABLE / 2
-    if (gap := study.settings.difference) is not None:
+    own, (eta, impact, gap) = model.best_measurement, model.bound
+    is_missed = False
+    for eta_hat, ratio in [own.worst] + [(own.eta_hat, own.impact_ratio)] * bool(
+        study.data.classes
+    ):
+        is_missed |= eta is not None and eta_hat.estimate > eta + NOTICEABLE
+        is_missed |= ratio.estimate < (impact or 0) - NOTICEABLE / 2
+    if gap is not None:
         is_missed |= own.difference > gap + NOTICEABLE / 2
     if study.is_selecting and study.chosen is None:  # whose rows are judged by four fifths
         is_missed &= not reaches_four_fifths(own.impact_ratio.low)
@@ -149,7 +157,7 @@ def _missed_bounds(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
         yield (
             f"These figures miss the bound that was asked for ({model.name}), which holds only "
             f"for the training rows' {study.constrained}."
-        ) + remedy * (bool(study.data.classes) and has_groups)
+        ) + remedy * (not own.cut_audits and has_groups)
 
 
 def _other_budget(study: TableStudy, model: MeasuredFit) -> Iterator[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from neutralcvx.io import TableModel, count
 from neutralcvx.report._alternatives import alternatives_caveats, alternatives_sections
+from neutralcvx.report._cuts import cuts_sections
 from neutralcvx.report._groups import groups_section, pooled_facts
 from neutralcvx.report._sections import Section, digits_for, number
 from neutralcvx.report._summary import landmark, study_summary
@@ -25,6 +26,8 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         sections += [_fit_section(study, study.chosen), _comparison(study, study.chosen)]
     if study.chosen is None or len(study.path) > 1:
         sections.append(_trade_off(study, is_page))
+    if is_page:
+        sections += _cuts(study)
     if is_page or (study.chosen is not None and not study.is_selecting):
         sections += _groups(study, is_page)
     if is_page:
@@ -99,7 +102,7 @@ def _column_facts(data: TableData, is_page: bool) -> dict[str, str]:
 
 
 def _fit_section(study: TableStudy, chosen: MeasuredFit) -> Section:
-    settings, (eta, impact) = study.settings, chosen.bound
+    settings, (eta, impact, _) = study.settings, chosen.bound
     bounds = {
         "every ratio at least": settings.min_ratio,
         "an impact ratio of at least": impact,
@@ -135,6 +138,9 @@ def _measures(study: TableStudy, measured: Measurement, rows: TableData) -> dict
             f"η̂ of {outputs}": audit.finding("eta_hat"),
             "impact ratio": None if study.data.positive is None else audit.finding("impact_ratio"),
         }
+        if (of_scores := measured.cut_audits.get(one.name)) is not None:
+            findings["η̂ at the worst cut"] = of_scores.finding("eta_hat_at_cuts")
+            findings["impact ratio at the worst cut"] = of_scores.finding("impact_ratio_at_cuts")
         for measure, finding in findings.items():
             if finding is not None:
                 name = measure + f", {one.title}" * (len(rows.values) > 1)
@@ -184,7 +190,8 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     spec = ".4f" if study.data.classes else digits_for(found["training_rmse"])
     is_of_eta = all(x.bound.eta != np.inf and not x.bound.min_impact_ratio for x in study.path)
     names = found["model"].str.removeprefix("η = ") if is_of_eta else found["model"]
-    outputs = "decisions" if study.data.classes else "predictions"
+    has_cuts = bool(study.unconstrained.training.cut_audits)
+    suffix, outputs = ("_at_cuts", "worst cut") if has_cuts else ("", "decisions")
     table = pd.DataFrame({"η asked" if is_of_eta else "bound": names})
     if is_modelled := any(map(study.settings.is_modelled, study.data.roles.viewpoints)):
         table["η\nachieved"] = found["achieved_eta"].map(number)
@@ -194,13 +201,13 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     if study.held_out is not None:
         headings["held_out"] = "held-out"
     for rows, heading in headings.items():
-        table[f"{heading}\nη̂ of\n{outputs}"] = found[f"{rows}_eta_hat"].map(number)
+        table[f"{heading}\nη̂ of\n{outputs}"] = found[f"{rows}_eta_hat{suffix}"].map(number)
         table[f"{heading}\n{score}"] = [
             number(x, spec) for x in found[f"{rows}_{study.score_name}"]
         ]
-    if study.data.positive is not None and not study.is_selecting:
+    if (has_cuts or study.data.positive is not None) and not study.is_selecting:
         best = "training" if study.held_out is None else "held_out"
-        ratios = found[f"{best}_impact_ratio"]
+        ratios = found[f"{best}_impact_ratio{suffix}"]
         table[f"{headings[best]}\nimpact\nratio"] = [number(ratio, ".3f") for ratio in ratios]
     statuses = {
         x.name: "constant" if x.training.is_constant else x.status for x in study.candidates
@@ -220,7 +227,7 @@ def _trade_off(study: TableStudy, is_page: bool) -> Section:
     if is_page and is_of_eta:
         from neutralcvx.report._figures import trade_off_figure  # Matplotlib is slow to import
 
-        figure = trade_off_figure(study, f"η̂ of the {outputs}")
+        figure = trade_off_figure(study, f"eta_hat{suffix}", f"η̂ of the {outputs}")
     return Section("Trade-off", table=table, figure=figure, remarks=remarks)
 
 
@@ -248,6 +255,15 @@ def _groups(study: TableStudy, is_page: bool) -> list[Section]:
         )
         for viewpoint in study.best_rows.roles.viewpoints
     ]
+
+
+def _cuts(study: TableStudy) -> list[Section]:
+    rows, sections = "training" if study.held_out is None else "held-out", []
+    models = {name: one.best_measurement.cut_audits for name, one in _landmarks(study).items()}
+    for one in study.best_rows.roles.viewpoints:
+        audits = {name: found[one.name] for name, found in models.items() if found}
+        sections += cuts_sections(f"Cuts against {one.title}, on {rows} rows", audits, is_page=True)
+    return sections
 
 
 def _coefficients(study: TableStudy) -> Section:

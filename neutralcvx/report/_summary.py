@@ -1,10 +1,13 @@
 """What a model achieved, in a few plain sentences."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
+from neutralcvx._ranking import DEFAULT_CUTS
 from neutralcvx.io import count
+from neutralcvx.report._cuts import selecting
 from neutralcvx.report._findings import briefly, ratio_spec, stated, verdict
 from neutralcvx.report._obstacles import NOTICEABLE, audit_obstacles, study_obstacles
 from neutralcvx.report._sections import digits_for, number
@@ -19,6 +22,8 @@ def study_summary(study: TableStudy) -> list[str]:
     """A paragraph on what `fit` or `path` found, and one for each thing to put right."""
     model = landmark(study)
     found = _selection(study, model) if study.is_selecting else _neutrality(study, model)
+    if study.data.classes and not _constancy(study, model):
+        found = chain(found, _further(study, model))
     return [" ".join(found), *study_obstacles(study, model)]
 
 
@@ -34,7 +39,14 @@ def audit_summary(found: TableAudit) -> list[str]:
         parts = [f"{against}, the {outputs} have an η̂ of {stated(eta)}."]
         if np.isnan(eta.estimate):
             parts = [f"{against}, there is no η̂ without --target or --target-noise."]
-        if kind == "decisions" and _has_one_decision(audit):
+        if audit.cuts is not None:
+            of_outputs = parts[0].removeprefix(f"{against}, ")
+            at_cuts = _at_cuts(
+                *(audit.finding(f"{x}_at_cuts") for x in ("eta_hat", "impact_ratio"))
+            )
+            parts = [f"{against}, {selecting(found.settings.get('cuts', DEFAULT_CUTS))} {at_cuts}"]
+            parts.append(f"With no cut, {of_outputs}")
+        elif kind == "decisions" and _has_one_decision(audit):
             who = "Everybody who is compared" if is_stratified else "Everybody"
             parts.append(f"{who} gets the same decision, so that says nothing.")
             if audit.selection_rate == 0:
@@ -69,7 +81,7 @@ def landmark(study: TableStudy) -> MeasuredFit:
         if _constancy(study, one):
             return -1.0, 0.0
         if not study.is_selecting:
-            return 0.0, -np.nan_to_num(measured.eta_hat.estimate)
+            return 0.0, -np.nan_to_num(measured.worst[0].estimate)
         impact = measured.impact_ratio
         is_wanted = _gain(study, one) > NOTICEABLE and bool(impact.meets_four_fifths)
         level = is_wanted * (1 + reaches_four_fifths(impact.low))
@@ -125,7 +137,6 @@ def _against(study: TableStudy) -> str:
 def _neutrality(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     """The model beside the unconstrained one."""
     own, free = model.best_measurement, study.unconstrained.best_measurement
-    outputs = "decisions" if study.data.classes else "predictions"
     constancy = _constancy(study, model)
     if study.chosen:
         which = "this model"
@@ -137,12 +148,14 @@ def _neutrality(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     if constancy:
         yield f"{start} {constancy}"
         yield from _nobody(study, own)
+    elif not study.data.classes:
+        how = _comparison(own.worst[0], free.worst[0])[1]
+        yield f"{start} makes a ranking that is {how} with no bound."
+        yield from _further(study, model)
     else:
-        before = free.eta_hat.estimate
-        change = (own.eta_hat.estimate - before) / max(before * _ALIKE, NOTICEABLE)
-        how = "less unequal than" if change < 0 else "more unequal than"
+        change, how = _comparison(own.eta_hat, free.eta_hat)
         yield (
-            f"{start} makes {outputs} that are {how if abs(change) > 1 else 'about as unequal as'} "
+            f"{start} makes decisions that are {how} "
             f"with no bound: against {_against(study)}, their η̂ is "
             f"{_change(own.eta_hat, free.eta_hat)}."
         )
@@ -164,6 +177,32 @@ def _neutrality(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     else:
         spec = digits_for([own.score, free.score])
         yield f"Its root-mean-square error is {own.score:{spec}} where it was {free.score:{spec}}."
+
+
+def _comparison(own: Finding, other: Finding) -> tuple[float, str]:
+    """The change in η̂, in units of what is noticeable, and in words."""
+    change = (own.estimate - other.estimate) / max(other.estimate * _ALIKE, NOTICEABLE)
+    how = "less unequal than" if change < 0 else "more unequal than"
+    return change, how if abs(change) > 1 else "about as unequal as"
+
+
+def _further(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
+    """The model's worst cuts, and a classifier's difference if that is bounded."""
+    own, free = model.best_measurement, study.unconstrained.best_measurement
+    if (cuts := study.settings.cuts_of(study.data)) is not None:
+        eta, impact = free.worst
+        yield f"Against {_against(study)}, {selecting(cuts)} {_at_cuts(*own.worst)}"
+        yield f"With no bound those are {briefly(eta)}, and {briefly(impact, ratio_spec(impact))}."
+    if study.settings.difference is not None:
+        yield (
+            f"The largest difference between two groups' rates is {own.difference:.3f} where it "
+            f"was {free.difference:.3f}."
+        )
+
+
+def _at_cuts(eta: Finding, impact: Finding) -> str:
+    ratio = "" if np.isnan(impact.estimate) else f", and an impact ratio of {verdict(impact)}"
+    return f"gives at worst an η̂ of {stated(eta)}{ratio}."
 
 
 def _change(own: Finding, other: Finding) -> str:

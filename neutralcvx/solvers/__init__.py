@@ -1,7 +1,7 @@
 """Solvers. Each sees only the `Problem` interface and returns a `Result`."""
 
 from neutralcvx.solvers._base import Solver
-from neutralcvx.solvers._family import Family, LinearFamily
+from neutralcvx.solvers._family import Family, LinearFamily, TestableFamily
 from neutralcvx.solvers._ipopt import IPOPT
 from neutralcvx.solvers._kkt import fit_multipliers
 from neutralcvx.solvers._multistart import MultiStart, as_solver

@@ -17,7 +17,7 @@ from neutralcvx.solvers._result import Result, Status
 class Family(ABC):
     """The models of one kind on some rows, each a θ, with the constraints that they must meet.
 
-    The path in η, the diagnosis of a conflict and the guarantee need nothing else.
+    The path in η and the diagnosis of a conflict need nothing else.
     """
 
     @property
@@ -35,19 +35,7 @@ class Family(ABC):
 
     @abstractmethod
     def evaluate(self, theta: Array) -> dict[str, Any]:
-        """The `Evaluation` of each bounded output: "probabilities", and then "decisions"."""
-
-    @abstractmethod
-    def outcomes(self, theta: Array, rows: Any = None) -> Array:
-        """A classifier's f on its own or on other rows: (n, n_classes) by output, side by side."""
-
-    @abstractmethod
-    def accuracy(self, theta: Array) -> float:
-        """The share of a classifier's own rows that it decides rightly."""
-
-    @abstractmethod
-    def shrunk(self, theta: Array, share: float) -> Result | None:
-        """The model that keeps a `share` of θ's distance from the constant, if that is allowed."""
+        """The `Evaluation` of each bounded output: "probabilities", "decisions", "cuts"."""
 
     @property
     def other_limits(self) -> list[str]:
@@ -79,8 +67,24 @@ class Family(ABC):
         return InfeasibleError(f"Status {result.status}: {result.message}", needed, result)
 
 
+class TestableFamily(Family):
+    """Classifiers that a guarantee can test on rows set aside."""
+
+    @abstractmethod
+    def outcomes(self, theta: Array, rows: Any = None) -> Array:
+        """The f on the family's own or on other rows: (n, n_classes) by output, side by side."""
+
+    @abstractmethod
+    def accuracy(self, theta: Array) -> float:
+        """The share of the family's own rows that are decided rightly."""
+
+    @abstractmethod
+    def shrunk(self, theta: Array, share: float) -> Result | None:
+        """The model that keeps a `share` of θ's distance from the constant, if that is allowed."""
+
+
 @dataclass(frozen=True, eq=False)
-class LinearFamily(Family):
+class LinearFamily(TestableFamily):
     """The linear models of a `problem`, with its bounds on their probabilities or densities.
 
     `threshold` is where a classifier of two classes cuts.
@@ -105,7 +109,11 @@ class LinearFamily(Family):
         return ["coef_constraints"] if terms is not None and terms.has_constraints else []
 
     def with_constraints(self, constraints: Any) -> Self:
-        return replace(self, problem=self.problem.with_constraints(constraints))
+        return self.with_problem(self.problem.with_constraints(constraints))
+
+    def with_problem(self, problem: Any) -> Self:
+        """The same outputs and solver, for another problem."""
+        return replace(self, problem=problem)
 
     def solve(self, earlier: Sequence[Result] = ()) -> Result:
         problem = self.problem

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
+from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_number, check_weights, list_some, warn
 from neutralcvx.exceptions import InputError
@@ -20,6 +21,7 @@ from neutralcvx.metrics import (
     strata_of,
 )
 from neutralcvx.studies._audit_check import add_check
+from neutralcvx.studies._audit_cuts import CutQuestion
 from neutralcvx.studies._audit_report import Audit, tidy
 from neutralcvx.studies._audit_tables import Question
 from neutralcvx.viewpoints import ASSUMPTIONS, DiscreteViewpoint, Groups, proxy_methods
@@ -41,7 +43,14 @@ _PROBABILITIES = (
     "so audit those too."
 )
 _NO_INTERVAL = "η̂ has no interval where the predictions or the viewpoint are continuous."
-_NO_NOISE = "There is no η̂ until y_true or target_noise gives the noise of the predictions."
+_WORST_CUT = (
+    "A cut selects the rows with the highest scores. The worst of many cuts owes something to "
+    "chance, and has no interval: those in the table of cuts show how much chance can explain."
+)
+_OVERALL_MEANS = "η̂ and the cuts compare groups within each stratum, but the means are of all rows."
+_NO_NOISE = (
+    "The densities have no η̂ until y_true or target_noise gives the noise of the predictions."
+)
 _QUARTILES = (
     "η̂ uses the exact values of the viewpoint. Everything else cuts it at its quartiles, so the "
     "ratio table need not match η̂."
@@ -71,6 +80,7 @@ def audit(
     proxy_estimator: str = "both",
     conditional_on: str | None = None,
     control_features: Table = None,
+    cuts: Cuts | None = None,
 ) -> Audit:
     """Measure how far predictions depend on a viewpoint, with confidence intervals.
 
@@ -104,6 +114,9 @@ def audit(
         of the summary. The others take that estimate's assumption as true, and give intervals.
     conditional_on, control_features : optional
         Compare groups only within strata, as in the metrics.
+    cuts : (low, high), optional
+        Also measure the decisions to select the rows above each quantile in this range. By default
+        that is (0.1, 0.9) for continuous predictions, and none for two classes' probabilities.
 
     Returns
     -------
@@ -126,7 +139,7 @@ def audit(
     n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
     if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
-        check_discrete(kind, viewpoint_noise)
+        check_discrete(viewpoint_noise)
     if viewpoint_noise is None:
         given = Groups.read(sensitive_features, sensitive_proba, weight)
         given = replace(given, are_counts=weights_are_counts, strata=strata).screened()
@@ -134,6 +147,11 @@ def audit(
         values = continuous_values(sensitive_features, sensitive_proba)
         given = _quartiles(values, weight, weights_are_counts)
     outcome, classes = read_outcome(y_true, y_pred, kind)
+    if cuts is not None and (kind == "decisions" or outcome.shape[1] > 2):
+        raise InputError(
+            "cuts needs continuous predictions, or two classes' probabilities.", "cuts"
+        )
+    cuts = check_cuts(cuts) if cuts is not None else DEFAULT_CUTS if classes is None else None
     kept = weight > 0
     given, outcome = given.take(kept), outcome[kept]
 
@@ -149,9 +167,9 @@ def audit(
         warn(message, "proxy_estimator")
     lacks_noise = classes is None and y_true is None and target_noise is None
 
-    def gaussian_eta(one: Groups) -> float:
+    def gaussian_eta(one: Groups, cuts: Cuts | None = None) -> float:
         """η̂ where either variable is continuous."""
-        if lacks_noise:
+        if lacks_noise and cuts is None:
             return np.nan
         viewpoint = {"sensitive_features": sensitive_features, "viewpoint_noise": viewpoint_noise}
         if sensitive_proba is not None:
@@ -159,19 +177,26 @@ def audit(
             table[kept] = one.smoothed().proba
             viewpoint = {"sensitive_proba": DiscreteViewpoint(table, one.groups, source=one.source)}
         options: dict[str, Any] = {"kind": kind, "target_noise": target_noise} | viewpoint
+        options |= {"cuts": cuts, "control_features": control_features}
         return eta_hat(y_true, y_pred, sample_weight=weight, **options)
 
     is_gaussian = classes is None or viewpoint_noise is not None
     targets = None if y_true is None else pd.DataFrame(y_true).iloc[kept, 0]
     eta = gaussian_eta if is_gaussian else None
-    question = Question(outcome, classes, confidence, pos_label, reference_group, targets, eta)
+    exact_eta = None if viewpoint_noise is None or cuts is None else gaussian_eta(given, cuts)
+    at_cuts = cuts and CutQuestion(outcome[:, -1], cuts, confidence, exact_eta)
+    question = Question(
+        outcome, classes, confidence, pos_label, reference_group, targets, eta, at_cuts
+    )
     has_intervals = "regression" not in beside or len(methods) == 1
     tables, remarks = question.answer(groups, beside, has_intervals)
     applies = {
         _QUARTILES: viewpoint_noise is not None,
         _NO_NOISE: lacks_noise,
         _NO_INTERVAL: is_gaussian and not np.isnan(tables["summary"]["estimate"][0]),
-        _PROBABILITIES: kind == "probabilities",
+        _PROBABILITIES: kind == "probabilities" and cuts is None,
+        _WORST_CUT: cuts is not None,
+        _OVERALL_MEANS: classes is None and strata is not None,
     }
     tables["groups"], about_groups = _describe_groups(groups)
     against = _SUBJECTS[groups.method] if viewpoint_noise is None else "a continuous viewpoint"

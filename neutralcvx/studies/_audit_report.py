@@ -73,8 +73,9 @@ class Audit:
     confidence : float
         The chance that all the intervals of a table hold together.
     summary : DataFrame
-        measure, estimate, low, high. The measures are "eta_hat", "npi", "impact_ratio", and
-        "eta_hat_labelled", which is η̂ on the labelled rows alone.
+        measure, estimate, low, high. The measures are "eta_hat", "npi", "impact_ratio";
+        "eta_hat_labelled", which is η̂ on the labelled rows alone; and "eta_hat_at_cuts" and
+        "impact_ratio_at_cuts", each at its worst cut.
     groups : DataFrame
         group, size, share, effective_size.
     rates : DataFrame or None
@@ -97,6 +98,8 @@ class Audit:
         target, group, error_rate, low, high: how often a true class is predicted wrongly.
     selection_rate : float or None
         The share of all rows that is selected, where there is an impact ratio.
+    cuts : DataFrame or None
+        measure, selection_rate, estimate, low, high: η̂ and the impact ratio at up to 17 cuts.
     """
 
     subject: str
@@ -114,6 +117,7 @@ class Audit:
     impact: pd.DataFrame | None = None
     errors: pd.DataFrame | None = None
     selection_rate: float | None = None
+    cuts: pd.DataFrame | None = None
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

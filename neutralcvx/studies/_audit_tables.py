@@ -14,6 +14,7 @@ from neutralcvx._validation import list_some
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics import Rates, selected_class
 from neutralcvx.problems import MAX_CLASSES
+from neutralcvx.studies._audit_cuts import CutQuestion
 from neutralcvx.studies._audit_report import main_column, tidy
 from neutralcvx.viewpoints import (
     Groups,
@@ -39,6 +40,7 @@ class Question:
         The true outcome of each row.
     gaussian_eta : callable or None
         Gives η̂ where either variable is continuous.
+    at_cuts : CutQuestion or None
     """
 
     outcome: Array
@@ -48,6 +50,7 @@ class Question:
     reference_group: Any
     targets: pd.Series | None
     gaussian_eta: Callable[[Groups], float] | None
+    at_cuts: CutQuestion | None
 
     def answer(
         self, groups: Groups, beside: dict[str, Groups | None], has_intervals: bool
@@ -69,7 +72,7 @@ class Question:
         if not has_intervals:
             tables = {name: table.assign(low=np.nan, high=np.nan) for name, table in tables.items()}
             summary, both = tables["summary"], tables["summary"][list(beside)]
-            is_impact = summary["measure"] == "impact_ratio"
+            is_impact = summary["measure"].str.startswith("impact_ratio")
             summary["estimate"] = both.max(axis=1).mask(is_impact, both.min(axis=1))
         return tables, caveats
 
@@ -95,6 +98,10 @@ class Question:
             measures, tables, caveats = self._of_classes(groups, self.classes)
         if self.gaussian_eta is not None:
             measures["eta_hat"] = Interval(self.gaussian_eta(groups), np.nan, np.nan)
+        if self.at_cuts is not None:
+            selected = 1 if self.classes is None else self._selected_class(groups, self.classes)[0]
+            measures |= self.at_cuts.measures(groups, selected)
+            tables["cuts"] = self.at_cuts.table(groups, selected)
         rows = [(name, *map(float, interval)) for name, interval in measures.items()]
         summary = pd.DataFrame(rows, columns=["measure", *Interval._fields])
         return tables | {"summary": summary}, caveats

@@ -42,12 +42,12 @@ def paper_problem(name: str, *, observed: bool = False, **options: Any) -> Bunch
     X = np.ascontiguousarray(make_encoder().fit_transform(bunch.data))
     y, viewpoint = bunch.target.to_numpy(), bunch.sensitive_features.to_numpy()
     options.setdefault("proxy_estimator", "weighted")
+    options.setdefault("constrain", "probabilities")
     model: Any
     if name == "housing":
         model = NeutralLinearRegression(viewpoint=LinearRegression(), **options)
     else:
         g = None if observed else converged_logistic()
-        options.setdefault("constrain", "probabilities")
         model = NeutralLogisticRegression(viewpoint=g, **options)
     problem = model.make_problem(X, y, sensitive_features=viewpoint)
     return Bunch(problem=problem, X=X, y=y, sensitive_features=viewpoint)

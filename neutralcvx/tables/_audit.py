@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx import __version__
+from neutralcvx._ranking import Cuts
 from neutralcvx._validation import check_choice, check_number, warn
 from neutralcvx.io import UserTable, quote
 from neutralcvx.metrics import KINDS
@@ -66,6 +67,7 @@ def audit_table(
     threshold: float | None = None,
     top_share: float | None = None,
     lowest: bool = False,
+    cuts: Cuts | None = None,
     sensitive: Sequence[str] = (),
     sensitive_proba: Sequence[str] = (),
     sensitive_continuous: Sequence[str] = (),
@@ -126,7 +128,7 @@ def audit_table(
             raise missing_positive("--conditional-on positive", classes)
     options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
     options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
-    options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on}
+    options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on, "cuts": cuts}
     common: dict[str, Any] = predicted | options | {"sample_weight": weights}
     common["control_features"] = read_groups(table, control, categorical) if control else None
 

@@ -14,25 +14,24 @@ from neutralcvx.estimators import eta_path
 from neutralcvx.solvers import Status
 from neutralcvx.tables._design import FitArguments, rewording
 
-_HUGE_ETA = 1e12  # since a regression's must be finite
 _GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
 
 class Level(NamedTuple):
-    """How tight one model's bounds are: its η and least impact ratio. No η is no bound."""
+    """How tight one model's bounds are: its η, impact ratio and difference. No η is no bound."""
 
     eta: float | None
     min_impact_ratio: float | None = None
+    difference: float | None = None
 
     @property
     def name(self) -> str:
         """What a table calls its model."""
         if self.eta is None:
             return "no bound"
-        impact = (
-            [f"impact ≥ {self.min_impact_ratio:g}"] if self.min_impact_ratio is not None else []
-        )
-        return ", ".join([f"η = {self.eta:g}"] * (self.eta < np.inf or not impact) + impact)
+        bounds = {"impact ≥": self.min_impact_ratio, "difference ≤": self.difference}
+        others = [f"{words} {value:g}" for words, value in bounds.items() if value is not None]
+        return ", ".join([f"η = {self.eta:g}"] * (self.eta < np.inf or not others) + others)
 
     @property
     def file_name(self) -> str:
@@ -42,7 +41,7 @@ class Level(NamedTuple):
     @staticmethod
     def is_file_name(file: str) -> bool:
         """Whether that is the `file_name` of some bound."""
-        return re.fullmatch(r"(?:eta|impact)-(?:\d|inf).*\.json", file) is not None
+        return re.fullmatch(r"(?:eta|impact|difference)-(?:\d|inf).*\.json", file) is not None
 
     @property
     def strictness(self) -> tuple[float, float]:
@@ -50,14 +49,16 @@ class Level(NamedTuple):
         return self.min_impact_ratio or 0.0, -(self.eta or 0.0)
 
 
-_SIGNS = str.maketrans("", "", "=≥,")
+_SIGNS = str.maketrans("", "", "=≥≤,")
 NO_BOUND = Level(None)
 
 
 def achieved_etas(estimator: Any) -> dict[str, float]:
     """For each output that a fit bounds, its largest η of any viewpoint and estimate."""
     etas = estimator.etas_.max().clip(lower=0.0)
-    return etas.to_dict() if is_classifier(estimator) else {"predictions": float(etas.max())}
+    return etas.rename(
+        {} if is_classifier(estimator) else {"probabilities": "predictions"}
+    ).to_dict()
 
 
 def default_etas(unconstrained: Any) -> list[float]:
@@ -75,13 +76,7 @@ def fit_unbounded(template: Any, design: FitArguments) -> Any:
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the neutral fits say the same
-        free = _fit(
-            template,
-            design,
-            Level(np.inf if is_classifier(template) else _HUGE_ETA),
-            solver="scp",
-            **dropped,
-        )
+        free = _fit(template, design, Level(np.inf), solver="scp", **dropped)
     if not free.result_.converged:
         warn(f"The unconstrained fit did not converge. {free.result_.message}")
     return free
@@ -122,7 +117,8 @@ def fit_bounds(
 
 
 def _with_bound(template: Any, bound: Level) -> Any:
-    given = {name: value for name, value in bound._asdict().items() if value is not None}
+    own = {"eta": bound.eta, "min_impact_ratio": bound.min_impact_ratio}  # a difference is shared
+    given = {name: value for name, value in own.items() if value is not None}
     return clone(template).set_params(**given)
 
 

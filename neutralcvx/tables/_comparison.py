@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array, Table
 from neutralcvx.convexification import certify
+from neutralcvx.estimators import CONTINUOUS_ETA
 from neutralcvx.solvers import SLSQP, Result
 from neutralcvx.studies import compare_solvers, paper_problem
 from neutralcvx.tables._data import TableData
@@ -72,8 +73,8 @@ def table_case(data: TableData, settings: Settings, eta: float | None) -> Case:
             "Solvers are compared on the paper's smooth problem, so compare bounds only "
             "probabilities, and takes no --threshold."
         )
-    if data.classes:
-        settings = replace(settings, constrain="probabilities")
+    settings = replace(settings, constrain="probabilities")
+    eta = CONTINUOUS_ETA if eta is None and not data.classes else eta
     if any(one.is_proxy_alone for one in data.roles.viewpoints):
         settings = replace(settings, proxy_estimator="weighted")
     estimator = settings.estimator(data, eta=eta)

@@ -18,7 +18,7 @@ from neutralcvx.tables._holdout import assign_folds, read_holdout
 from neutralcvx.tables._measure import Measurement, Yardstick
 from neutralcvx.tables._pooling import find_pooling
 from neutralcvx.tables._roles import missing_positive
-from neutralcvx.tables._settings import Settings, alias, wrong_task
+from neutralcvx.tables._settings import Settings, alias
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
 from neutralcvx.tables._study import InUse, MeasuredFit, TableStudy
 
@@ -77,14 +77,14 @@ def study_table(
     is_selecting = bool(min_impact_ratios or settings.selection_rate or data.roles.baseline)
     baseline = Baseline.of(data, baseline_threshold, settings.selection_rate)
     has_other_bound = bool(min_impact_ratios) or settings.difference is not None
-    eta = np.inf if eta is None and has_other_bound else eta
+    eta = np.inf if eta is None and (has_other_bound or not choose) else eta
     etas = [np.inf] if etas is None and min_impact_ratios else etas
     random_state = seed if data.classes else None
     template = settings.estimator(
         data, eta=eta, solver=_solver(solver, precondition), random_state=random_state
     )
     ratios: Sequence[float | None] = min_impact_ratios or [None]
-    chosen = Level(template.eta, ratios[0]) if choose else None
+    chosen = Level(template.eta, ratios[0], settings.difference) if choose else None
     warn_of_stand_ins(data)
 
     design = FitArguments(data, settings)
@@ -96,7 +96,7 @@ def study_table(
         with rewording(lambda message: f"In {holdout.name!r}: {message}"):
             later = read_holdout(holdout, data, design.model(fits[NO_BOUND]))
     etas = default_etas(fits[NO_BOUND]) if etas is None else etas
-    grid = {Level(eta, ratio) for eta in etas for ratio in ratios}
+    grid = {Level(eta, ratio, settings.difference) for eta in etas for ratio in ratios}
     fits |= fit_bounds(
         template, design, chosen, grid, certify, lambda bound: progress(stage, bound)
     )
@@ -174,13 +174,10 @@ def _check_bounds(
         raise ValueError("--certify applies to classification; a regression has no certificate.")
     if certify and settings.model != "linear":
         raise ValueError("--certify applies only to --model linear.")
-    for name, value in (("min_impact_ratio", ratios), ("control_features", data.roles.control)):
-        if value and not data.classes:
-            raise ValueError(wrong_task(name, "classification", data))
     if settings.selection_rate is not None:
         check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
     for eta in etas:
-        check_number("Each of --etas", eta, ends="[]" if data.classes else "[)")
+        check_number("Each of --etas", eta, ends="[]")
     for ratio in ratios:
         check_number("--min-impact-ratio", ratio, high=1, ends="[]")
     is_selecting = {
@@ -188,6 +185,7 @@ def _check_bounds(
         "--selection-rate": settings.selection_rate is not None,
         "--baseline": data.roles.baseline is not None,
         "--threshold": settings.threshold is not None and len(data.classes) == 2,
+        "--cuts": settings.cuts is not None and len(data.classes) == 2,
         "--conditional-on positive": settings.conditional_on == "positive",
     }
     for option, is_given in is_selecting.items():

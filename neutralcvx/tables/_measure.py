@@ -52,6 +52,8 @@ class Measurement:
         Of the decisions, or of a regression's predictions.
     probability_etas : dict of viewpoint to Finding
         η of the class probabilities; empty where there are none.
+    cut_audits : dict of viewpoint to Audit
+        Of the scores, if their cuts are measured.
     """
 
     n_rows: int
@@ -61,6 +63,7 @@ class Measurement:
     audits: dict[str, Audit]
     probability_etas: dict[str, Finding] = field(default_factory=dict)
     selection: Selection | None = None
+    cut_audits: dict[str, Audit] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
@@ -84,6 +87,23 @@ class Measurement:
         return Finding.worst([one.finding("impact_ratio") for one in self.audits.values()], np.min)
 
     @property
+    def eta_hat_at_cuts(self) -> Finding | None:
+        """The largest η̂ of any viewpoint at any cut, if cuts are measured."""
+        found = [one.finding("eta_hat_at_cuts") for one in self.cut_audits.values()]
+        return Finding.worst(found, np.max) if found else None
+
+    @property
+    def impact_ratio_at_cuts(self) -> Finding | None:
+        """The least impact ratio of any viewpoint at any cut, if cuts are measured."""
+        found = [one.finding("impact_ratio_at_cuts") for one in self.cut_audits.values()]
+        return Finding.worst(found, np.min) if found else None
+
+    @property
+    def worst(self) -> tuple[Finding, Finding]:
+        """η̂ and the impact ratio of the decisions: at the worst cuts, if cuts are measured."""
+        return self.eta_hat_at_cuts or self.eta_hat, self.impact_ratio_at_cuts or self.impact_ratio
+
+    @property
     def difference(self) -> float:
         """The largest difference between two groups' rates of a decision; NaN for a regression."""
         tables = [one.rates for one in self.audits.values() if one.rates is not None]
@@ -100,6 +120,8 @@ class Measurement:
             "eta_hat": self.eta_hat,
             "eta_of_probabilities": self.probability_eta,
             "impact_ratio": self.impact_ratio,
+            "eta_hat_at_cuts": self.eta_hat_at_cuts,
+            "impact_ratio_at_cuts": self.impact_ratio_at_cuts,
         }
         numbers = {"difference": self.difference}
         for name, found in measures.items():
@@ -149,9 +171,14 @@ class Yardstick:
             return self._of_classes(data, chosen, outputs.iloc[:, 1:].to_numpy())
         prediction, noise = outputs["prediction"].to_numpy(), outputs["prediction_sd"].iloc[0]
         error = np.sqrt(np.average((prediction - data.y) ** 2, weights=data.weight))
-        audits = self._audits(data, prediction, kind="continuous", target_noise=noise)
+        options = {"target_noise": noise, "control_features": data.control}
+        audits = self._audits(
+            data, prediction, kind="continuous", cuts=self.settings.cuts, **options
+        )
         is_flat = error >= _FLAT * np.sqrt(np.cov(data.y, aweights=data.weight, ddof=0))
-        return Measurement(len(data), "rmse", float(error), bool(is_flat), audits)
+        return Measurement(
+            len(data), "rmse", float(error), bool(is_flat), audits, cut_audits=audits
+        )
 
     def of_baseline(self, baseline: Baseline, data: TableData) -> Measurement:
         """The same for the model in use."""
@@ -169,14 +196,15 @@ class Yardstick:
         is_known = is_constant or data.positive in prediction
         is_needed = is_known or self.settings.conditional_on == "positive"
         strata["pos_label"] = data.positive if is_needed else None
-        audits, etas = self._audits(data, prediction, **strata), {}
+        audits, found, cuts = self._audits(data, prediction, **strata), {}, self.settings.cuts
         if proba is not None:
             table = pd.DataFrame(proba, columns=data.classes)
-            found = self._audits(data, table, kind="probabilities", **strata)
-            etas = {name: one.finding("eta_hat") for name, one in found.items()}
+            found = self._audits(data, table, kind="probabilities", cuts=cuts, **strata)
+        etas = {name: one.finding("eta_hat") for name, one in found.items()}
         error = float(np.average(chosen != data.y, weights=data.weight))
         selection = self._selection(data, chosen == 1, proba) if self.is_selecting else None
-        return Measurement(len(data), "accuracy", error, is_constant, audits, etas, selection)
+        parts = audits, etas, selection, found if cuts else {}
+        return Measurement(len(data), "accuracy", error, is_constant, *parts)
 
     def _audits(self, data: TableData, predictions: Any, **options: Any) -> dict[str, Audit]:
         audits = {}

@@ -11,7 +11,7 @@ from neutralcvx.tables._measure import Measurement
 
 _SMALL_SIZES = (30, 100)
 _SMALL_SHARE = 0.02
-_DEAR = 0.03  # of the unconstrained model's error
+_COSTLY = 0.03  # of the unconstrained model's error
 _REGAINED = 1 / 4  # of what the bounds cost
 
 
@@ -46,7 +46,7 @@ def find_pooling(
     For a constant model, any gain is much.
     """
     cost = own.error - free.error
-    if free.is_constant or not (own.is_constant or cost > _DEAR * free.error):
+    if free.is_constant or not (own.is_constant or cost > _COSTLY * free.error):
         return None
     groups = [one for one in data.roles.viewpoints if one.kind != "continuous"]
     sizes = [pair for one in groups for pair in data.values[one.name].sizes().items()]

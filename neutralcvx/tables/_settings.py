@@ -9,11 +9,14 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from neutralcvx._ranking import DEFAULT_CUTS, Cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.constraints import Difference
 from neutralcvx.datasets import make_encoder
 from neutralcvx.estimators import (
+    CONTINUOUS_ETA,
+    GROUP_ETA,
     NeutralBoostingClassifier,
     NeutralLinearRegression,
     NeutralLogisticRegression,
@@ -27,10 +30,15 @@ from neutralcvx.tables._viewpoints import Declared
 from neutralcvx.viewpoints import Proxy, Viewpoints
 
 _NEWTON_COEFFICIENTS = 1000
+_OF_ANY = "proxy_estimator", "constrain", "cuts", "min_ratio"
 _OF_TASK = {
     "classification": (
-        *("C", "constrain", "threshold", "min_ratio"),
-        *("selection_rate", "difference", "conditional_on", "confidence"),
+        "C",
+        "threshold",
+        "selection_rate",
+        "difference",
+        "conditional_on",
+        "confidence",
     ),
     "regression": ("alpha", "target_noise"),
 }
@@ -55,6 +63,7 @@ class Settings:
     viewpoint_noise: Sequence[float] = ()
     proxy_estimator: str | None = None
     constrain: str | None = None
+    cuts: Cuts | None = None
     threshold: float | None = None
     min_ratio: float | None = None
     selection_rate: float | None = None
@@ -74,12 +83,13 @@ class Settings:
     def estimator(self, data: TableData, **options: Any) -> Any:
         """An unfitted estimator, with `options` as further parameters."""
         self._check(data)
-        given = self._given(("proxy_estimator", *_OF_TASK[data.roles.task]))
+        given = self._given((*_OF_ANY, *_OF_TASK[data.roles.task]))
         given |= {name: value for name, value in options.items() if value is not None}
         given |= self._viewpoint_options(data)
         if "difference" in given:
             given["bounds"] = [Difference(given.pop("difference"))]
         if not data.classes:
+            given["eta"] = _regression_eta(given.get("eta"), data)
             return NeutralLinearRegression(**given)
         if len(data.classes) > 2 and data.positive is not None:
             given["pos_label"] = data.classes.index(data.positive)
@@ -174,11 +184,18 @@ class Settings:
         return kind(data.inputs.frame, data.weight, max_levels=self.max_levels)
 
     def outputs(self, data: TableData) -> list[str]:
-        """What the bounds apply to: probabilities, decisions or both, or predictions."""
+        """What the bounds apply to: probabilities, decisions, a regression's predictions, cuts."""
+        is_both, cuts = self.constrain in (None, "both"), self.cuts_of(data)
+        found = ["probabilities", "decisions"] if is_both else [str(self.constrain)]
         if not data.classes:
-            return ["predictions"]
-        is_both = self.constrain in (None, "both")
-        return ["probabilities", "decisions"] if is_both else [str(self.constrain)]
+            found = ["predictions"] * ("probabilities" in found)
+        if cuts is not None and self.constrain != "probabilities":
+            found.append(f"cuts from the quantile {cuts[0]:g} to {cuts[1]:g}")
+        return found
+
+    def cuts_of(self, data: TableData) -> Cuts | None:
+        """The range of the cuts that are measured, if any are."""
+        return self.cuts or (None if data.classes else DEFAULT_CUTS)
 
     def against(self, data: TableData) -> str:
         """What they are held against, such as "a model of sex, within each job"."""
@@ -202,6 +219,19 @@ class Settings:
         parts = [f"each {name}" for name in data.roles.control]
         parts += [classes[self.conditional_on]] if self.conditional_on else []
         return f", within {' and '.join(parts)}" * bool(parts)
+
+
+def _regression_eta(given: float | None, data: TableData) -> float:
+    """The η that was given, or else the default, since a study has one for all viewpoints."""
+    defaults = {
+        CONTINUOUS_ETA if one.kind == "continuous" else GROUP_ETA for one in data.roles.viewpoints
+    }
+    if given is None and len(defaults) > 1:
+        raise ValueError(
+            f"A regression's default η is {GROUP_ETA:g} for groups and {CONTINUOUS_ETA:g} for "
+            "--sensitive-continuous. With both, state --eta."
+        )
+    return defaults.pop() if given is None else given
 
 
 def wrong_task(option: str, task: str, data: TableData) -> str:

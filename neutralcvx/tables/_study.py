@@ -71,6 +71,8 @@ class MeasuredFit(Measured):
         Of each output that was bounded, on the training rows.
     guarantee : str or None
         What a fit with a confidence promises.
+    remedies : dict
+        If its cuts made it constant: values of "cuts" and "eta", each of which would not.
     """
 
     bound: Level
@@ -79,6 +81,7 @@ class MeasuredFit(Measured):
     iterations: int
     certificate: Any
     guarantee: str | None
+    remedies: dict[str, Any]
     model: Predictor
 
     @classmethod
@@ -93,6 +96,7 @@ class MeasuredFit(Measured):
             iterations=estimator.result_.n_iter,
             certificate=getattr(estimator, "certificate_", None),
             guarantee=guarantee and design.in_table_terms(guarantee.message),
+            remedies=estimator.result_.details.get("remedies", {}),
             **found,
         )
 
@@ -228,6 +232,11 @@ class TableStudy:
                         row |= as_columns(f"{prefix}_eta_of_probabilities", found)
                     if self.data.positive is not None:
                         row |= as_columns(f"{prefix}_impact_ratio", measured.impact_ratio)
+                    if measured.cut_audits:
+                        row |= as_columns(f"{prefix}_eta_hat_at_cuts", measured.worst[0])
+                        row |= as_columns(f"{prefix}_impact_ratio_at_cuts", measured.worst[1])
+                    if self.settings.difference is not None:
+                        row[f"{prefix}_difference"] = measured.difference
             rows.append(row | {"model": one.name})
         return pd.DataFrame(rows).astype({"eta": float})
 

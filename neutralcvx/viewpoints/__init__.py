@@ -39,7 +39,7 @@ from neutralcvx.viewpoints._values import (
     DiscreteViewpoint,
     Viewpoint,
     given_groups,
-    one_hot,
+    sparse_groups,
 )
 
 __all__ = ["ContinuousViewpoint", "DiscreteViewpoint", "Proxy", "Viewpoints"]

@@ -127,10 +127,10 @@ def given_groups(
         return DiscreteViewpoint.from_proba(sensitive_proba)
     if not is_sparse:
         return DiscreteViewpoint.from_labels(sensitive_features)
-    return one_hot(*encode_groups(sensitive_features))
+    return sparse_groups(*encode_groups(sensitive_features))
 
 
-def one_hot(codes: Array, groups: list[Any]) -> DiscreteViewpoint:
+def sparse_groups(codes: Array, groups: list[Any]) -> DiscreteViewpoint:
     """Observed groups as a sparse table, whose size does not grow with their number."""
     table = sparse.eye_array(len(groups), format="csr")[codes]
     return DiscreteViewpoint(table, groups, source="sensitive_features")
