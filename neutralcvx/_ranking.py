@@ -35,7 +35,7 @@ class Ranking:
     """Every set of rows that "score > t" or "score ≥ t" selects, for t at a quantile in `ranges`.
 
     A cut lies between two distinct scores, so ties stay together. The nearest cut on either side
-    of a range counts too, which covers every definition of a quantile.
+    of a range counts too, so it does not matter whether a quantile is interpolated.
 
     Parameters
     ----------

@@ -72,3 +72,20 @@ def margins(f, g, y, weight=None, control=None, **options):
             own = rates[positive]
             found += [a / b - options["min_impact_ratio"] for a in own for b in own if b > 0]
     return np.array(found)
+
+
+def selections(scores, cuts, weight=None):
+    """Each one-hot decision that "> t" or "≥ t" makes, for t at any quantile in a range."""
+    scores = np.asarray(scores)
+    weight = np.ones(len(scores)) if weight is None else weight
+    low, high = np.quantile(scores, cuts, weights=weight, method="inverted_cdf")
+    values = np.unique(scores[(weight > 0) & (low <= scores) & (scores <= high)])
+    masks = [scores >= values[0], *(scores > value for value in values)]
+    return (np.eye(2)[1 * mask] for mask in masks if np.ptp(1 * mask[weight > 0]))
+
+
+def worst_cut(scores, g, cuts, weight=None):
+    """The largest η̂ of any of those."""
+    return max(
+        (ratios(f, g, weight).max() - 1 for f in selections(scores, cuts, weight)), default=0
+    )

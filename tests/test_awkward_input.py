@@ -46,7 +46,7 @@ def fit(X=X, y=y, weight=None, G=G, **options):
 
 
 def regress(X=X, y=DATA.score, weight=None, age=DATA.age, **options):
-    model = NeutralLinearRegression(**{"viewpoint": LinearRegression()} | options)
+    model = paper.regressor(**{"viewpoint": LinearRegression()} | options)
     return model.fit(X, y, weight, sensitive_features=age)
 
 

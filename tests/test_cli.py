@@ -146,11 +146,12 @@ CASES = {
         {"threshold": 0.6},
         BY_SEX,
     ),
-    "regression": ("salary", "--sensitive sex --eta 0.1", {"eta": 0.1}, BY_SEX),
+    "regression": ("salary", "--sensitive sex --eta 0.3", {"eta": 0.3}, BY_SEX),
     "continuous": (
         "salary",
-        "--sensitive-continuous age --eta 0.3 --target-noise 9000 --alpha 2",
-        {"eta": 0.3, "viewpoint": Ridge(), "target_noise": 9000, "alpha": 2},
+        "--sensitive-continuous age --eta 0.3 --target-noise 9000 --alpha 2 "
+        "--constrain probabilities",
+        {"eta": 0.3, "viewpoint": Ridge(), "target_noise": 9000, "alpha": 2} | SMOOTH,
         {"sensitive_features": PEOPLE["age"]},
     ),
 }
@@ -179,8 +180,8 @@ def test_fit_predict_and_audit_agree_with_the_library(case):
         proba = scored[[f"probability_{label}" for label in model.classes_]]
         np.testing.assert_allclose(proba, model.predict_proba(X), atol=1e-4)
         assert scored["prediction"].tolist() == model.predict(X).tolist()
-    etas = {"predictions": model.eta_} if target == "salary" else model.etas_.max().to_dict()
-    assert found["achieved_etas"] == pytest.approx(etas, abs=1e-5)
+    etas = model.etas_.max().rename({"probabilities": "predictions"} if target == "salary" else {})
+    assert found["achieved_etas"] == pytest.approx(etas.to_dict(), abs=1e-5)
     assert found["achieved_eta"] < found["unconstrained"]["achieved_eta"]
     assert audit_again(result)["eta_hat"] == pytest.approx(found["eta_hat"], abs=1e-12)
 
@@ -393,14 +394,14 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
         ("--sensitive hired", "cannot be a viewpoint"),
         ("--sensitive-proba p_male,age", "does not sum to 1 in 240 rows (2, 3, 4"),
         ("--sensitive sex --eta -1", "--eta must be"),
-        ("--sensitive sex --eta inf --target salary", "--eta must be"),
+        ("--sensitive sex --eta -1 --target salary", "--eta must be"),
         ("--sensitive sex --min-impact-ratio 80", "--min-impact-ratio must be"),
         ("--sensitive sex --selection-rate 30", "--selection-rate must be"),
         ("--sensitive sex --selection-rate 0", "--selection-rate must be"),
         ("--sensitive sex --confidence 95", "--confidence must be"),
         ("--sensitive sex --conditional-on job", "--conditional-on must be"),
         ("--sensitive sex --proxy-estimator mean", "--proxy-estimator must be"),
-        ("--sensitive sex --min-impact-ratio 0.8 --target salary", "applies to classification"),
+        ("--sensitive sex --difference 0.1 --target salary", "applies to classification"),
         ("--sensitive sex --model boosting --target salary", "applies to classification"),
         ("--sensitive sex --model boosting --C 2", "--C applies only to --model linear"),
         ("--sensitive sex --model boosting --certify", "only to --model linear"),

@@ -48,13 +48,14 @@ class AnyWidth(ClassifierMixin, BaseEstimator):
 FROZEN = FrozenEstimator(AnyWidth().fit())
 
 
-# At a lower η, neutral decisions are less accurate on the checks' blobs than those demand.
+# At a lower η, neutral decisions are less accurate on the checks' few rows than those need.
 @pytest.mark.filterwarnings("ignore:.*every model is neutral", "ignore:Every row gets the same")
 @parametrize_with_checks(
     [
         NeutralLogisticRegression(viewpoint=FROZEN, eta=0.13),
         paper.classifier(viewpoint=FROZEN),
-        NeutralLinearRegression(viewpoint=FROZEN),
+        NeutralLinearRegression(viewpoint=FROZEN, eta=0.3),
+        paper.regressor(viewpoint=FROZEN),
     ]
 )
 def test_scikit_learn_checks(estimator, check):
@@ -135,7 +136,7 @@ def test_several_viewpoints_are_each_bounded():
 def test_regression_names_the_outlier_that_binds():
     inputs, score, age = X.copy(), DATA.score.copy(), DATA.age.copy()
     inputs[17, 0], score[17], age[17] = 15, 15, 160
-    model = NeutralLinearRegression(eta=5, viewpoint=LinearRegression())
+    model = paper.regressor(eta=5, viewpoint=LinearRegression())
     model.fit(inputs, score, np.r_[0, np.ones(399)], sensitive_features=age)
     assert list(model.binding_["row"]) == [17]
     assert model.binding_["prediction"].item() == pytest.approx(model.predict(inputs)[17])

@@ -93,8 +93,8 @@ def test_a_run_without_a_data_set_keeps_that_data_sets_table(folders):
 def test_latex_cells_stay_text(folders):
     folders.save_table(pd.DataFrame({"η̂": ["a_b & 5% \\x"], "n": [3]}), "toy")
     lines = (folders.figures / "toy.tex").read_text().splitlines()
-    assert lines[3] == r"$\hat\eta$ & n \\"
-    assert lines[5] == r"a\_b \& 5\% \textbackslash{}x & 3 \\"
+    assert lines[2] == r"$\hat\eta$ & n \\"
+    assert lines[4] == r"a\_b \& 5\% \textbackslash{}x & 3 \\"
 
 
 def test_unknown_names_are_refused_before_anything_runs(folders):

@@ -298,7 +298,7 @@ class Concave(Step):
         (lambda: logistic().with_model(scores=Network(4, 2)).coefficients([]), "linear scores"),
         (lambda: logistic().with_bounds(Given((2, np.ones(300), 0))), "class position below 2"),
         (lambda: logistic().with_bounds(Given((1, np.ones(3), 0))), r"shape \(300,\)"),
-        (lambda: logistic().with_bounds(Given((1, np.full(300, np.nan), 0))), "Given's a is miss"),
+        (lambda: logistic().with_bounds(Given((1, np.full(300, np.nan), 0))), "Given no finite a"),
         (lambda: logistic().with_bounds(Given()), "yields no inequality"),
         (lambda: logistic().with_bounds(Given), "Bound objects"),
         (lambda: logistic().scores(np.zeros(5), X[:, :2]), "2 columns"),

@@ -395,7 +395,7 @@ def test_skewed_and_capped_numbers_get_no_warning():
 @pytest.mark.parametrize(
     "roles",
     [
-        ("--target=income", "--sensitive=sex"),
+        ("--target=income", "--sensitive=sex", "--eta=1"),
         ("--target=hired", "--sensitive-continuous=income"),
         (
             "--target=hired",

@@ -7,7 +7,7 @@ import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, NeutralPostProcessor
+from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
 from neutralcvx.convexification import certify
 from neutralcvx.decisions import _search
 from neutralcvx.problems import LogisticProblem
@@ -20,10 +20,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 MODELS = {
     "four_classes": paper.classifier(eta=0),
-    "wide_regression": NeutralLinearRegression(
+    "wide_regression": paper.regressor(
         eta=0.2, viewpoint=Ridge(), target_noise=0.14057834063318583
     ),
-    "tight_regression": NeutralLinearRegression(eta=1e-4, alpha=1e-3),
+    "tight_regression": paper.regressor(eta=1e-4, alpha=1e-3),
     "steep_bound": paper.classifier(eta=0, viewpoint=Ridge(), C=1e6),
     "singular": paper.classifier(eta=0, C=np.inf),
 }

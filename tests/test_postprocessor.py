@@ -28,7 +28,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neutralcvx import FitWarning, Viewpoints
-from neutralcvx.constraints import Constraints, Floor, build_columns
+from neutralcvx.constraints import Constraints, Floor, build_indicators
 from neutralcvx.datasets import load_adult, make_encoder
 from neutralcvx.decisions._program import solve_program
 from neutralcvx.decisions._task import DecisionTask
@@ -78,8 +78,8 @@ def test_rule_is_neutral_and_near_the_optimum(n_classes, n_groups, is_observed, 
 
     optimum, share = whole_program(f, g, weight, 0.1, floor), weight / weight.sum()
     assert share @ f[np.arange(1500), decisions] >= optimum - 0.003
-    columns, stored = build_columns([DiscreteViewpoint.from_proba(g)], share)
-    constraints = Constraints(columns, model.classes_, share @ f, 0.1, (Floor(floor),))
+    indicators, stored = build_indicators([DiscreteViewpoint.from_proba(g)], share)
+    constraints = Constraints(indicators, model.classes_, share @ f, 0.1, (Floor(floor),))
     task = DecisionTask(f.T, constraints, stored, share)
     assert solve_program(task)[1] == pytest.approx(optimum, abs=2e-6)
 

@@ -9,7 +9,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
-    NeutralLinearRegression,
     NeutralPostProcessor,
     Viewpoints,
 )
@@ -28,7 +27,7 @@ def check_active_and_useful(model, ratios, baseline):
 def test_crime_against_a_continuous_viewpoint(eta):
     frame = pd.read_csv(data_file("communities.csv.gz"), na_values="?").iloc[:, 5:].dropna(axis=1)
     y, share = frame.pop("ViolentCrimesPerPop"), frame.pop("racepctblack")
-    model = NeutralLinearRegression(eta=eta, viewpoint=LinearRegression())
+    model = paper.regressor(eta=eta, viewpoint=LinearRegression())
     model.fit(frame, y, sensitive_features=share)
     prediction, guess = model.predict(frame), model.viewpoint_.predict(frame)
     f = definitions.gaussian(prediction, definitions.rmse(y, prediction))
@@ -41,7 +40,7 @@ def test_grades_against_sex(eta):
     frame = pd.read_csv(data_file("student-por.csv"), sep=";")
     y, sex = frame.pop("G3"), frame.pop("sex")
     X = make_encoder().fit_transform(frame)
-    model = NeutralLinearRegression(eta=eta).fit(X, y, sensitive_features=sex)
+    model = paper.regressor(eta=eta).fit(X, y, sensitive_features=sex)
     f = definitions.gaussian(model.predict(X), definitions.rmse(y, model.predict(X)))
     check_active_and_useful(model, definitions.ratios(f, definitions.one_hot(sex)), 0.5)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from neutralcvx import NeutralLinearRegression
 from neutralcvx.datasets import load_housing
 from tests import definitions, paper
 from tests.reference import HOUSING_RMSE, HOUSING_UNCONSTRAINED, OPTIMA, UNCONSTRAINED, case
@@ -46,7 +45,7 @@ def test_unconstrained_optimum(name, viewpoint):
 
 def fit_housing(eta, solver="scp"):
     X, y, lstat = map(load_housing().get, ("data", "target", "sensitive_features"))
-    model = NeutralLinearRegression(eta=eta, viewpoint=LinearRegression(), solver=solver)
+    model = paper.regressor(eta=eta, viewpoint=LinearRegression(), solver=solver)
     prediction = model.fit(X, y, sensitive_features=lstat).predict(X)
     guess = LinearRegression().fit(X, lstat).predict(X)
     rmse = definitions.rmse(y, prediction)

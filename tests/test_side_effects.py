@@ -94,14 +94,14 @@ def test_a_tiny_group_that_costs_nothing_is_not_blamed():
 def test_an_outlier_who_decides_a_regression():
     inputs, groups = X.copy(), CHANCE > 1
     inputs[7, 0], groups[7] = 12, True
-    found = remarks(NeutralLinearRegression(eta=1), inputs, inputs @ [1, 1, 0] + NOISE / 2, groups)
+    found = remarks(paper.regressor(eta=1), inputs, inputs @ [1, 1, 0] + NOISE / 2, groups)
     assert "at row 7, rests on about" in found
 
 
 @pytest.mark.parametrize("is_regression", [False, True])
 def test_neutrality_by_mere_shrinkage(is_regression):
     score, groups = 2 * X[:, 0] + NOISE, X[:, 0] + 3 * CHANCE > 0
-    model = NeutralLinearRegression(eta=0.15) if is_regression else paper.classifier(eta=0.07)
+    model = paper.regressor(eta=0.15) if is_regression else paper.classifier(eta=0.07)
     found = remarks(model, X[:, :1], score if is_regression else score > 0, groups)
     plain = (
         LinearRegression().fit(X[:, :1], score)

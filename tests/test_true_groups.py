@@ -113,7 +113,7 @@ def test_a_regression_takes_negative_memberships(seed):
     data, rng = awkward_continuous_problem(seed), np.random.default_rng(seed)
     signal = rng.normal(size=(len(data.y), 2)) + 1.2 * definitions.one_hot(data.groups)
     proxy = softmax(1.2 * signal, axis=1)
-    model = NeutralLinearRegression(eta=data.eta, proxy_estimator="regression")
+    model = paper.regressor(eta=data.eta, proxy_estimator="regression")
     model.fit(data.X, data.score, sensitive_proba=proxy)
     f = definitions.gaussian(model.predict(data.X), model.target_noise_)
     ratios = regression_rates(f, proxy) / f.mean(axis=0)[:, None]

@@ -83,6 +83,7 @@ def test_a_constant_model_gets_one_account_of_its_cause():
 def test_a_regressions_default_path_saves_every_model():
     PEOPLE.assign(pay=MERIT + IS_MALE, merit=MERIT + IS_MALE).to_csv("people.csv", index=False)
     words = "--target=pay", "--inputs=merit", "--target-noise=1", "--save-models=m"
+    words += ("--constrain=probabilities",)
     found = run_json("path", *FIT.split()[1:], *words)
     assert len(list(Path("m").iterdir())) == len(found["path"]) + 1 == 7
 

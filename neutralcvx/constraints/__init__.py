@@ -19,6 +19,6 @@ from neutralcvx.constraints._densities import DensityRatios
 from neutralcvx.constraints._evaluation import NEAR_BOUND, Evaluation, RateEvaluation
 from neutralcvx.constraints._indicators import Coefficients, Indicators, build_indicators
 from neutralcvx.constraints._inequalities import read_inequalities, with_bounds
-from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest
+from neutralcvx.constraints._selection import ACCEPTED_VIOLATION, TOLERANCE, largest, name_of
 
 __all__ = ["Bound", "Ceiling", "Difference", "Floor", "ImpactRatio", "SelectionRate"]

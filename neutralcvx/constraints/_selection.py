@@ -1,6 +1,7 @@
 """Which constraints count as met, which a step heeds, and how they are listed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,13 @@ POINTS_PER_STEP = 24
 
 DESCRIPTION = ["viewpoint", "value", "row", "prediction", "ratio", "bound"]
 """The columns of a table that describes constraints."""
+
+
+def name_of(constraint: dict[Any, Any]) -> str:
+    """A row of such a table in words, as in "group 'a' in stratum 'b'" or "row 7"."""
+    row, stratum = constraint["row"], constraint.get("stratum")
+    name = f"group {constraint['value']!r}" if pd.isna(row) else f"row {row:.0f}"
+    return name if stratum is None else f"{name} in stratum {stratum!r}"
 
 
 def largest(values: Array, size: int) -> Array:

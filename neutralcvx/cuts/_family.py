@@ -13,7 +13,7 @@ from scipy.special import logit
 from neutralcvx._intervals import SMALL_GROUP
 from neutralcvx._ranking import Cuts, Ranking
 from neutralcvx._typing import Array
-from neutralcvx.constraints import TOLERANCE, Constraints
+from neutralcvx.constraints import TOLERANCE, Constraints, name_of
 from neutralcvx.cuts._constraints import ROUNDING, CutConstraints, CutEvaluation, training_scores
 from neutralcvx.cuts._search import BRIEF, CutSearch
 from neutralcvx.cuts._stand_in import StandIn, Subsample
@@ -95,15 +95,17 @@ class CutFamily(Family):
         ranking = self._at_cuts.ranking(training_scores(self.problem, theta))
         return self._at_cuts.excesses(ranking).max(initial=0) <= ROUNDING
 
-    def find(self, start: Array) -> tuple[Any, CutSearch]:
-        """A θ that meets every bound and beats the constant model, or None; and its search."""
-        theta, problem = (search := self._search(start)).run(start), self.problem
+    def _is_answer(self, theta: Array | None) -> bool:
+        """Whether θ meets every bound, and beats the constant model where that does too."""
         if theta is None or not self._allows(theta):
-            return None, search
-        constant = problem.constant()
-        most = problem.at(constant).total_objective - _LEAST_GAIN
-        is_worse = problem.at(theta).total_objective > most and self._allows(constant)
-        return None if is_worse else theta, search
+            return False
+        constant = self.problem.constant()
+        own, other = (self.problem.at(one).total_objective for one in (theta, constant))
+        return own < other - _LEAST_GAIN or not self._allows(constant)
+
+    def is_easy(self, start: Array) -> bool:
+        """Whether the search succeeds without its slow last resort, the random rounding."""
+        return self._is_answer(self._search(start).follow())
 
     def _go_on(self, start: Array, solves: list[Result], is_in_path: bool = False) -> Result:
         """Search from `start`, after some `solves` that ignored the cuts.
@@ -111,20 +113,22 @@ class CutFamily(Family):
         A path shows for itself which η would do, so its constant models get no remedies.
         """
         began = perf_counter() - sum(one.seconds for one in solves)
-        (theta, search), status, explanation = self.find(start), Status.CONVERGED, _FOUND
+        search, status, explanation = self._search(start), Status.CONVERGED, _FOUND
+        theta: Any = search.follow()
+        is_found = self._is_answer(theta) or self._is_answer(theta := search.round())
         solves = solves + search.solves
         details: dict[str, Any] = {"solves": solves, "rounds": len(search.history) - 1}
         last = solves[-1]
         is_cut_short = last.status == Status.ITERATION_LIMIT and last.n_iter < BRIEF
-        if theta is None and not self._allows(theta := self.problem.constant()):
+        if not is_found and not self._allows(theta := self.problem.constant()):
             theta, status, explanation = search.nearest, Status.NO_NEUTRAL_POINT, _NOT_FOUND
         elif is_cut_short or last.status in (Status.SUBPROBLEM_FAILED, Status.INTERRUPTED):
             status, explanation, details["cause"] = last.status, "", last.details.get("cause")
-        elif np.array_equal(theta, self.problem.constant()):
+        elif not is_found:
             details["remedies"] = {} if is_in_path else self._remedies(start, search.nearest)
             status, explanation = (
                 Status.CONSTANT,
-                _describe_constant(self.cuts, details["remedies"]),
+                self._describe_constant(search.nearest, details["remedies"]),
             )
             details["caveat"] = explanation
         elif "decisions" in self.problems and self.problems["decisions"].at(theta).is_constant:
@@ -144,23 +148,31 @@ class CutFamily(Family):
         (low, high), found = self.cuts, dict[str, Any]()
         trims = (trim * (high - low) for trim in _TRIMS if low < high)
         for cuts in ((round(low + trim, 3), round(high - trim, 3)) for trim in trims):
-            if replace(self, cuts=cuts).find(start)[0] is not None:
+            if replace(self, cuts=cuts).is_easy(start):
                 found["cuts"] = cuts
                 break
         needed = self._ranked(nearest.tobytes()).achieved_eta
-        for eta in (float(f"{factor * needed:.2g}") for factor in (1.06, 1.5, 3)):
-            if eta > self.constraints.eta and self.with_eta(eta).find(start)[0] is not None:
+        for eta in (float(f"{factor * needed:.2g}") for factor in (1.06, 1.4, 2, 3)):
+            if eta > self.constraints.eta and self.with_eta(eta).is_easy(start):
                 return found | {"eta": eta}
         return found
 
-
-def _describe_constant(cuts: Cuts, remedies: dict[str, Any]) -> str:
-    ways = " or ".join(f"{name}={value}" for name, value in remedies.items())
-    remedy = "Loosen the bounds, pool small groups, or add rows or other inputs."
-    return (
-        f"The model is constant: no ranking was found that meets the bounds at every cut from the "
-        f"quantile {cuts[0]:g} to {cuts[1]:g}. {f'One is found with {ways}.' if ways else remedy}"
-    )
+    def _describe_constant(self, nearest: Array, remedies: dict[str, Any]) -> str:
+        """Say what the `nearest` miss runs into, and what helps."""
+        found = self._ranked(nearest.tobytes())
+        (worst,) = found.describe(found.slack().argmin(keepdims=True)).to_dict("records") or [{}]
+        ways = " or ".join(f"{name}={value}" for name, value in remedies.items())
+        parts = [
+            "The model is constant: no ranking was found that meets the bounds at every cut from "
+            f"the quantile {self.cuts[0]:g} to {self.cuts[1]:g}.",
+            f"The worst miss is at {name_of(worst)}, at the quantile {worst['cut']:.2f}."
+            if found.violation > TOLERANCE
+            else "",
+            f"A model is found with {ways}."
+            if ways
+            else "Narrow the cuts, loosen the bounds, pool small groups, or add rows or inputs.",
+        ]
+        return " ".join(filter(None, parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +218,7 @@ class RegressionCuts(CutFamily):
 
     def _search(self, start: Array) -> CutSearch:
         parts = self.problem, self.is_bounded, self._at_cuts, self.uncut.solver
-        return CutSearch(*parts, self.problem.make_neutral if self.is_bounded else np.array)
+        return CutSearch(*parts, self.problem.make_neutral if self.is_bounded else np.array, start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,7 +260,7 @@ class ClassifierCuts(CutFamily):
         """A problem with gradients, whose constraints have about this family's values at θ."""
         constraints = self._at(*self._ranges(theta))
         parts = self.uncut.of_probabilities.problem, True, constraints
-        stand_in = StandIn(*parts, Subsample.of(self.problem, constraints), theta, _WIDE)
+        stand_in = StandIn(*parts, Subsample.of(self.problem, constraints, theta), theta, _WIDE)
         ranking = constraints.ranking(training_scores(self.problem, theta))
         misses = (
             constraints.worst_near(ranking, stand_in.quantiles) - stand_in.at(theta).smooth_values
@@ -269,7 +281,9 @@ class ClassifierCuts(CutFamily):
 
     def _search(self, start: Array) -> CutSearch:
         parts = self.uncut.of_probabilities.problem, self.uncut.bounds_probabilities
-        return CutSearch(*parts, self._at(*self._ranges(start)), self.uncut.solver, self._settle)
+        return CutSearch(
+            *parts, self._at(*self._ranges(start)), self.uncut.solver, self._settle, start
+        )
 
     def _settle(self, theta: Array) -> Array:
         """Move the intercept to the nearest cut that is allowed, and shrink the scores to it."""

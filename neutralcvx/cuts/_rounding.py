@@ -1,4 +1,4 @@
-"""Randomised rounding, for rows so few that a single one can break a bound at a cut.
+"""Randomised rounding, for where chance in a few rows breaks a bound at some cut.
 
 No smooth constraint then says which of the many nearly equal rankings meets every bound. So θ takes
 small random steps, and keeps each that misses the bounds by less, or by little more.
@@ -14,47 +14,72 @@ from neutralcvx.cuts._stand_in import Subsample
 from neutralcvx.problems import loss_curvature
 
 _DRAWS_PER_ROW = 30
-_MOST_ENTRIES = 5e7  # draws × rows × indicators
+_MOST_ENTRIES = 1.5e8  # draws × rows × indicators
 _DIRECTIONS = 128
-_LENGTHS = -2.3, -1.2  # log₁₀ of a step's change in the scores, as a share of their deviation
 _TEMPERATURE = 0.3  # the share by which a step that is kept may add to the miss, on average
-_REACH = 0.2  # on that scale, the distance from the start at which a miss counts double
+# As shares of the scores' deviation: the shortest step, and the longest of either kind.
+_SHORTEST, _LONGEST = 0.005, (0.06, 0.4)
+# On that scale, the distance from the start at which a miss counts double, first and last.
+_REACHES = 0.15, 1.0
 
 
 def round_at_random(
     problem: Any, constraints: CutConstraints, sample: Subsample, start: Array
 ) -> Array:
-    """The θ near `start` that was seen to miss the constraints by least."""
+    """The first θ near `start` that meets the constraints, or else `start` itself."""
     n_rows, terms = len(constraints.weight), problem.user_terms
     n_draws = int(min(_DRAWS_PER_ROW * n_rows, _MOST_ENTRIES / (n_rows * len(constraints.used))))
-    if n_draws < _DIRECTIONS:
-        return start
-    # Fits to noise in the scores, which all cost the objective about equally little.
-    generator, table = np.random.default_rng(0), constraints.indicators(np.arange(n_rows))
-    noise = generator.normal(size=(_DIRECTIONS, len(sample.weight))) * np.sqrt(sample.weight)
-    steps = loss_curvature(problem.at(start), True).solve(sample.gradients(noise).T).T
-    spread = problem.step_length(start - problem.constant())
-    steps *= spread / np.maximum([[problem.step_length(step)] for step in steps], 1e-300)
     scores = origin = training_scores(problem, start)
-    reach = _REACH**2 * np.cov(origin, aweights=constraints.weight, ddof=0)
-    changes = [training_scores(problem, start + step) - scores for step in steps]
+    if n_draws < _DIRECTIONS or not np.ptp(origin):
+        return start
+    generator, table = np.random.default_rng(0), constraints.indicators(np.arange(n_rows))
+    steps = _directions(problem, constraints, sample, start, generator)
+    changes = [training_scores(problem, start + step) - origin for step in steps]
+    variance = np.cov(origin, aweights=constraints.weight, ddof=0)
 
-    def miss(scores: Array) -> float:
+    def measure(scores: Array) -> tuple[float, float]:
+        """The size of the misses, and the squared distance from the start."""
         excesses = constraints.excesses(constraints.ranking(scores), table)
-        distance = constraints.weight @ (scores - origin) ** 2 / reach
-        return float(np.linalg.norm(excesses[excesses > ROUNDING]) * (1 + distance))
+        distance = constraints.weight @ (scores - origin) ** 2 / variance
+        return float(np.linalg.norm(excesses[excesses > ROUNDING])), distance
 
-    theta, best = start, start
-    now = least = miss(scores)
-    lengths = generator.choice([-1, 1], n_draws) * 10 ** generator.uniform(*_LENGTHS, n_draws)
+    theta, (miss, distance) = start, measure(origin)
+    if not miss:
+        return start
+    longest = np.resize(_LONGEST, n_draws)
+    lengths = _SHORTEST * (longest / _SHORTEST) ** generator.random(n_draws)
+    lengths *= generator.choice([-1, 1], n_draws)
     allowances = 1 + generator.exponential(_TEMPERATURE, n_draws)
-    for draw, (length, allowance) in enumerate(zip(lengths, allowances, strict=True)):
-        if not least:
-            break
-        moved = scores + length * changes[draw % _DIRECTIONS]
-        if (found := miss(moved)) <= allowance * now:
-            drawn = theta + length * steps[draw % _DIRECTIONS]
-            if terms is None or not terms.strays(drawn, start):
-                theta, scores, now = drawn, moved, found
-                best, least = (theta, now) if now < least else (best, least)
-    return best
+    for draw, reach in enumerate(np.geomspace(*_REACHES, n_draws) ** 2):
+        moved = scores + lengths[draw] * changes[draw % _DIRECTIONS]
+        drawn, found = theta + lengths[draw] * steps[draw % _DIRECTIONS], measure(moved)
+        is_kept = found[0] * (reach + found[1]) <= allowances[draw] * miss * (reach + distance)
+        if is_kept and (terms is None or not terms.strays(drawn, start)):
+            theta, scores, (miss, distance) = drawn, moved, found
+            if not miss:
+                return theta
+    return start
+
+
+def _directions(
+    problem: Any, constraints: CutConstraints, sample: Subsample, start: Array, generator: Any
+) -> Array:
+    """Steps (n, n_params) that change the scores by their own deviation.
+
+    Each is a fit to noise, so all cost the objective about equally little. Every second one keeps
+    the groups' mean scores, and so can go far without a large miss.
+    """
+    curvature, weight = loss_curvature(problem.at(start), True), sample.weight
+    (scores,) = sample.scores(start[None])
+    ranks = scores.argsort().argsort()  # so that the order of the rows changes nothing
+    noise = generator.normal(size=(_DIRECTIONS, len(weight)))[:, ranks] * np.sqrt(weight)
+    steps = curvature.solve(sample.gradients(noise).T).T
+    groups = sample.indicators[: len(constraints.constraints.indicators.groups)]
+    # Neither the scores' level nor their scale changes a cut.
+    plain = np.vstack([np.ones(len(weight)), scores])
+    for kept, part in (plain, steps[::2]), (np.vstack([plain, groups]), steps[1::2]):
+        normals = sample.gradients(kept * weight)
+        pushes = curvature.solve(normals.T)
+        part -= part @ normals.T @ np.linalg.pinv(normals @ pushes, 1e-10) @ pushes.T
+    sizes = np.array([[problem.step_length(step)] for step in (start - problem.constant(), *steps)])
+    return steps * sizes[0] / np.where(sizes[1:] > 1e-9, sizes[1:], np.inf)

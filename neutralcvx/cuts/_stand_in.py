@@ -24,13 +24,13 @@ from neutralcvx._ranking import weighted_quantiles
 from neutralcvx._rows import Rows
 from neutralcvx._typing import Array
 from neutralcvx.constraints import largest
-from neutralcvx.cuts._constraints import CutConstraints
+from neutralcvx.cuts._constraints import CutConstraints, training_scores
 from neutralcvx.models import Sharpened
 from neutralcvx.problems import Point, Problem
 
 _GRID_STEP = 0.3  # in the log odds of a quantile, so that the tails get closer cuts
 _LEAST_ROWS, _ROWS_PER_PARAM = 10_000, 200
-_WORKING_SET = 32
+_WORKING_SET = 64
 _LEEWAY = 1e-4  # the real cuts differ from the smooth ones by far more
 
 
@@ -43,23 +43,29 @@ class Subsample:
     indicators: Array
     viewpoint: Array
     n_params: int
+    is_whole: bool
 
     @classmethod
-    def of(cls, problem: Any, constraints: CutConstraints) -> Self:
-        """All rows, or if they are many a seeded draw that favours small groups and rare values."""
+    def of(cls, problem: Any, constraints: CutConstraints, theta: Array) -> Self:
+        """All rows, or if they are many some that favour small groups and rare values.
+
+        Those are evenly spaced along the scores at θ, and so do not depend on the rows' order.
+        """
         weight, n_wanted = constraints.weight, max(_LEAST_ROWS, _ROWS_PER_PARAM * problem.n_params)
         chance = 1.0 * (weight > 0)
-        if len(weight) > 2 * n_wanted:
+        if not (is_whole := len(weight) <= 2 * n_wanted):
             sizes = constraints.sizes / (weight @ constraints.sizes)
             chance = np.minimum(n_wanted * weight * (1 + sizes) / 2, 1)
-        is_kept = np.random.default_rng(0).random(len(weight)) < chance
+        order = np.lexsort([training_scores(problem, theta), np.log2(constraints.sizes).round(1)])
+        is_kept = np.empty(len(weight), dtype=bool)
+        is_kept[order] = np.diff(np.floor(0.5 + chance[order].cumsum()), prepend=0) > 0
         kept, rows = np.flatnonzero(is_kept), problem.rows.all
         if not is_kept.all():
             blocks = [block.select(np.flatnonzero(own)) for block, own in rows.beside(is_kept)]
             rows = Rows(Rows(blocks).gather().split())
         weight = weight[kept] / chance[kept]
         tables = constraints.indicators(kept), constraints.viewpoint[:, kept]
-        return cls(rows, weight / weight.sum(), *tables, problem.n_params)
+        return cls(rows, weight / weight.sum(), *tables, problem.n_params, is_whole)
 
     def scores(self, thetas: Array) -> Array:
         """The standardised scores: from shape (m, n_params) to (m, n)."""

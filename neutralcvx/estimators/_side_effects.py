@@ -13,6 +13,7 @@ from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
+from neutralcvx.constraints import name_of
 from neutralcvx.cuts import CutFamily
 from neutralcvx.decisions import DecisionFamily, RuleFamily, costly_small_groups
 from neutralcvx.models import TiltedModel
@@ -186,9 +187,7 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
     least, most = (problem.at(theta).objective for theta in (free, problem.constant()))
     if is_main and point.objective - least > _COSTLY * (most - least):
         worst = np.argmax(forces * is_few)
-        cell = point.describe(ids[[worst]]).to_dict("records")[0]
-        where = f"group {cell['value']!r}" if cell["row"] is None else f"row {cell['row']}"
-        where += f" in stratum {cell['stratum']!r}" if "stratum" in cell else ""
+        where = name_of(point.describe(ids[[worst]]).to_dict("records")[0])
         yield (
             f"A handful of people decide this fit: its main bound, at {where}, rests on about "
             f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Look for outliers, or "

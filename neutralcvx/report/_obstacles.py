@@ -89,10 +89,12 @@ def why_constant(study: TableStudy, model: MeasuredFit) -> str:
             f"These rows vouch for no other model with {model.name}. Loosen the bounds, lower "
             "--confidence, or add rows whose group is known."
         )
+    narrow = ", narrow --cuts" * ("cuts" in model.achieved_etas)
     has_both = study.options.get("proxy_estimator") == "both"
     return (
         f"With {model.name}, no model was found that predicts {data.roles.target!r} differently "
-        "for any two rows. Loosen the bounds, or add inputs that say less about the viewpoint. "
+        f"for any two rows. Loosen the bounds{narrow}, or add inputs that say less about the "
+        "viewpoint. "
         f"`neutralcvx path` shows what each bound costs.{rare}"
     ) + " If the group probabilities saw every input, state --proxy-estimator weighted." * has_both
 

@@ -47,4 +47,4 @@ def write_page(
 def _written(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {entry}" for name, entry in value.items())
-    return ", ".join(value) if isinstance(value, list) else str(value)
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

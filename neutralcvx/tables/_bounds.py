@@ -131,9 +131,12 @@ def _fit_path(
     template: Any, design: FitArguments, path: list[Level], is_quiet: bool
 ) -> dict[Level, Any]:
     prefix = f"With {path[0].name}: " * (len(path) == 1)
-    with rewording(lambda message: prefix + design.in_table_terms(message)):
+    with rewording(lambda message: prefix + design.in_table_terms(message)) as caught:
         if is_quiet:  # these fits only draw the curve around the chosen one
             warnings.simplefilter("ignore", UserWarning)
         model, etas = _with_bound(template, path[0]), [bound.eta or 0.0 for bound in path]
         fits = eta_path(model, design.X, design.y, etas=etas, **design.keywords)
+        # The study itself says which models its cuts have made constant, and what helps.
+        said = [one.result_.message for one in fits if "remedies" in one.result_.details]
+        caught[:] = [one for one in caught if str(one.message) not in said]
     return dict(zip(path, fits, strict=True))
