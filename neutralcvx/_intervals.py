@@ -55,8 +55,8 @@ def effective_size(
 
 
 def is_handful(people: Array, n_rows: int) -> Array:
-    """Whether each number of people is a small group, and under a tenth of all the rows."""
-    return people < min(SMALL_GROUP, n_rows / 10)
+    """Whether each number of people is a small group, and under 5% of all the rows."""
+    return people < min(SMALL_GROUP, n_rows / 20)
 
 
 def column_extremes(table: Any) -> Array:

@@ -5,6 +5,7 @@ from paper_figures import Folders, paper_figure
 
 NAMES = {
     "SCP": "neutral fit",
+    "with cuts": "neutral fit, with every cut",
     "lbfgs": "scikit-learn lbfgs, unconstrained",
     "newton-cholesky": "scikit-learn newton-cholesky, unconstrained",
 }
@@ -26,7 +27,7 @@ def draw(folders: Folders) -> None:
     medians = medians.round({"extra_mb": 1, "one": 3, "default": 3}).rename(columns=headers)
     folders.save_table(medians, "benchmark", n_labels=2)
 
-    family = timings["workload"].str.extract(r"(\w+)-\d+$", expand=False)
+    family = timings["workload"].str.extract(r"(.+)-\d+$", expand=False)
     styles = method_styles(NAMES)
     figure, axes = paper_figure(2, len(FAMILIES), height=4.2, sharex=True, sharey=True)
     for (name, title), column in zip(FAMILIES.items(), axes.T, strict=True):
@@ -45,5 +46,5 @@ def draw(folders: Folders) -> None:
     ax.minorticks_off()
     sizes = timings.loc[family.isin(FAMILIES), "n_rows"].unique()
     ax.set_xticks(sorted(sizes))
-    shared_legend(figure, 3)
+    shared_legend(figure, 2)
     folders.save(figure, "scaling")

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from neutralcvx import (
     InfeasibleError,
@@ -213,6 +213,22 @@ def test_confidence_breaks_a_bound_no_more_often_than_it_says_and_a_plain_fit_do
 
     assert sum(breaks(seed, confidence=0.9) for seed in range(30)) <= 3
     assert sum(breaks(seed) for seed in range(30)) >= 8
+
+
+def test_confidence_tests_a_bound_on_the_classes_that_a_regressors_rule_was_fitted_to():
+    seen = []
+
+    class Watched(EqualOpportunity):
+        def inequalities(self, y, g, weight):
+            seen.append(set(y))
+            return super().inequalities(y, g, weight)
+
+    X, _, v = people(11, n_rows=600, n_groups=2)
+    amount = X @ [1.0, 0.1, 1.2, -0.8] + np.random.default_rng(0).normal(size=len(X))
+    NeutralPostProcessor(
+        LinearRegression(), eta=np.inf, selection_rate=0.4, bounds=[Watched(0.5)], confidence=0.9
+    ).fit(X, amount, sensitive_features=v)
+    assert set().union(*seen) == {0, 1}
 
 
 def test_no_constant_model_is_promised_to_meet_a_users_bound():
