@@ -22,6 +22,7 @@ from neutralcvx.metrics import eta_hat
 
 CUTS = (0.1, 0.9)
 ETAS = [0.4, 0.2, 0.1, 0.05, 0.02]
+DENSITY_ETAS = [*ETAS, 0.01, 0.005, 0.002, 0.001, 5e-4, 2e-4, 1e-4]  # which reorder only when tiny
 COVARIANCES = [0.5, 0.3, 0.15, 0.05, 0.0, -0.05, -0.15]  # as shares of that of least squares
 N_SHUFFLES, N_RANDOM, QUICK_ROWS = 5, 20, 1500
 
@@ -50,13 +51,14 @@ def splits(data: str, group: np.ndarray, shuffle: int, quick: bool) -> list[Any]
 
 
 def predictions(
-    X: np.ndarray, y: np.ndarray, group: np.ndarray, train: np.ndarray, etas: list[float]
+    X: np.ndarray, y: np.ndarray, group: np.ndarray, train: np.ndarray, quick: bool
 ) -> Iterator[tuple[str, float, np.ndarray]]:
     """Each method's setting, and its predictions for all rows from a fit to some."""
     plain = LinearRegression().fit(X[train], y[train]).predict(X)
     yield "least squares", np.inf, plain
-    for method, constrain in ("every cut", "both"), ("the paper's constraint", "probabilities"):
-        model = NeutralLinearRegression(constrain=constrain)
+    ours = ("every cut", "both", ETAS), ("the paper's constraint", "probabilities", DENSITY_ETAS)
+    for method, constrain, grid in ours:
+        model, etas = NeutralLinearRegression(constrain=constrain), grid[1:2] if quick else grid
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the table counts the constant models
             path = eta_path(model, X[train], y[train], etas=etas, sensitive_features=group[train])
@@ -82,7 +84,7 @@ def matched(X: np.ndarray, y: np.ndarray, group: np.ndarray, train: np.ndarray) 
 
 def cross_validate(case: tuple[str, int], quick: bool) -> list[dict[str, Any]]:
     """Every method on one shuffle of one data set, and random scores beside them."""
-    (data, shuffle), etas = case, ETAS[1:2] if quick else ETAS
+    data, shuffle = case
     inputs, *columns = table_of(data)
     y, group = np.asarray(columns[0], float), np.asarray(columns[1], int)
     folds, rows = splits(data, group, shuffle, quick), []
@@ -92,7 +94,7 @@ def cross_validate(case: tuple[str, int], quick: bool) -> list[dict[str, Any]]:
 
     for train, test in folds:
         X = make_encoder().fit(inputs.iloc[train]).transform(inputs)
-        for method, value, found in predictions(X, y, group, train, etas):
+        for method, value, found in predictions(X, y, group, train, quick):
             fit = r2_score(y[train], found[train]), worst(found[train], train)
             rows.append((method, value, *fit, not np.ptp(found), found[test]))
     names = ["training_r2", "training_eta_hat", "constant"]

@@ -119,12 +119,13 @@ def ratios_with_groups(
     `strata` holds the rows of each, if any. A group that a stratum lacks has the ratio 0 there.
     """
     ratios = np.zeros(groups.shape)
-    for rows in strata or ():
-        own, shares = groups[rows], weight[rows] / weight[rows].sum()
-        ratios[rows] = np.where(
-            shares @ own > 0, ratios_with_groups(positions[rows], own, shares), 0
-        )
-    for rows, left, table, marginal in () if strata else _kernel_sums(positions, groups, weight):
+    if strata:
+        for rows in strata:
+            own, shares = groups[rows], weight[rows] / weight[rows].sum()
+            within = ratios_with_groups(positions[rows], own, shares)
+            ratios[rows] = np.where(shares @ own > 0, within, 0)
+        return ratios
+    for rows, left, table, marginal in _kernel_sums(positions, groups, weight):
         ratios[rows] = dependence(left @ table.T, marginal[:, None], weight @ groups)
     return ratios
 

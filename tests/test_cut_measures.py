@@ -182,3 +182,28 @@ def test_a_constant_regression_is_not_saved_and_the_flags_that_are_named_help(pe
         assert run_json(*words, "--eta=0.1", *flag)["status"] == "converged"
     assert mentions(error_of(*words, "--sensitive-continuous=age"), "--eta")
     assert mentions(error_of(*words, "--cuts=10,90"), "--cuts")
+
+
+def test_the_audit_conditions_the_densities_as_the_metric_does():
+    data = make_proxied(600)
+    given = {"sensitive_features": data.groups, "kind": "continuous", "target_noise": 1.0}
+    y, scores = data.score > 0, data.X[:, 0]
+    found = audit(scores, y_true=y, conditional_on="target", **given).finding("eta_hat").estimate
+    assert found == pytest.approx(eta_hat(y, scores, conditional_on="target", **given))
+    assert found != pytest.approx(eta_hat(y, scores, **given), abs=0.01)
+
+
+def test_plain_scores_have_no_class_to_select():
+    with refuses("pos_label"):
+        impact_ratio(None, [1, 2, 3, 4], sensitive_features=list("abab"), cuts=CUTS, pos_label=0)
+
+
+def test_the_cuts_of_an_audit_are_of_the_selected_classs_probability(people):
+    people.assign(p_no=people["p_female"], p_yes=people["p_male"]).to_csv("a.csv", index=False)
+    words = "audit", "a.csv", "--prediction=p_no,p_yes", "--sensitive=job", "--cuts=0.6,0.9"
+    found = run_json(*words, "--positive=no")["audits"]["job"]["summary"]
+    expected = impact_ratio(
+        None, people["p_female"], sensitive_features=people["job"], cuts=(0.6, 0.9)
+    )
+    by_name = {row["measure"]: row["estimate"] for row in found}
+    assert by_name["impact_ratio_at_cuts"] == pytest.approx(expected)

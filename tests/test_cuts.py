@@ -134,6 +134,41 @@ def test_awkward_problems_meet_every_cut_and_are_no_worse_than_constant(seed):
     assert density_eta(model, inputs, g, weight) <= eta + TOLERANCE
     assert model.score(inputs, data.score, weight) >= -1e-9
     assert (model.result_.status == "constant") == (not model.coef_.any())
+    assert model.coef_.any() or seed not in (0, 5, 6, 7)  # these have rows enough for a model
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_loss_gives_the_same_ranking_in_any_units(unit):
+    def scores(y):
+        problem = LossProblem(X, y, lambda z, y: ((z - y) ** 2, 2 * (z - y)))
+        coef, intercept = problem.coefficients(solve_cuts(problem, eta=0.2, **BY_GROUP).theta)
+        return X @ coef + intercept
+
+    plain = scores(SCORE)
+    assert np.corrcoef(plain, SCORE)[0, 1] > 0.5
+    np.testing.assert_allclose(scores(unit * SCORE) / unit, plain, atol=0.02 * plain.std())
+
+
+def test_a_coefficient_that_is_held_at_zero_splits_no_ties():
+    inputs, model = 1.0 * (X > 0.3), NeutralLinearRegression(eta=0.2)
+    without = model.fit(inputs[:, 1:], SCORE, **BY_GROUP).score(inputs[:, 1:], SCORE)
+    model.set_params(coef_constraints=lambda coef: [coef[0] == 0]).fit(inputs, SCORE, **BY_GROUP)
+    assert model.coef_[0] == 0
+    assert model.score(inputs, SCORE) == pytest.approx(without, abs=0.01)
+    assert without > 0.1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_trees_are_corrected_for_a_bound_that_they_only_just_break(seed):
+    rng = np.random.default_rng(seed)
+    groups, inputs = rng.integers(2, size=1500), rng.normal(size=(1500, 5))
+    inputs[:, 0] += groups
+    y = inputs.sum(axis=1) + rng.normal(size=1500) > 0.5
+    model = NeutralBoostingClassifier(eta=np.inf).fit(inputs, y, sensitive_features=groups)
+    eta = 0.85 * worst_cut(model.decision_function(inputs), one_hot(groups), CUTS)
+    model.set_params(eta=eta, cuts=CUTS).fit(inputs, y, sensitive_features=groups)
+    assert worst_cut(model.decision_function(inputs), one_hot(groups), CUTS) <= eta + TOLERANCE
+    assert model.score(inputs, y) > 0.85
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, sparse.csr_array])

@@ -17,6 +17,7 @@ ROUNDING = 1e-9
 
 _SPACING = 0.1  # of a continuous viewpoint's points, in noise units
 _ROWS_AT_ONCE = 4096
+_NEARLY_ZERO = 1e-6
 
 
 def training_scores(problem: Any, theta: Array) -> Array:
@@ -24,6 +25,17 @@ def training_scores(problem: Any, theta: Array) -> Array:
     coef, intercept = problem.coefficients(theta)
     blocks = problem.rows.all.blocks
     return np.hstack([linear_scores(one.inputs, coef, intercept).ravel() for one in blocks])
+
+
+def with_exact_zeros(problem: Any, theta: Array) -> Array:
+    """θ with the zeros that the user's terms ask for, which a cone solver only comes near.
+
+    However small, a coefficient would split tied rows by its column.
+    """
+    if problem.user_terms is None:
+        return theta
+    exact = np.where(np.abs(theta) > _NEARLY_ZERO * max(np.abs(theta).max(), 1), theta, 0.0)
+    return exact if problem.user_terms.allow(exact) else theta
 
 
 class CutConstraints:
@@ -166,9 +178,11 @@ class CutEvaluation(Evaluation):
         cuts, where = self._cuts, self._worst[1][ids]
         rates = np.zeros((2, len(self._constraints.indicators.source)))
         found = [self._constraints.describe(ids[:0], rates).assign(cut=np.nan)]
-        for piece, table in self._ranking.rates(cuts.indicators, cuts.totals) if len(ids) else ():
+        if not len(ids):
+            return found[0]
+        for piece, table in self._ranking.rates(cuts.indicators, cuts.totals):
             for cut in np.unique(where[(piece.start <= where) & (where < piece.stop)]):
                 rates[:, cuts.used] = table[cut - piece.start]
                 own = self._constraints.describe(cuts.ids[ids[where == cut]], rates)
                 found.append(own.assign(cut=self._ranking.quantiles[cut]))
-        return pd.concat(found[1:] or found, ignore_index=True)
+        return pd.concat(found[1:], ignore_index=True)

@@ -14,7 +14,13 @@ from neutralcvx._intervals import SMALL_GROUP
 from neutralcvx._ranking import Cuts, Ranking
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE, Constraints, name_of
-from neutralcvx.cuts._constraints import ROUNDING, CutConstraints, CutEvaluation, training_scores
+from neutralcvx.cuts._constraints import (
+    ROUNDING,
+    CutConstraints,
+    CutEvaluation,
+    training_scores,
+    with_exact_zeros,
+)
 from neutralcvx.cuts._search import BRIEF, CutSearch
 from neutralcvx.cuts._stand_in import StandIn, Subsample
 from neutralcvx.decisions import DecisionFamily
@@ -22,7 +28,8 @@ from neutralcvx.solvers import Family, Result, Status
 
 _FOUND = "Every cut meets the bounds. The model comes from a local search, not a proven optimum."
 _NOT_FOUND = "No ranking was found that meets the bounds at every cut."
-_TRIMS = 0.125, 0.25, 0.375, 0.5  # of the range of cuts, from either end
+_TRIMS = 0.5, 0.375, 0.25, 0.125  # of the range of cuts, from either end
+_FACTORS = 3, 2, 1.4, 1.06  # of the η that the nearest miss has
 _LEAST_GAIN = 1e-7  # on the constant model's objective
 # Trees follow a blurred cut best, and the solver's later offsets cover what chance adds to it.
 _WIDE, _MOST_OFFSET = 0.3, 0.02
@@ -95,6 +102,9 @@ class CutFamily(Family):
         ranking = self._at_cuts.ranking(training_scores(self.problem, theta))
         return self._at_cuts.excesses(ranking).max(initial=0) <= ROUNDING
 
+    def _exact(self, result: Result) -> Result:
+        return replace(result, theta=with_exact_zeros(self.problem, result.theta))
+
     def _is_answer(self, theta: Array | None) -> bool:
         """Whether θ meets every bound, and beats the constant model where that does too."""
         if theta is None or not self._allows(theta):
@@ -114,23 +124,21 @@ class CutFamily(Family):
         """
         began = perf_counter() - sum(one.seconds for one in solves)
         search, status, explanation = self._search(start), Status.CONVERGED, _FOUND
-        theta: Any = search.follow()
-        is_found = self._is_answer(theta) or self._is_answer(theta := search.round())
+        answers = filter(self._is_answer, (step() for step in (search.follow, search.round)))
+        answer = next(answers, None)
+        theta = self.problem.constant() if answer is None else answer
         solves = solves + search.solves
         details: dict[str, Any] = {"solves": solves, "rounds": len(search.history) - 1}
         last = solves[-1]
         is_cut_short = last.status == Status.ITERATION_LIMIT and last.n_iter < BRIEF
-        if not is_found and not self._allows(theta := self.problem.constant()):
+        if answer is None and not self._allows(theta):
             theta, status, explanation = search.nearest, Status.NO_NEUTRAL_POINT, _NOT_FOUND
         elif is_cut_short or last.status in (Status.SUBPROBLEM_FAILED, Status.INTERRUPTED):
             status, explanation, details["cause"] = last.status, "", last.details.get("cause")
-        elif not is_found:
+        elif answer is None:
             details["remedies"] = {} if is_in_path else self._remedies(start, search.nearest)
-            status, explanation = (
-                Status.CONSTANT,
-                self._describe_constant(search.nearest, details["remedies"]),
-            )
-            details["caveat"] = explanation
+            explanation = self._describe_constant(search.nearest, details["remedies"])
+            status, details["caveat"] = Status.CONSTANT, explanation
         elif "decisions" in self.problems and self.problems["decisions"].at(theta).is_constant:
             status, explanation = Status.CONSTANT, f"{_FOUND} {_ONE_CLASS}"
             details["caveat"] = _ONE_CLASS
@@ -144,17 +152,21 @@ class CutFamily(Family):
         return replace(result, eta=eta, violation=violation)
 
     def _remedies(self, start: Array, nearest: Array) -> dict[str, Any]:
-        """The widest of a few narrower `cuts`, and the least of a few larger η, that will do."""
+        """The widest of a few narrower `cuts`, and the least of a few larger η, that will do.
+
+        A search that fails is slow, so each list begins with its easiest and ends at a failure.
+        """
         (low, high), found = self.cuts, dict[str, Any]()
         trims = (trim * (high - low) for trim in _TRIMS if low < high)
         for cuts in ((round(low + trim, 3), round(high - trim, 3)) for trim in trims):
-            if replace(self, cuts=cuts).is_easy(start):
-                found["cuts"] = cuts
+            if not replace(self, cuts=cuts).is_easy(start):
                 break
+            found["cuts"] = cuts
         needed = self._ranked(nearest.tobytes()).achieved_eta
-        for eta in (float(f"{factor * needed:.2g}") for factor in (1.06, 1.4, 2, 3)):
-            if eta > self.constraints.eta and self.with_eta(eta).is_easy(start):
-                return found | {"eta": eta}
+        for eta in (float(f"{factor * needed:.2g}") for factor in _FACTORS):
+            if eta <= self.constraints.eta or not self.with_eta(eta).is_easy(start):
+                break
+            found["eta"] = eta
         return found
 
     def _describe_constant(self, nearest: Array, remedies: dict[str, Any]) -> str:
@@ -168,9 +180,8 @@ class CutFamily(Family):
             f"The worst miss is at {name_of(worst)}, at the quantile {worst['cut']:.2f}."
             if found.violation > TOLERANCE
             else "",
-            f"A model is found with {ways}."
-            if ways
-            else "Narrow the cuts, loosen the bounds, pool small groups, or add rows or inputs.",
+            f"A model is found with {ways}." if ways else "Narrow the cuts, or loosen the bounds.",
+            "To pool small groups, or to add rows or inputs, can help too.",
         ]
         return " ".join(filter(None, parts))
 
@@ -210,8 +221,8 @@ class RegressionCuts(CutFamily):
     def solve(self, earlier: Sequence[Result] = ()) -> Result:
         """The densities are costly, so their own problem is solved only if it may be the answer."""
         problem, start, solves = self.problem, self.problem.unconstrained_fit(), []
-        if problem.user_terms is not None or problem.needs_constant or self._meets_cuts(start):
-            solves, start = [first := self.uncut.solve()], first.theta
+        if problem.user_terms is not None or self._meets_cuts(start):
+            solves, start = [first := self._exact(self.uncut.solve())], first.theta
             if first.status == Status.NO_NEUTRAL_POINT or self._meets_cuts(start):
                 return self._measured(first)
         return self._go_on(start, solves, bool(earlier))
@@ -247,7 +258,7 @@ class ClassifierCuts(CutFamily):
 
     def solve_from(self, start: Array | None, is_in_path: bool = False) -> Result:
         """The best model that is found, where the problem on probabilities has this start."""
-        first = self.uncut.of_probabilities.solve_from(start)
+        first = self._exact(self.uncut.of_probabilities.solve_from(start))
         if first.status == Status.NO_NEUTRAL_POINT:
             return first
         if self._meets_cuts(first.theta):
@@ -262,10 +273,11 @@ class ClassifierCuts(CutFamily):
         parts = self.uncut.of_probabilities.problem, True, constraints
         stand_in = StandIn(*parts, Subsample.of(self.problem, constraints, theta), theta, _WIDE)
         ranking = constraints.ranking(training_scores(self.problem, theta))
-        misses = (
-            constraints.worst_near(ranking, stand_in.quantiles) - stand_in.at(theta).smooth_values
-        )
-        return replace(stand_in, offsets=misses.clip(0, _MOST_OFFSET))
+        real = constraints.worst_near(ranking, stand_in.quantiles)
+        misses = real - stand_in.at(theta).smooth_values
+        # However much the blur hides, a constraint that a real cut breaks is broken here too.
+        most = np.where(real > ROUNDING, misses - (real - _MOST_OFFSET).clip(0), 0)
+        return replace(stand_in, offsets=misses.clip(0, np.maximum(most, _MOST_OFFSET)))
 
     def _own_quantile(self, theta: Array) -> float:
         """The share of the rows that `predict` is to give the first class."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION
-from neutralcvx.cuts._constraints import ROUNDING, CutConstraints, training_scores
+from neutralcvx.cuts._constraints import ROUNDING, CutConstraints, training_scores, with_exact_zeros
 from neutralcvx.cuts._rounding import round_at_random
 from neutralcvx.cuts._stand_in import StandIn, Subsample
 from neutralcvx.solvers import SCP, Iteration, Result
@@ -106,7 +106,8 @@ class CutSearch:
         while True:
             stand_in = self._stand_in(theta, width, offsets)
             self.solves.append(result := self._solver.solve(stand_in, theta))
-            if not stand_in.spread_gradient @ (theta := result.theta) > _LEAST_SPREAD:
+            theta = with_exact_zeros(self._problem, result.theta)
+            if not stand_in.spread_gradient @ theta > _LEAST_SPREAD:
                 return None
             if result.violation <= _NEARLY_MET:
                 return theta

@@ -89,14 +89,14 @@ def logistic_family(
 
 
 def _check_cuts_apply(classifier: Any, training: Training) -> None:
-    obstacles = {
-        'constrain="probabilities", which bounds no decisions': classifier.constrain
-        == "probabilities",
-        "confidence, whose test covers only the cut of `predict`": classifier.confidence
-        is not None,
-        "a Dask array, since all scores are sorted in one process": is_dask(training.X),
-    }
-    for obstacle in filter(obstacles.get, obstacles):
+    obstacle = None
+    if classifier.constrain == "probabilities":
+        obstacle = 'constrain="probabilities", which bounds no decisions'
+    elif classifier.confidence is not None:
+        obstacle = "confidence, whose test covers only the cut of `predict`"
+    elif is_dask(training.X):
+        obstacle = "a Dask array, since all scores are sorted in one process"
+    if obstacle:
         raise InputError(f"cuts cannot be combined with {obstacle}.", "cuts")
     if (n_classes := len(np.unique(training.y[training.given.weights > 0]))) > 2:
         raise InputError(f"cuts needs one score, and so two classes; y has {n_classes}.", "cuts")

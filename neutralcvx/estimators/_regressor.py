@@ -119,7 +119,8 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
             "control_features": tables["control_features"] is not None,
             "bounds": read_bounds(self.get_params(deep=False)),
         }
-        for name in filter(of_cuts.get, of_cuts) if self.constrain == "probabilities" else ():
+        name = next(filter(of_cuts.get, of_cuts), None)
+        if name and self.constrain == "probabilities":
             raise InputError(
                 f"{of_cuts[name][0] if name == 'bounds' else name} needs bounds at the cuts, and "
                 'constrain="probabilities" has none. Leave one of the two out.',

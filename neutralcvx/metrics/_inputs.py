@@ -101,6 +101,12 @@ def read_cuts(
     strata = strata_of(y_true, y_pred, conditional_on, control_features, pos_label)
     weight = row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight)
     scores, classes = read_scores(y_true, y_pred, kind)
+    if classes is None and pos_label is not None and conditional_on != "positive":
+        raise InputError(
+            "Of plain scores the highest are selected, so pos_label does not apply. For two "
+            'classes\' probabilities, state kind="probabilities".',
+            "pos_label",
+        )
     groups = read_groups(sensitive_features, sensitive_proba, weight, strata)
     return WorstCuts(scores, classes, groups, check_cuts(cuts))
 

@@ -1,7 +1,6 @@
 """Any smooth loss of a linear score, with no constraint of its own."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -18,10 +17,14 @@ from neutralcvx.problems._base import Point, Problem
 Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 _WIDTH = 1e-5  # of the central difference that gives the loss's second derivative
+_NO_GAIN = 1e-12  # of the objective, which rounding can explain
 
 
 class LossProblem(Problem):
     """Minimise mean(loss(wᵀx + b, y)) + α ‖w‖² / (2 N). `solve_cuts` adds the bounds.
+
+    So that nothing depends on the units of y, the scores are in units of the best step from the
+    constant model along its gradient, and the objective in units of twice that step's gain.
 
     Parameters
     ----------
@@ -52,18 +55,24 @@ class LossProblem(Problem):
         )
         self._scores = LinearScores(self.rows.scaling, 2)
         self.n_params, self.ridge = self._scores.n_params, strength * self._scores.penalised
+        self.level = minimize_scalar(lambda z: self.weight @ loss(z + 0 * self.y, self.y)[0]).x
+        self.unit, self.loss_unit = 1.0, 1.0
+        self._find_units()
+
+    def _find_units(self) -> None:
+        here = self.at(self.constant())
+        if (length := self.step_length(here.gradient)) > 0:
+            best = minimize_scalar(lambda t: self.at(-t * here.gradient / length).objective)
+            if (gain := here.objective - best.fun) > _NO_GAIN * abs(here.objective):
+                self.unit, self.loss_unit = abs(best.x), 2 * gain
 
     def at(self, theta: Array) -> "_LossPoint":
         """Evaluate the problem at θ, of shape (n_params,)."""
         return _LossPoint(self, check_theta(theta, self.n_params))
 
-    @cached_property
-    def _level(self) -> float:
-        return minimize_scalar(lambda z: self.weight @ self.loss(z + 0 * self.y, self.y)[0]).x
-
     def constant(self) -> Array:
         """The best θ that gives every row one score."""
-        return self._scores.constant(np.array([self._level]))
+        return np.zeros(self.n_params)
 
     def step_length(self, step: Array) -> float:
         """The root-mean-square change of the scores."""
@@ -71,8 +80,8 @@ class LossProblem(Problem):
 
     def coefficients(self, theta: Array) -> tuple[Array, float]:
         """W and b for θ, in the units of X."""
-        (coef,), (intercept,) = self._scores.coefficients(theta)
-        return coef, float(intercept)
+        (coef,), (intercept,) = self._scores.coefficients(self.unit * theta)
+        return coef, float(intercept + self.level)
 
 
 class _LossPoint(Point):
@@ -81,18 +90,21 @@ class _LossPoint(Point):
 
     def __init__(self, problem: LossProblem, theta: Array) -> None:
         super().__init__(problem, theta)
-        self._z, rows = problem.rows.all.dot(theta[None])[0], problem.rows.all
+        rows, theta = problem.rows.all, problem.unit * theta
+        self._z = problem.level + rows.dot(theta[None])[0]
         with np.errstate(over="ignore", invalid="ignore"):  # such a step is rejected
             losses, slopes = problem.loss(self._z, problem.y)
             self.objective = float(problem.weight @ losses + problem.ridge @ theta**2 / 2)
             self.gradient = rows.weighted_sums((problem.weight * slopes)[None])[0]
-        self.gradient += problem.ridge * theta
+        self.objective /= problem.loss_unit
+        self.gradient = (self.gradient + problem.ridge * theta) * problem.unit / problem.loss_unit
 
     def jacobian(self, ids: Array) -> Array:
         return np.zeros((len(ids), len(self.theta)))
 
     def hessian(self, ids: Array, multipliers: Array) -> Array:
-        problem = self.problem
-        ahead, behind = (problem.loss(self._z + h, problem.y)[1] for h in (_WIDTH, -_WIDTH))
-        curvatures = problem.weight * (ahead - behind) / (2 * _WIDTH)
-        return problem.rows.all.grams(curvatures) + np.diag(problem.ridge)
+        problem, width = self.problem, _WIDTH * self.problem.unit
+        ahead, behind = (problem.loss(self._z + h, problem.y)[1] for h in (width, -width))
+        curvatures = problem.weight * (ahead - behind) / (2 * width)
+        hessian = problem.rows.all.grams(curvatures) + np.diag(problem.ridge)
+        return hessian * problem.unit**2 / problem.loss_unit

@@ -178,6 +178,7 @@ def audit(
             viewpoint = {"sensitive_proba": DiscreteViewpoint(table, one.groups, source=one.source)}
         options: dict[str, Any] = {"kind": kind, "target_noise": target_noise} | viewpoint
         options |= {"cuts": cuts, "control_features": control_features}
+        options |= {"conditional_on": conditional_on, "pos_label": pos_label}
         return eta_hat(y_true, y_pred, sample_weight=weight, **options)
 
     is_gaussian = classes is None or viewpoint_noise is not None

@@ -126,6 +126,9 @@ def audit_table(
             raise missing_positive("--reference-group", classes)
         if conditional_on == "positive":
             raise missing_positive("--conditional-on positive", classes)
+    if cuts is not None and kind == "probabilities":  # of whose last column they are quantiles
+        order = sorted(predicted["y_pred"], key=lambda name: name == predicted["pos_label"])
+        predicted["y_pred"] = predicted["y_pred"][order]
     options: dict[str, Any] = {"kind": kind, "target_noise": target_noise}
     options |= {"confidence": confidence, "weights_are_counts": weights_are_counts}
     options |= {"proxy_estimator": proxy_estimator, "conditional_on": conditional_on, "cuts": cuts}
