@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.exceptions import InputError
@@ -22,12 +23,13 @@ def check_cuts(cuts: Any) -> Cuts:
     """Return two quantiles in rising order, each strictly between 0 and 1."""
     if np.ndim(np.array(cuts, dtype=object)) != 1 or len(cuts) != 2:
         raise InputError(
-            f"cuts must be the lowest and the highest quantile, as in (0.1, 0.9); got {cuts!r}.",
+            f"{option.cuts} must be the lowest and the highest quantile, as in (0.1, 0.9); got "
+            f"{cuts!r}.",
             "cuts",
         )
     low, high = (check_number("cuts", one, high=1, ends="()") for one in cuts)
     if low > high:
-        raise InputError(f"cuts must name its lower quantile first; got {cuts!r}.", "cuts")
+        raise InputError(f"{option.cuts} must name its lower quantile first; got {cuts!r}.", "cuts")
     return low, high
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._dask import is_dask
+from neutralcvx._terms import name_rows, option
 from neutralcvx._typing import Array, Table
 from neutralcvx.exceptions import InputError, InputWarning
 
@@ -58,13 +59,15 @@ def check_number(
         if above and below:
             return number
     span = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
-    raise InputError(f"{name} must be a number in {span}; got {value!r}.", name)
+    raise InputError(f"{option(name)} must be a number in {span}; got {value!r}.", name)
 
 
 def check_count(name: str, value: Any) -> None:
     """Refuse a `value` that is not a whole number of at least 1."""
     if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number of at least 1; got {value!r}.", name)
+        raise InputError(
+            f"{option(name)} must be a whole number of at least 1; got {value!r}.", name
+        )
 
 
 def check_flag(name: str, value: Any) -> None:
@@ -77,7 +80,7 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Refuse a `value` that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(
-            f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.", name
+            f"{option(name)} must be one of {', '.join(map(repr, choices))}; got {value!r}.", name
         )
 
 
@@ -90,9 +93,8 @@ def count_rows(table: Table) -> int:
 def check_rows(name: str, is_bad: Array, fault: str, remedy: str = "") -> None:
     """Refuse the rows that a mask marks, as "`name` `fault` in 2 rows (…). `remedy`"."""
     if len(rows := np.flatnonzero(is_bad)):
-        first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
-        where = f"{len(rows)} row{'s' * (len(rows) != 1)} (position {first}, counting from 0)"
-        raise InputError(f"{name} {fault} in {where}. {remedy}".strip(), name, rows)
+        message = f"{option(name)} {fault} in {name_rows(rows)}. {remedy}"
+        raise InputError(message.strip(), name, rows)
 
 
 def check_aligned(reference_name: str, reference: Table, **tables: Table) -> None:

@@ -40,6 +40,11 @@ def applicants(n_rows=240, seed=0):
     )
 
 
+KEYWORDS = re.compile(
+    r"(?<![\w'])(sensitive_(features|proba)|sample_weight|pos_label|y_true|y_pred|constrain=|eta=|"
+    r"(target|viewpoint)_noise|min_(impact_)?ratio|selection_rate|conditional_on|control_features|"
+    r"proxy_estimator|reference_group|(monotone|coef)_constraints)(?![\w'])"
+)
 INPUTS = ["income", "years", "job", "postcode"]
 
 
@@ -47,6 +52,8 @@ def run(*words, code=0, stdin=None):
     """Run a command, and check its exit code. An exception that would be a traceback is raised."""
     result = CliRunner().invoke(app, list(map(str, words)), input=stdin, catch_exceptions=False)
     assert result.exit_code == code, result.stderr
+    if not KEYWORDS.search(" ".join(map(str, words))):
+        assert not KEYWORDS.search(result.stderr), "a message spells an option as in Python"
     return result
 
 

@@ -529,7 +529,7 @@ def test_a_path_of_regressions_does_not_open_with_the_constant():
 def test_a_model_that_selects_nobody_in_the_holdout_alone_is_not_called_useless(unchanged):
     LATER.nsmallest(100, "score").to_csv("later.csv", index=False)
     found = study("--sensitive sex --inputs score --eta 5 --holdout later.csv --out m.json")
-    assert set(predictions("m.json", "later.csv")["prediction"]) == {"no"}
+    assert set(predictions("m.json", "later.csv", "--allow-shift")["prediction"]) == {"no"}
     assert (found["training"]["is_constant"], found["held_out"]["is_constant"]) == (False, True)
     assert mentions(found["summary"][0], ONE_DECISION, COMPARED)
     assert not about(unchanged("--sensitive sex --eta 5")["summary"], ONE_DECISION)

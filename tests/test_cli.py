@@ -1,6 +1,5 @@
 """The commands against the library, and against each other."""
 
-import ast
 import hashlib
 import io
 import json
@@ -19,7 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from typer.main import get_command
 
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression, Proxy, Viewpoints, cli
-from neutralcvx.cli import _wording, app
+from neutralcvx.cli import app
 from neutralcvx.datasets import make_encoder
 from neutralcvx.solvers import Shor
 from neutralcvx.tables import _fit
@@ -356,11 +355,12 @@ def test_audit_of_counts_and_of_probabilities_beside_some_labels():
     assert counts["p_male"] == (PEOPLE["sex"][:100] == "Male").sum() == 100 - counts["p_female"]
 
 
-def test_a_label_that_is_matched_only_by_elimination_gets_a_warning():
+def test_a_label_that_is_matched_only_by_elimination_needs_a_single_column():
     PEOPLE.replace({"sex": {"Female": "Woman"}}).to_csv("renamed.csv", index=False)
     words = "audit", "renamed.csv", "--prediction=hired", "--sensitive=sex"
-    assert "'Woman' matches no column" in run(*words, "--sensitive-proba=p_male,p_female").stderr
-    assert "matches no column" not in run(*words, "--sensitive-proba=p_male").stderr
+    assert "'Woman'" in refused(*words, "--sensitive-proba=p_male,p_female")
+    paired = run_json(*words, "--sensitive-proba=p_male,Woman=p_female")["eta_hat"]
+    assert run_json(*words, "--sensitive-proba=p_male")["eta_hat"] == pytest.approx(paired)
 
 
 @pytest.mark.parametrize("command", ["fit", "path", "audit"])
@@ -379,7 +379,7 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
     assert not re.search(r"<b>|<script|href=|src=\"(?!data:)", page)
     assert ("&lt;script&gt;" in page) == ("Trade-off" in page) == (command != "audit")
     figures = [b64decode(found) for found in re.findall(r'base64,([^"]+)', page)]
-    assert len(figures) == (1 if command == "audit" else 2)
+    assert len(figures) == (1 if command == "audit" else 3)
     assert set(names.values()) <= set(ElementTree.fromstring(figures[-1]).itertext())
     assert command == "path" or all(name in printed for name in names.values())
 
@@ -406,7 +406,7 @@ def test_report_is_self_contained_and_keeps_text_as_text(command):
         ("--sensitive sex --model boosting --C 2", "--C applies only to --model linear"),
         ("--sensitive sex --model boosting --certify", "only to --model linear"),
         ("--sensitive sex --model boosting --monotone-constraints job=1", "inputs of numbers"),
-        ("--sensitive sex --model boosting --monotone-constraints years", "such as income=1"),
+        ("--sensitive sex --model boosting --monotone-constraints years", "as in income=1"),
         ("--sensitive sex --num-leaves 4", "applies only to --model boosting"),
         ("--sensitive sex --precondition", "only to --solver slsqp"),
         ("--sensitive sex --pool-below 200", "with only one group"),
@@ -490,14 +490,6 @@ def test_users_text_is_never_rewritten_as_a_flag(word):
     assert f"'my {word} job'" in refused(*words, "--sensitive=grade", "--baseline=job")
     assert f"--out {word}.csv would" in refused(*words, "--sensitive=grade", f"--out={word}.csv")
     assert f"against observed {word}," in run_json(*words, "--sensitive", word)["caveats"][0]
-
-
-def test_every_phrase_that_is_reworded_is_still_one_of_the_librarys():
-    files = Path(cli.__file__).parents[1].glob("*/*.py")
-    trees = (ast.parse(file.read_text("utf-8")) for file in files if file.parent.name != "cli")
-    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    texts = "\n".join(str(node.value) for node in nodes)
-    assert [phrase for phrase in _wording._WORDS if phrase not in texts] == []
 
 
 def test_a_folder_that_cannot_be_written_is_found_first_under_its_own_name(monkeypatch):

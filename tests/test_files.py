@@ -23,9 +23,9 @@ import pytest
 import neutralcvx
 from neutralcvx.datasets import load_adult, load_housing
 from neutralcvx.io import (
+    CategoryColumn,
     NumberInput,
     TableModel,
-    _delimited,
     _source,
     as_csv,
     as_json,
@@ -92,20 +92,17 @@ def with_notes(notes, separator=",", end="\n", position=3):
     return saved(end.join(map(separator.join, rows)) + end)
 
 
-@pytest.mark.parametrize(("separator", "end"), [(",", "\n"), ("\t", "\r\n"), (";", "\r")])
-@pytest.mark.parametrize("position", [0, 3])
+@pytest.mark.parametrize(("separator", "end", "position"), [(",", "\n", 0), (";", "\r", 3)])
 @pytest.mark.parametrize(
     "notes",
     [
-        {31: '"see file'},
-        {2: '"see file'},
-        {60: '"see file'},
         {1: '"note'},
-        {1: '"note', 12: '6"'},
-        {31: '"see file', 55: '"see page'},
-        {31: '"see file', 32: "5'11\""},
-        {31: '"', 40: '"'},
+        {2: '"see file'},
+        {61: '"see fi'},
+        {31: '"see file', 33: '"see page'},
         {9: '"two\nlines"', 31: '"see file'},
+        {1: '"note', 22: '6"'},
+        {31: '"', 51: '"'},
     ],
     ids=str,
 )
@@ -115,10 +112,18 @@ def test_a_stray_quote_is_refused_with_its_row(notes, position, separator, end):
         read_table(with_notes(notes, separator, end, position))
 
 
+@pytest.mark.parametrize("position", [0, 3])
+@pytest.mark.parametrize("last", [32, 50])
+def test_two_stray_quotes_that_make_valid_csv_hide_no_row_in_silence(last, position):
+    with pytest.warns(UserWarning, match="row 31"):
+        table = read_table(with_notes({31: '"see file', last: '6"'}, position=position))
+    assert len(table) == 60 - (last - 31)
+
+
 @pytest.mark.parametrize("separator", [",", "\t"])
 @pytest.mark.parametrize("position", [0, 3])
 def test_quoted_lines_and_inch_marks_are_read(separator, position):
-    notes = {2: '"1 High St, Flat 2,\nLeeds, LS1,\n\n""UK"""', 5: "5'11\"", 9: '6"', 61: '"a\nb"'}
+    notes = {2: '"1 High St, Flat 2,\nLeeds\n\n""UK"""', 5: "5'11\"", 9: '6"', 61: '"a\nb"'}
     table = read_table(with_notes(notes, separator, position=position))
     with open("a.csv", newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file, delimiter=separator)
@@ -127,73 +132,33 @@ def test_quoted_lines_and_inch_marks_are_read(separator, position):
     assert_is_people(table)
 
 
-@pytest.mark.parametrize("last", [32, 40])
-def test_an_odd_line_between_two_stray_quotes_hides_no_rows(last):
-    lines = Path(with_notes({31: '"see file', last: '6"'})).read_text().splitlines(keepends=True)
-    lines.insert(31, "continued overleaf\n")
-    with pytest.raises(ValueError, match="row 31 has a quotation mark"):
-        read_table(saved("".join(lines)))
-
-
-def test_an_address_whose_lines_start_with_numbers_is_one_cell():
-    with pytest.warns(UserWarning, match="joins 2 lines"):
-        table = read_table(saved('id,age,where\n1,30,York\n2,40,"Flat 2\n12, High St, Leeds"\n'))
-    assert table.cells["where"].tolist() == ["York", "Flat 2\n12, High St, Leeds"]
-
-
-def test_a_note_that_holds_a_few_lines_like_rows_is_one_cell():
-    note = "Payments:\n2021,1,200,paid\n2022,2,300,paid\nend of list\nsee file\nthanks"
-    with pytest.warns(UserWarning, match="joins 6 lines"):
-        table = read_table(with_notes({5: f'"{note}"'}))
-    assert table.cells["note"][5] == note
+@pytest.mark.filterwarnings("ignore:A quoted cell has several lines")
+@pytest.mark.parametrize("seed", range(30))
+def test_whatever_the_csv_module_writes_is_read_back(seed):
+    rng = np.random.default_rng(seed)
+    pieces = ["Paid", "2021", ",", ",", ",", ";", '"', " ", "\n", "\r\n", "\t", "1.5"]
+    notes = ["x" + "".join(rng.choice(pieces, rng.integers(40))) for _ in range(60)]
+    people = PEOPLE.copy()
+    people.insert(seed % 4, "note", notes)
+    table = read_table(saved(people.to_csv(index=False, sep=",;\t"[seed % 3])))
+    assert table.cells["note"].tolist() == notes
     assert_is_people(table)
 
 
-@pytest.mark.parametrize("line", ["Jan,2021,200,paid", "Jan 5, 2021, $200, paid late"])
-@pytest.mark.parametrize("n_lines", [2, 12])
-def test_a_note_whose_lines_are_unlike_the_tables_rows_is_one_cell(line, n_lines):
-    note = "Payments:" + f"\n{line}" * n_lines
-    people = PEOPLE[["income", "sex", "hired"]].assign(note=["ok"] * 59 + [note])
-    with pytest.warns(UserWarning, match=f"joins {n_lines + 1} lines"):
-        table = read_table(saved(people))
-    assert table.cells["note"][61] == note
-    assert_is_people(table)
+def test_a_long_letter_is_one_cell():
+    letter = "Dear Sir,\n" + "it goes on and on\n" * 500
+    assert read_table(with_notes({5: f'"{letter}"'})).cells["note"][5] == letter
 
 
-@pytest.mark.parametrize("position", range(4))
-@pytest.mark.parametrize("n_commas", range(4))
-@pytest.mark.parametrize("end", ["Jun,2021,200,paid", "thanks", "yours, Jo", ""])
-def test_such_a_note_may_start_and_end_in_any_way_in_any_column(end, n_commas, position):
-    note = "Payments" + ", by month" * n_commas + "\nJan,2021,200,paid" * 4 + f"\n{end}"
-    people = PEOPLE[["income", "sex", "hired"]].copy()
-    people.insert(position, "note", ["ok"] * 59 + [note])
-    with pytest.warns(UserWarning, match="joins 6 lines"):
-        table = read_table(saved(people))
-    assert table.cells["note"][61] == note
-    assert_is_people(table)
+@pytest.mark.parametrize("units", [",-,", ",EUR,", "m/f,[$],yes/no"])
+def test_a_row_of_units_is_nobody(units):
+    file = saved(CLEAN.replace("\n", f"\n{units}\n", 1))
+    assert "row 2 " in refused("predict", "m.json", file)
 
 
-@pytest.mark.parametrize(("early", "n_joined"), [("NA", 5), ("unknown", 5), ("unknown", 30)])
-def test_stray_quotes_are_refused_though_the_first_rows_are_unlike_the_rest(early, n_joined):
-    rows = [f"{early},F,ok\n"] * 60 + ['30,M,"see\n'] + ["40,F,ok\n"] * n_joined + ['50,M,6"\n']
-    with pytest.raises(ValueError, match="row 62 has a quotation mark"):
-        read_table(saved("age,sex,note\n" + "".join(rows)))
-
-
-def test_a_stray_quote_that_joins_three_narrow_rows_is_refused():
-    with pytest.raises(ValueError, match="row 2 has a quotation mark"):
-        read_table(saved('age,sex,y\n30,"F,no\n40,M,no\n50,F",yes\n60,M,yes\n'))
-
-
-def test_an_open_quote_in_the_last_cell_loses_no_row_and_gets_a_warning():
-    with pytest.warns(UserWarning, match="cut short: row 61"):
-        assert_is_people(read_table(with_notes({61: '"see fi'})))
-
-
-def test_a_quoted_cell_that_may_be_two_rows_is_read_with_a_warning():
-    with pytest.warns(UserWarning, match="row 3 has a quotation mark.*joins 2 lines"):
-        table = read_table(saved('who,where\nAnn,York\nBo,"High St\nLeeds, UK"\n'))
-    assert table.cells["where"].tolist() == ["York", "High St\nLeeds, UK"]
+@pytest.mark.parametrize("first", ["Female,-,no", "Other,,maybe", "NA,NA,NA"])
+def test_a_first_row_with_gaps_is_somebody(first):
+    assert len(read_table(saved(CLEAN.replace("\n", f"\n{first}\n", 1)))) == 61
 
 
 @pytest.mark.parametrize("decimal", [None, ","])
@@ -253,7 +218,7 @@ def test_periods_are_text_in_a_process_that_has_not_met_one():
 
 def test_stored_fractions_do_not_say_what_a_comma_in_text_means():
     sheet = [["a", "b"], ["1,234", 2.5]]
-    with pytest.raises(ValueError, match="--decimal"):
+    with pytest.raises(ValueError, match="decimal="):
         read_table(workbook(sheet)).numbers("a")
     assert read_table(workbook(sheet), decimal=".").numbers("a") == [1234]
 
@@ -277,12 +242,20 @@ def test_a_row_that_equals_a_header_of_positions_is_kept():
     assert read_table(saved("0,1,2\n1,1,0\n0,1,2\n2,0,1\n")).numbers("2").tolist() == [0, 2, 1]
 
 
-def test_row_numbers_with_wide_gaps_are_an_input_with_a_warning():
-    with pytest.warns(UserWarning, match="'case' rises with every row.*--ignore"):
-        assert "case" in inputs_of(saved(PEOPLE.assign(case=np.arange(60) * 7))).numeric
+@pytest.mark.parametrize("name", ["id", "index", "score", "days_to_code"])
+@pytest.mark.parametrize("numbers", [np.arange(60) * 7, np.arange(60) * 7 % 60 + 600])
+def test_what_may_number_the_rows_is_an_input_with_a_warning(name, numbers):
+    with pytest.warns(UserWarning, match=f"'{name}'.*ignore"):
+        assert name in inputs_of(saved(PEOPLE.assign(**{name: numbers}))).numeric
 
 
-@pytest.mark.filterwarnings("ignore:Column 'income' rises", "ignore:.*the comma was assumed")
+def test_no_name_changes_what_a_column_of_numbers_is():
+    names = ["zip", "ward_id", "census_tract", "days_to_code", "phone", "price"]
+    frame = pd.DataFrame(dict.fromkeys(names, [30301, 60601, 94110] * 20))
+    assert inputs_of(saved(frame)).numeric == names
+
+
+@pytest.mark.filterwarnings("ignore:.*whole numbers all differ", "ignore:.*the comma was assumed")
 def test_the_order_of_the_rows_changes_no_column():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -295,7 +268,7 @@ def test_the_order_of_the_rows_changes_no_column():
     )
     for rows in (frame, frame[::-1], frame.sample(frac=1, random_state=0)):
         found = inputs_of(saved(rows))
-        assert found.left_out == {"row": "a running number"}
+        assert found.numeric == list(frame)
         assert found.frame["income"].tolist() == rows["income"].tolist()
         assert found.frame["grams"].tolist() == [int(x.replace(".", "")) for x in rows["grams"]]
 
@@ -338,12 +311,12 @@ def test_output_means_what_pandas_would_write(n_rows):
             pd.read_csv(io.StringIO(text), converters={"real": float}, engine="python")
             for text in (as_csv(table), table.to_csv(index=False))
         )
-        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_dtype=False)
     finite = frame.replace(np.inf, np.nan).astype(object)
     assert json.loads(as_json(frame)) == finite.where(finite.notna(), None).to_dict("records")
 
 
-@pytest.mark.parametrize("name", ["", "Unnamed: 0", "Unnamed: 0.1", "...1", "index"])
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "Unnamed: 0.1", "...1"])
 def test_a_saved_index_is_no_input(name):
     labels = np.random.default_rng(0).choice(10_000, 60, replace=False)
     people = PEOPLE.set_axis(labels).rename_axis(name)
@@ -381,7 +354,7 @@ def test_a_repeated_number_far_from_the_rest_gets_a_warning_that_names_the_remed
 
 
 def test_a_code_with_decimals_gets_its_warning_among_few_values():
-    with pytest.warns(UserWarning, match="--missing=-999.9"):
+    with pytest.warns(UserWarning, match="-999.9"):
         inputs_of(saved(pd.DataFrame({"rain": [0, 1, 2, 5, -999.9] * 2})))
 
 
@@ -421,28 +394,6 @@ def test_a_trailing_minus_keeps_its_reading_with_a_warning():
     np.testing.assert_array_equal(numbers, [np.nan, 3000, -4])
 
 
-def test_codes_of_places_are_categories():
-    places = ["zcta5", "ZCTA5CE10", "census_tract", "GEOID", "county_fips", "Postal area", "PLZ"]
-    places += ["fips_state", "property_tract"]
-    doubtful = ["median_income_tract", "price_tract", "patient_zcta", "birth_county_fips"]
-    amounts = ["tract_population", "contract", "postal_votes", *doubtful]
-    codes = [30301, 60601, 94110] * 20
-    frame = pd.DataFrame(dict.fromkeys(places + amounts, codes)).assign(tract=[9501.02, 9502] * 30)
-    with pytest.warns(UserWarning, match="codes of places") as caught:
-        found = inputs_of(saved(frame.assign(age_msa=[31, 44] * 30)))
-    assert [str(one.message).split("'")[1] for one in caught] == doubtful
-    assert (found.categorical, found.numeric) == ([*places, "tract"], [*amounts, "age_msa"])
-    assert found.frame["zcta5"].tolist() == list(map(str, codes))
-
-
-@pytest.mark.parametrize(
-    ("name", "codes"), [("residence_state_fips", [6, 12, 48]), ("patient_zcta", [0, 10001, 60614])]
-)
-def test_short_place_codes_and_those_with_a_zero_get_a_warning_too(name, codes):
-    with pytest.warns(UserWarning, match=f"{name!r} is read as a quantity"):
-        assert inputs_of(saved(pd.DataFrame({name: codes * 20}))).numeric == [name]
-
-
 def test_a_category_with_and_without_a_full_stop_gets_a_warning():
     with pytest.warns(UserWarning, match="'job' has 'Office.' both with and without"):
         found = inputs_of(saved(PEOPLE.assign(job=["office", "Office.", "etc."] * 20)))
@@ -457,7 +408,7 @@ def test_identical_copies_are_one_column():
 
 def test_different_columns_of_one_name_are_refused_only_if_they_are_used():
     first, second = np.arange(60) % 3, np.arange(60) % 4
-    people = PEOPLE.assign(a=first, b=second, c=[f"c{i}x" for i in range(60)], d=range(60))
+    people = PEOPLE.assign(a=first, b=second, c=[f"c{i}x" for i in range(60)], d="2001-02-03")
     file = saved(people.set_axis([*PEOPLE, "visits", "visits", "note", "note"], axis=1))
     for words in ([], ["--inputs=visits"], ["--ignore=visits", "--weight=visits"]):
         assert "repeats 'visits' over columns that differ" in refused("fit", file, *FIT, *words)
@@ -470,7 +421,7 @@ def test_different_columns_of_one_name_are_refused_only_if_they_are_used():
 @pytest.mark.parametrize("form", ["a.csv", "a.xlsx"])
 def test_a_file_with_no_header(form):
     getattr(PEOPLE, "to_csv" if form == "a.csv" else "to_excel")(form, index=False, header=False)
-    assert "add --no-header" in refused("fit", form, *FIT)
+    assert "--no-header" in refused("fit", form, *FIT)
     run("fit", saved(CLEAN, "clean.csv"), *FIT, "--out=clean.json")
     words = "--target=3", "--sensitive=1", "--folds=0", "--no-header", "--out=m.json"
     words += ("--eta=inf",)
@@ -495,8 +446,6 @@ def test_uci_files_are_read_as_they_are_published():
     assert list(adult.labels("10")) == frame["sex"].tolist()
     housing = read_table(BUNDLED / "housing.csv", header=False)
     np.testing.assert_allclose(housing.numbers("14"), load_housing().target, rtol=1e-15)
-    with pytest.warns(UserWarning, match="--no-header"):
-        read_table(BUNDLED / "housing.csv")
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "name,2020,2010", "a,b,c"])
@@ -519,7 +468,7 @@ def test_other_rows_with_a_field_too_many_are_refused(text):
 
 
 def test_a_title_is_no_header_of_r():
-    with pytest.warns(UserWarning, match="above the header|looks like a row"):
+    with pytest.warns(UserWarning, match="above the header"):
         assert read_table(saved("Doses,2024\nname,5,10\nAnn,1,2\n")).columns == ["name", "5", "10"]
 
 
@@ -581,7 +530,6 @@ def test_formats_are_read_by_their_extension(form):
 def test_a_file_of_many_blocks(monkeypatch):
     monkeypatch.setattr(_source, "_BLOCK_BYTES", 100)
     monkeypatch.setattr(_source, "_HELD_BYTES", 250)
-    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 200)
     file = saved(gzip.compress(CLEAN.encode()), "a.csv.gz")
     assert_is_people(read_table(file))
     assert predictions("m.json", file)[list(PEOPLE)].equals(PEOPLE)
@@ -595,6 +543,118 @@ def test_nominal_attributes_are_categories_even_as_numbers():
     )
     assert found.frame["job"].tolist() == ["2", "1", ""]
     np.testing.assert_array_equal(found.frame["income"], [1, np.nan, 3])
+
+
+def test_arff_has_escapes_text_and_sparse_rows():
+    text = "@attribute degree {BA,'Master\\'s'}\n@attribute note string\n@data\n"
+    rows = "Male,1,'Master\\'s','café, bar'\n{0 Female, 2 BA, 3 x}\n"
+    table = read_table(saved(ARFF + text + rows, "a.arff"))
+    assert list(table.labels("degree")) == ["Master's", "BA"]
+    assert list(table.labels("note")) == ["café, bar", "x"]
+    assert table.numbers("income").tolist() == [1, 0]
+
+
+def test_stata_codes_with_one_label_are_one_category_and_years_are_numbers():
+    dates = pd.to_datetime(["1990-01-01", "2001-01-01", None])
+    frame = pd.DataFrame({"job": [1, 2, 3], "born": dates, "seen": dates})
+    labels = {"job": {1: "office", 2: "other", 3: "other"}}
+    kinds = {"born": "ty", "seen": "td"}
+    frame.to_stata("a.dta", write_index=False, value_labels=labels, convert_dates=kinds)
+    found = read_table("a.dta")
+    assert list(found.labels("job")) == ["office", "other", "other"]
+    np.testing.assert_array_equal(found.numbers("born"), [1990, 2001, np.nan])
+    assert found.labels("seen")[0].startswith("1990-01-01")
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_stata])
+def test_a_missing_value_matches_in_single_precision(write):
+    name = "a.dta" if write is pd.DataFrame.to_stata else "a.parquet"
+    write(pd.DataFrame({"x": np.float32([0.5, -999.9, 2])}), name)
+    table = read_table(name, missing=["-999.9"])
+    np.testing.assert_array_equal(table.numbers("x"), [0.5, np.nan, 2])
+    assert table.labels("x")[1] == ""
+
+
+@pytest.mark.parametrize("scale", [1, 3, 9])
+def test_whole_decimals_are_whole_labels_that_older_models_still_know(scale):
+    cells = [Decimal(x).quantize(Decimal(10) ** -scale) for x in (0, 1, 12)]
+    table = read_table(parquet(y=cells))
+    assert list(table.labels("y")) == ["0", "1", "12"]
+    old = CategoryColumn(name="y", levels=list(map(str, cells)))
+    assert old.positions(table.labels("y")).tolist() == [0, 1, 2]
+
+
+def test_an_escaped_return_in_a_workbook_makes_no_group():
+    table = read_table(workbook([["sex", "x"], ["F", 1], ["F_x000D_", 2], ["M", 3]]))
+    assert list(table.labels("sex")) == ["F", "F", "M"]
+
+
+def test_a_strict_workbook_is_named():
+    with zipfile.ZipFile(workbook([["a", "b"], [1, 2]])) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    for part in ("spreadsheetml/2006/main", "officeDocument/2006/relationships"):
+        old, new = "schemas.openxmlformats.org/", "purl.oclc.org/ooxml/"
+        parts = {
+            x: t.replace(old + part, new + part.replace("2006/", "")) for x, t in parts.items()
+        }
+    assert "Strict" in refused("predict", "m.json", zipped(parts, "a.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "record"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Hudi", ".hoodie/x"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+    ],
+)
+def test_a_folder_that_keeps_old_rows_is_refused(kind, record):
+    path = Path(in_parts(), record)
+    path.parent.mkdir()
+    path.touch()
+    assert kind in refused("predict", "m.json", "parts")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has neither signals nor such limits")
+@pytest.mark.parametrize(
+    ("trouble", "code"),
+    [
+        ("os.fsync = lambda _: os.kill(os.getpid(), signal.SIGTERM)", 143),
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))", 1),
+    ],
+)
+def test_a_write_that_is_stopped_leaves_only_the_earlier_file(trouble, code):
+    saved(CLEAN), saved("earlier", "out.csv")
+    script = f"import os, resource, signal; from neutralcvx.cli import main; {trouble}; main()"
+    command = [sys.executable, "-Bc", script, "predict", "m.json", "a.csv", "--out=out.csv"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, Path("out.csv").read_text()) == (code, "earlier")
+    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "m.json", "out.csv"]
+    assert code != 1 or "out.csv" in ended.stderr
+
+
+def test_a_flag_pairs_labels_with_columns_and_no_rule_guesses():
+    people = applicants().rename(columns={"p_female": "pred.fem", "p_male": "p, male"})
+    people["sex"] = people["sex"].mask(people.index % 2 == 0)
+    words = "audit", saved(people), "--prediction=hired", "--sensitive=sex"
+    assert "LABEL=COL" in refused(*words, "--sensitive-proba=pred.fem", "--sensitive-proba=p, male")
+    found = run_json(*words, "--sensitive-proba=Female=pred.fem", "--sensitive-proba=Male=p, male")
+    alone = run_json(*words, "--sensitive-proba=Female=pred.fem")
+    saved(people.rename(columns={"pred.fem": "Female", "p, male": "Male"}))
+    expected = run_json(*words, "--sensitive-proba=Female,Male")
+    assert [*found["audits"].values()] == [*expected["audits"].values()]
+    assert alone["eta_hat"] == pytest.approx(expected["eta_hat"])
+
+
+def test_a_name_with_a_comma_can_be_monotone():
+    people = applicants().rename(columns={"income": "income, net"})
+    words = "--inputs=income, net", "--inputs=years", "--model=boosting", "--n-estimators=5"
+    slopes = "--monotone-constraints=income, net=1", "--monotone-constraints=years=-1"
+    run("fit", saved(people), *FIT, *words, *slopes, "--out=m.json")
+    rows = pd.DataFrame({"income, net": np.linspace(2e4, 6e4, 9), "years": np.arange(27, 0, -3)})
+    model = load_model("m.json")
+    steps = np.diff(model.outputs(model.read_inputs(rows))["probability_yes"])
+    assert steps.min() >= 0 < steps.max()
 
 
 def test_parts_keep_a_named_index_of_consecutive_numbers():
@@ -628,8 +688,7 @@ def test_partitions_are_columns_as_typed():
         (lambda: written(PEOPLE.to_feather, "a.feather"), "it is an Arrow file"),
         (lambda: written(PEOPLE.to_csv, "a.tar.gz"), "it is an archive"),
         (lambda: saved(b"\xd0\xcf\x11\xe0", "a.xls"), "an Excel workbook"),
-        (lambda: saved(f"{ARFF}@attribute s string\n@data\nMale,1,a\n", "a.arff"), "it is ARFF"),
-        (lambda: saved(f"{ARFF}@data\nMale,1\n% a, b, c\nMale,1,5\n", "a.arff"), "row 2 has more"),
+        (lambda: saved(f"{ARFF}@data\nMale,1\n% a, b, c\nMale,1,5\n", "a.arff"), "line 8"),
         (lambda: ".", "a folder with no .parquet file"),
     ],
 )

@@ -129,7 +129,7 @@ def test_spellings_of_numbers(cells, numbers):
 
 def test_a_number_that_reads_both_ways_is_never_guessed_in_silence():
     file = saved("a;b\n1,234;1\n5,000;2\n")
-    with pytest.raises(ValueError, match=r"'1,234' could be 1234 or 1\.234.*--decimal"):
+    with pytest.raises(ValueError, match=r"'1,234' could be 1234 or 1\.234.*decimal="):
         read_table(file).numbers("a")
     assert read_table(file, decimal=",").numbers("a")[0] == 1.234
     assert read_table(file, decimal=".").numbers("a")[0] == 1234
@@ -172,21 +172,19 @@ def test_categories_are_kept_as_typed(model_file):
 def test_kinds_of_column():
     rng = np.random.default_rng(0)
     found = inputs_of(
-        row=np.arange(100) + 7,
-        PatientID=rng.choice(10**6, 100),
-        name=[f"Person {i // 2}" for i in range(100)],
+        name=[f"Person {i % 60}" for i in range(100)],
         born=rng.choice(["2001-02-03", "1999-12-31"], 100),
         seen=rng.choice(["3 Feb 2001", "31/12/1999", "Feb 3, 2001"], 100),
         country=["NL"] * 100,
         income=rng.choice(10**6, 100, replace=False),
-        ward_id=rng.choice(3, 100),
+        ward=rng.choice(["01", "02", "10"], 100),
         diagnosis=rng.choice(["250.1", "428", "414", "486", "786", "V57", "E888", "V45"], 100),
         ticked=rng.choice(["1", ""], 100),
         region=rng.choice(["NA", "None"], 100),
     )
-    assert list(found.left_out) == ["row", "PatientID", "name", "born", "seen", "country"]
+    assert list(found.left_out) == ["name", "born", "seen", "country"]
     assert found.numeric == ["income"]
-    assert found.categorical == ["ward_id", "diagnosis", "ticked", "region"]
+    assert found.categorical == ["ward", "diagnosis", "ticked", "region"]
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
@@ -285,7 +283,7 @@ def test_model_file_is_a_formula_that_anyone_can_evaluate(model_file):
     [
         (lambda text: text[:300], "cut short"),
         (lambda text: "[1]", "is not a model file"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "upgrade neutralcvx"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "upgrade neutralcvx"),
         (lambda text: text.replace('"fill"', '"full"'), "damaged at inputs.0.number.fill"),
         (lambda text: text.replace('"intercept": [', '"intercept": [1,'), "must have 1"),
         (lambda text: text.replace('"intercept": [', '"intercept": [NaN,'), "finite"),

@@ -4,6 +4,7 @@ import-linter checks the layers.
 """
 
 import ast
+import re
 from importlib import import_module
 from inspect import ismodule
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import neutralcvx
+from neutralcvx.cli._command import spell
 
 PACKAGE = Path(neutralcvx.__file__).parent
 ROOT = Path(__file__).parent.parent
@@ -29,6 +31,45 @@ def test_no_package_imports_anothers_private_module():
     foreign = [(owner, parts) for owner, parts in imports if parts[1] != owner]
     assert len(foreign) > 100
     assert [(owner, parts) for owner, parts in foreign if parts[2].startswith("_")] == []
+
+
+def texts_of(tree):
+    """The string literals that are no docstrings."""
+    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    literals = (node for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return [str(node.value) for node in literals if node not in docstrings]
+
+
+def test_only_the_command_line_spells_a_flag():
+    spelling = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        if any(
+            re.search("--[a-zA-Z]", text) for text in texts_of(ast.parse(path.read_text("utf-8")))
+        )
+    }
+    assert spelling == {"cli"}
+
+
+def test_no_option_is_spelt_before_its_reader_is_known():
+    early = [
+        path
+        for path in PACKAGE.rglob("*.py")
+        if "from neutralcvx._terms import" in (text := path.read_text("utf-8"))
+        for statement in ast.parse(text).body
+        if isinstance(statement, ast.Assign)
+        and re.search(r"\b(option[.(]|pooling\()", ast.unparse(statement.value))
+    ]
+    assert early == []
+
+
+def test_every_option_that_the_front_end_names_is_a_flag():
+    sources = [
+        path for name in ("io", "tables", "report") for path in (PACKAGE / name).glob("*.py")
+    ]
+    names = {x for path in sources for x in re.findall(r"\boption\.(\w+)", path.read_text("utf-8"))}
+    assert len(names) > 40
+    assert [name for name in names if spell(name) is None] == []
 
 
 def is_private(name):

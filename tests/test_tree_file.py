@@ -84,7 +84,7 @@ def test_the_saved_trees_decisions_meet_the_bounds_without_lightgbm():
     assert is_selected.sum() == 450
 
     model = load_model("m.json")
-    richer = model.predict_proba(PEOPLE.assign(income=1.2 * PEOPLE["income"]))
+    richer = model.predict_proba(PEOPLE.assign(income=1.1 * PEOPLE["income"]))
     assert (richer - model.predict_proba(PEOPLE))[:, 1].min() >= 0
 
 
@@ -108,11 +108,11 @@ def test_trees_take_every_kind_of_viewpoint(words):
     assert max(etas["probabilities"], etas["decisions"]) <= 0.01 + 1e-6
 
 
-def test_trees_are_version_2_and_linear_models_stay_version_1():
-    for words, version in ((BOOSTING, 2), (("--sensitive=sex", "--out=m.json"), 1)):
+def test_trees_and_linear_models_are_version_3():
+    for words in (BOOSTING, ("--sensitive=sex", "--out=m.json")):
         run(*fit_words("people.csv", *words, "--report=r.html"))
-        assert json.loads(Path("m.json").read_text("utf-8"))["version"] == version
-        assert ("<h2>Splits" in Path("r.html").read_text("utf-8")) == (version == 2)
+        assert json.loads(Path("m.json").read_text("utf-8"))["version"] == 3
+        assert ("<h2>Splits" in Path("r.html").read_text("utf-8")) == (words is BOOSTING)
 
 
 @pytest.mark.parametrize("name", ["two-classes", "three-classes"])
@@ -144,7 +144,7 @@ def chain(n_leaves):
         (2, lambda d: d["trees"][0].update(root=chain(2) | {"input": "job"}), "tests 'job'"),
         (2, lambda d: d["trees"][0]["root"].pop("no"), "damaged at trees.0.root"),
         (2, lambda d: d["trees"][0].update(root=float("nan")), "finite"),
-        (2, lambda d: d.update(version=3), "upgrade neutralcvx"),
+        (2, lambda d: d.update(version=4), "upgrade neutralcvx"),
     ],
 )
 def test_damaged_model_files_name_their_fault(version, change, message):

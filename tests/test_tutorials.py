@@ -28,7 +28,9 @@ def follow(name, tolerance):
             exec(block, {})
         elif language == "sh":
             commands += block.replace("\\\n", "").splitlines()
-            printed = run(*shlex.split(commands[-1])[1:]).stdout
+            words, _, comment = commands[-1].partition(" # exit code ")
+            result = run(*shlex.split(words)[1:], code=int(comment or 0))
+            printed = result.stdout + result.stderr
         else:
             for line in block.splitlines():
                 assert any(is_alike(line, other, tolerance) for other in printed.splitlines()), line
@@ -58,7 +60,7 @@ def test_first_tutorial():
 @pytest.mark.slow
 def test_two_commands_give_a_lender_a_model_that_meets_four_fifths_on_unseen_rows():
     # The page rounds ratios to 0.01, and a search on whole rows can end elsewhere on another CPU.
-    assert len(follow("less-disparate-model.md", 0.021)) == 2
+    assert len(follow("less-disparate-model.md", 0.021)) == 5
     page = Path("alternatives.html").read_text(encoding="utf-8")
     assert "swapped" in page
     assert "Warnings" not in page

@@ -39,7 +39,7 @@ def _in_a_folder_with_people(tmp_path, monkeypatch):
         ("--target hired --inputs title --constrain probabilities", "Loosen"),
         ("--target hired --inputs title --model boosting --n-estimators 20", "Loosen"),
         ("--target hired --inputs title --confidence 0.95", "--confidence"),
-        ("--target pay --inputs title --eta 0", "Loosen"),
+        ("--target pay --inputs title --eta 0", "--eta"),
         ("--target rare --inputs merit", "--selection-rate"),
         (
             "--target rare --inputs merit --positive yes --selection-rate 0.1 "
@@ -71,7 +71,7 @@ def test_selecting_nobody_has_no_impact_ratio_and_the_remedy_gives_a_model():
 def test_selecting_nobody_under_an_impact_ratio_is_an_error(constrain, code):
     words = "--target rare --inputs merit --positive yes --min-impact-ratio 0.8 --out m.json"
     result = run(*FIT.split(), *words.split(), f"--constrain={constrain}", code=code)
-    assert re.search("Error: .*--selection-rate or a lower --threshold", result.stderr)
+    assert re.search("Error: .*--selection-rate .*--threshold", result.stderr)
     assert not Path("m.json").exists()
 
 

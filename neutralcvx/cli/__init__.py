@@ -4,6 +4,7 @@ Commands import the library inside their bodies, so that help does not wait for 
 """
 
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -57,5 +58,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a redirected stream may not know η
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # Leaving by an exception lets an unfinished file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # On Windows, Click would take the value in --missing "?" for a wildcard.
     app(prog_name="neutralcvx", windows_expand_args=False)

@@ -11,9 +11,34 @@ from typing import Any, NoReturn
 
 import typer
 
+from neutralcvx._terms import in_terms_of
 from neutralcvx.cli._terminal import Messages
 
-BAD_INPUT, FAILURE = 2, 1
+FAILURE, BAD_INPUT, UNMET = 1, 2, 3
+
+_OPTIONS: set[str] = set()
+"""The keywords of every command's options."""
+
+_OTHER_NAMES = {
+    "sensitive_features": "sensitive",
+    "sample_weight": "weight",
+    "pos_label": "positive",
+    "y_true": "target",
+    "y_pred": "prediction",
+}
+
+
+def spell(keyword: str, value: Any = None) -> str | None:
+    """One of the library's keywords as a flag, with any value; None if no command has it."""
+    keyword = f"no_{keyword}" if value is False else _OTHER_NAMES.get(keyword, keyword)
+    if keyword not in _OPTIONS:
+        return None
+    flag = f"--{keyword.replace('_', '-')}"
+    if isinstance(value, list):  # whose entries may begin with a minus
+        return " ".join(f"{flag}={one}" for one in value)
+    if value is None or isinstance(value, bool):
+        return flag
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
@@ -24,18 +49,18 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """
     _, *own = signature(function).parameters.values()
     parameters = list(_options_of(own))
+    _OPTIONS.update(one.name for one in parameters)
 
     @wraps(function)
     def command(**values: Any) -> None:
         messages = Messages(is_quiet=values["quiet"])
-        messages.protect(_texts(values.values()))
         try:
-            with messages, warnings.catch_warnings():
+            with messages, in_terms_of(flag=spell), warnings.catch_warnings():
                 warnings.simplefilter("always", UserWarning)
-                warnings.showwarning = lambda text, *_, **__: messages.warn(messages.worded(text))
+                warnings.showwarning = lambda text, *_, **__: messages.warn(str(text))
                 function(messages, **_arguments(own, values))
         except ValueError as error:
-            fail(messages.worded(error), BAD_INPUT)
+            fail(str(error), BAD_INPUT)
         except BrokenPipeError:
             raise  # the reader has seen enough, which Typer passes over in silence
         except OSError as error:
@@ -74,15 +99,6 @@ def _fields(group: Parameter) -> Iterable[Parameter]:
     return signature(group.annotation).parameters.values()
 
 
-def _texts(values: Iterable[Any]) -> Iterator[str]:
-    """What the user has typed, as a message may repeat it."""
-    for value in values:
-        if isinstance(value, list):
-            yield from _texts(value)
-        elif isinstance(value, str | Path):
-            yield from (str(value), Path(value).name)
-
-
 def fail(message: str, code: int) -> NoReturn:
     """End the command with an error."""
     typer.echo(f"Error: {message}", err=True)
@@ -95,7 +111,7 @@ def check_outputs(inputs: list[Path | None], **outputs: Path | None) -> None:
     for name, path in outputs.items():
         if path is None:
             continue
-        option = f"--{name.replace('_', '-')} {path}"
+        option = f"{spell(name)} {path}"
         if path.is_dir():
             raise ValueError(f"{option} is a folder. Name a file.")
         if path.exists() and not path.is_file():  # a pipe or a device

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import FAILURE, check_outputs
+from neutralcvx.cli._command import FAILURE, check_outputs, spell
+from neutralcvx.cli._help import Topic
 from neutralcvx.cli._options import given, option
 from neutralcvx.cli._steps import read
 from neutralcvx.cli._terminal import Messages, print_sections
@@ -21,11 +22,18 @@ def compare(
     ] = "adult",
     *,
     eta: options.Eta = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the tables and the figure.")] = Path(
-        "neutralcvx-results"
-    ),
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each solver.")] = 120,
-    target: Annotated[str | None, option("COL", "The column of FILE to predict.")] = None,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="For the tables and the figure.", rich_help_panel=Topic.START
+        ),
+    ] = Path("neutralcvx-results"),
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For each solver.", rich_help_panel=Topic.MODEL)
+    ] = 120,
+    target: Annotated[
+        str | None, option(Topic.START, "COL", "The column of FILE to predict.")
+    ] = None,
     viewpoint: options.Viewpoint,
     columns: options.InputColumns,
     model: options.Parameters,
@@ -82,4 +90,4 @@ def _check_data_set(name: str, file_options: dict[str, Any]) -> None:
         raise ValueError(f"{name!r} is none of {', '.join(_DATA_SETS)}. A file needs --target.")
     for flag, value in file_options.items():
         if value is not False:
-            raise ValueError(f"--{flag.replace('_', '-')} applies to a file, and not to {name}.")
+            raise ValueError(f"{spell(flag)} applies to a file, and not to {name}.")

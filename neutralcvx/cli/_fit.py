@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import FAILURE, check_folder, check_outputs, fail
+from neutralcvx.cli._command import FAILURE, check_folder, check_outputs, fail, spell
+from neutralcvx.cli._help import Topic
 from neutralcvx.cli._options import given, numbers, option
 from neutralcvx.cli._steps import present, read
 from neutralcvx.cli._terminal import Messages
@@ -19,7 +20,7 @@ from neutralcvx.cli._terminal import Messages
 if TYPE_CHECKING:
     from neutralcvx.tables import MeasuredFit, TableStudy
 
-Target = Annotated[str, option("COL", "The column to predict.")]
+Target = Annotated[str, option(Topic.START, "COL", "The column to predict.")]
 
 _FLAGS = {
     "groups": "--sensitive",
@@ -82,7 +83,8 @@ class Shared:
             self.report,
             title=f"{title} of {study.data.roles.target} in {study.data.table.name}",
             tables=list(dict.fromkeys([study.data.table, study.best_rows.table])),
-            document=study.to_dict(),
+            settings=study.given_settings(),
+            document=study.to_dict,
             sections=partial(study_sections, study),
             caveats=study_caveats(study),
         )
@@ -95,11 +97,22 @@ def fit(
     eta: options.Eta = None,
     min_impact_ratio: Annotated[
         float | None,
-        option("R", "The least impact ratio; 0.8 is four fifths. There is then no default --eta."),
+        option(
+            Topic.SELECTION,
+            "R",
+            "The least impact ratio; 0.8 is four fifths. There is then no default --eta.",
+        ),
     ] = None,
-    out: Annotated[Path | None, option("MODEL.json", "Where to save the model.")] = None,
+    out: Annotated[
+        Path | None, option(Topic.START, "MODEL.json", "Where to save the model.")
+    ] = None,
     certify: Annotated[
-        bool, Option("--certify", help="Bound the distance from the global optimum.")
+        bool,
+        Option(
+            "--certify",
+            help="Bound the distance from the global optimum.",
+            rich_help_panel=Topic.MODEL,
+        ),
     ] = False,
 ) -> None:
     """Fit a neutral model to a table, and save it.
@@ -138,17 +151,23 @@ def path(
     shared: Shared,
     *,
     etas: Annotated[
-        str | None, option("E,E,...", "The values of η; by default from 0 to the unconstrained η.")
+        str | None,
+        option(
+            Topic.START, "E,E,...", "The values of η; by default from 0 to the unconstrained η."
+        ),
     ] = None,
     min_impact_ratio: Annotated[
         str | None,
         option(
-            "R,R,...", "Least impact ratios, such as 0.8,0.9. There are then no default --etas."
+            Topic.SELECTION,
+            "R,R,...",
+            "Least impact ratios, such as 0.8,0.9. There are then no default --etas.",
         ),
     ] = None,
-    out: Annotated[Path | None, option("TABLE.csv", "Also save the table.")] = None,
+    out: Annotated[Path | None, option(Topic.START, "TABLE.csv", "Also save the table.")] = None,
     save_models: Annotated[
-        Path | None, option("DIR", "Save each row's model there, named after its bound.")
+        Path | None,
+        option(Topic.UNSEEN, "DIR", "Save each row's model there, named after its bound."),
     ] = None,
 ) -> None:
     """Show accuracy against neutrality, to choose a model.
@@ -213,7 +232,7 @@ def _audit_line(study: "TableStudy", model: Path, shared: Shared) -> str:
     predict = ["neutralcvx", "predict", str(model), str(shared.file)]
     for name, value in given(shared.reading).items():
         if name != "missing" and value is not False:  # the model file has the missing values
-            predict += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
+            predict += [str(spell(name)), *[str(value)] * (value is not True)]
     audit = ["neutralcvx", "audit", "-", "--prediction", "prediction"]
     return f"{shlex.join(predict)} | {shlex.join(audit + _audit_options(study, shared))}"
 
@@ -222,7 +241,9 @@ def _audit_options(study: "TableStudy", shared: Shared) -> list[str]:
     """The options with which `audit` measures the same rows in the same way."""
     data, roles, settings = study.data, study.data.roles, study.settings
     pairs = [("--sensitive", ",".join(one.labels)) for one in roles.viewpoints if one.labels]
-    pairs += [(_FLAGS[one.kind], ",".join(one.columns)) for one in roles.viewpoints]
+    for one in roles.viewpoints:
+        names = (f"{one.paired[x]}={x}" if x in one.paired else x for x in one.columns)
+        pairs.append((_FLAGS[one.kind], ",".join(names)))
     pairs += [("--viewpoint-noise", repr(noise)) for noise in study.viewpoint_noise.values()]
     pairs += [("--control-features", name) for name in roles.control]
     grouping = {*roles.control, *(name for one in roles.viewpoints for name in one.columns)}

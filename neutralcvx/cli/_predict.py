@@ -1,18 +1,43 @@
 """`neutralcvx predict`."""
 
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
 from neutralcvx.cli import _options as options
 from neutralcvx.cli._command import check_outputs
-from neutralcvx.cli._options import option
+from neutralcvx.cli._help import Topic
+from neutralcvx.cli._options import given, option
 from neutralcvx.cli._steps import read
 from neutralcvx.cli._terminal import Messages
 
 _OTHER_FORMATS = (".xlsx", ".parquet", ".dta", ".arff", ".gz", ".zip", ".xz", ".bz2", ".zst")
+
+
+@dataclass
+class Serving:
+    """The keywords of `predict_table`."""
+
+    reasons: Annotated[
+        int | None,
+        option(Topic.PRODUCTION, "N", "Add the N inputs that lowered each row's score the most."),
+    ] = None
+    positive: Annotated[
+        str | None,
+        option(Topic.PRODUCTION, "LABEL", "The class of that score; by default that of fit."),
+    ] = None
+    allow_shift: Annotated[
+        bool,
+        Option(
+            "--allow-shift",
+            help="Predict though a column is empty, or far from what it was in training.",
+            rich_help_panel=Topic.PRODUCTION,
+        ),
+    ] = False
 
 
 def predict(
@@ -20,10 +45,14 @@ def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL.json", help="From fit.")],
     file: options.File,
     *,
-    out: Annotated[Path | None, option("FILE.csv", "Write there, not to standard output.")] = None,
-    keep: Annotated[
-        list[str] | None, option("COL,...", "Copy only these columns of the file; by default all.")
+    out: Annotated[
+        Path | None, option(Topic.START, "FILE.csv", "Write there, not to standard output.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        option(Topic.START, "COL,...", "Copy only these columns of the file; by default all."),
+    ] = None,
+    serving: Serving,
     reading: options.Reading,
     output: options.Output,
 ) -> None:
@@ -31,18 +60,26 @@ def predict(
 
     The column "prediction" follows the file's own. After it comes each class's probability, or a
     regression's standard deviation. Columns are matched by name, and no viewpoint is needed.
+    A column that is empty, or in other units than in training, is refused.
 
     \b
     Examples:
       neutralcvx predict model.json new.csv > scored.csv
-      neutralcvx predict model.json new.xlsx --keep id --out scored.csv
+      neutralcvx predict model.json new.xlsx --keep id --reasons 4 --out scored.csv
     """  # noqa: D301 (Click needs the character \b)
     check_outputs([model_file, file], out=out)
     if out is not None and out.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"--out is written as plain text, so it cannot be a {out.suffix!r} file.")
     from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
-    scored = _beside(load_model(model_file), read(messages, file, reading), keep)
+    model, table = load_model(model_file), read(messages, file, reading)
+    cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
+    scored = _beside(cells, model.predict_table(table, **given(serving)))
+    if serving.reasons is not None:
+        messages.note(
+            "Each effect is an input's part of model_score, measured from reference_score: the "
+            "mean score of the model's training rows."
+        )
     pieces = json_pieces(scored) if output.json else csv_pieces(scored)
     messages.finish()
     if out is None:
@@ -53,10 +90,8 @@ def predict(
         messages.note(f"Saved {out}")
 
 
-def _beside(model: Any, table: Any, keep: list[str] | None) -> Any:
-    """The table's own cells, or the columns to `keep`, followed by the model's outputs."""
-    cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
-    outputs = model.predict_table(table)
+def _beside(cells: Any, outputs: Any) -> Any:
+    """The table's own cells, followed by the model's outputs."""
     for name in cells.columns.intersection(outputs.columns):
         new_name = f"input_{name}"
         while new_name in cells:

@@ -18,9 +18,7 @@ def read(messages: Messages, file: Path, reading: Reading) -> "UserTable":
     from neutralcvx.io import read_table
 
     options = given(reading)
-    table = read_table(file, header=not options.pop("no_header"), **options)
-    messages.protect(table.columns)
-    return table
+    return read_table(file, header=not options.pop("no_header"), **options)
 
 
 def present(
@@ -30,12 +28,13 @@ def present(
     *,
     title: str,
     tables: "list[UserTable]",
-    document: dict[str, Any],
+    settings: dict[str, Any],
+    document: Callable[[], dict[str, Any]],
     sections: "Callable[..., list[Section]]",
     caveats: list[str],
 ) -> None:
     """Write the report if one is asked for, and print the results as text or as JSON."""
-    caveats = list(dict.fromkeys(map(messages.worded, caveats)))
+    caveats = list(dict.fromkeys(caveats))
     brief = sections(is_page=False)
     if report is not None:
         from neutralcvx.report import write_page
@@ -44,7 +43,7 @@ def present(
             report,
             title=title,
             tables=tables,
-            settings=document["settings"],
+            settings=settings,
             sections=sections(is_page=True),
             warnings=messages.warnings,
             caveats=caveats,
@@ -53,6 +52,6 @@ def present(
     messages.finish()
     if output.json:
         words = {"caveats": caveats, "warnings": messages.warnings}
-        print_json({"summary": brief[0].findings} | document | words)
+        print_json({"summary": brief[0].findings} | document() | words)
     else:
         print_sections(brief, caveats)

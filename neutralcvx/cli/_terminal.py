@@ -1,13 +1,10 @@
 """Results on standard output, and progress and warnings on standard error."""
 
 import json
-from collections.abc import Iterable
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
 import typer
-
-from neutralcvx.cli._wording import in_option_names
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -37,7 +34,6 @@ class Messages:
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
         self.warnings: list[str] = []
-        self._own: set[str] = set()
         self._console, self._is_quiet = _console(stderr=True), is_quiet
         self._stage, self._last_line = "", 0.0
         self._is_live = self._console.is_interactive and not is_quiet
@@ -64,14 +60,6 @@ class Messages:
         if self._is_live:
             self._spinner.stop()
             self._is_live = False
-
-    def protect(self, texts: Iterable[str]) -> None:
-        """Mark texts as the user's own, which `worded` leaves as they are."""
-        self._own.update(texts)
-
-    def worded(self, message: object) -> str:
-        """A message of the library, in the words of the command line."""
-        return in_option_names(message, self._own)
 
     def progress(self, stage: str, detail: str = "") -> None:
         """Say what is being done, and how far it has come."""

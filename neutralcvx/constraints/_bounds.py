@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.constraints._comparisons import EVERY_CLASS, NOBODY, Comparisons
@@ -95,7 +96,7 @@ class _Level(RateBound):
         return f"{type(self).__name__}({self.value:g})"
 
     def __str__(self) -> str:
-        return f"{self.keyword}={self.value:g}"
+        return option(self.keyword, self.value)
 
 
 class Ceiling(_Level):
@@ -159,8 +160,8 @@ class _Pairwise(_Level):
     def comparisons(self, constraints: "Constraints") -> Comparisons:
         if continuous := constraints.indicators.continuous:
             raise InputError(
-                f"{self.keyword} compares groups, and {continuous[0].viewpoint.name} is "
-                "continuous. Cut it into bands, or use min_ratio.",
+                f"{option(self.keyword)} compares groups, and {continuous[0].viewpoint.name} is "
+                f"continuous. Cut it into bands, or use {option.min_ratio}.",
                 self.keyword,
             )
         peers = constraints.indicators.peers

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neutralcvx._rows import Block, Rows
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some, warn
 from neutralcvx.constraints._indicators import Indicators
@@ -35,7 +36,7 @@ def find_cells(indicators: Indicators, strata: Strata, shares: Array) -> tuple[C
     """The cells that `cell_shares` has found, and their indicators."""
     if indicators.continuous:
         raise InputError(
-            "conditional_on and control_features compare groups, and "
+            f"{option.conditional_on} and {option.control_features} compare groups, and "
             f"{indicators.continuous[0].viewpoint.name} is continuous. Cut it into bands."
         )
     (stratum, group), labels = np.nonzero(shares[:, :-1] > 0), strata.labels

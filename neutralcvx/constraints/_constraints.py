@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option, pooling
 from neutralcvx._typing import Array
 from neutralcvx.constraints._bounds import Bound, Ceiling, Fixed, ImpactRatio, SelectionRate
 from neutralcvx.constraints._comparisons import NOBODY, Chosen, Comparisons, with_nobody
@@ -107,9 +108,9 @@ class Constraints:
         for one in self.bounds:
             if isinstance(one, ImpactRatio) and not shares[self.positive] > 0:
                 raise InfeasibleError(
-                    f"{one} is not met: the best model that was found selects nobody, so it has no "
-                    "impact ratio. Set a selection_rate or another threshold, loosen the bounds, "
-                    "merge small groups, or add other inputs.",
+                    f"{one} is not met: the best model that was found selects nobody, so it has "
+                    f"no impact ratio. Set a {option.selection_rate} or another "
+                    f"{option.threshold}, loosen the bounds, {pooling()}, or add other inputs.",
                     [one],
                 )
 

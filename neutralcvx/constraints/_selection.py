@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import named
 from neutralcvx._typing import Array
 
 TOLERANCE = 1e-6
@@ -24,7 +25,7 @@ DESCRIPTION = ["viewpoint", "value", "row", "prediction", "ratio", "bound"]
 def name_of(constraint: dict[Any, Any]) -> str:
     """A row of such a table in words, as in "group 'a' in stratum 'b'" or "row 7"."""
     row, stratum = constraint["row"], constraint.get("stratum")
-    name = f"group {constraint['value']!r}" if pd.isna(row) else f"row {row:.0f}"
+    name = f"group {constraint['value']!r}" if pd.isna(row) else f"row {named('rows', int(row))}"
     return name if stratum is None else f"{name} in stratum {stratum!r}"
 
 

@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from neutralcvx._intervals import SMALL_GROUP
 from neutralcvx._ranking import Cuts, Ranking
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE, Constraints, name_of
 from neutralcvx.cuts._constraints import (
@@ -33,10 +34,6 @@ _FACTORS = 3, 2, 1.4, 1.06  # of the η that the nearest miss has
 _LEAST_GAIN = 1e-7  # on the constant model's objective
 # Trees follow a blurred cut best, and the solver's later offsets cover what chance adds to it.
 _WIDE, _MOST_OFFSET = 0.3, 0.02
-_ONE_CLASS = (
-    "Where `predict` cuts, every row gets the same class. State the threshold or the "
-    "selection_rate that you will use."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +137,11 @@ class CutFamily(Family):
             explanation = self._describe_constant(search.nearest, details["remedies"])
             status, details["caveat"] = Status.CONSTANT, explanation
         elif "decisions" in self.problems and self.problems["decisions"].at(theta).is_constant:
-            status, explanation = Status.CONSTANT, f"{_FOUND} {_ONE_CLASS}"
-            details["caveat"] = _ONE_CLASS
+            details["caveat"] = (
+                "Where `predict` cuts, every row gets the same class. State the "
+                f"{option.threshold} or the {option.selection_rate} that you will use."
+            )
+            status, explanation = Status.CONSTANT, f"{_FOUND} {details['caveat']}"
         objective, seconds = self.problem.at(theta).total_objective, perf_counter() - began
         found = Result(theta, status, objective, 0.0, 0.0, {}, search.history, seconds)
         return self._measured(replace(found, details=details, explanation=explanation or None))
@@ -172,8 +172,8 @@ class CutFamily(Family):
     def _describe_constant(self, nearest: Array, remedies: dict[str, Any]) -> str:
         """Say what the `nearest` miss runs into, and what helps."""
         found = self._ranked(nearest.tobytes())
-        (worst,) = found.describe(found.slack().argmin(keepdims=True)).to_dict("records") or [{}]
-        ways = " or ".join(f"{name}={value}" for name, value in remedies.items())
+        (worst,) = found.describe(np.array([found.slack().argmin()])).to_dict("records") or [{}]
+        ways = " or ".join(option(name, value) for name, value in remedies.items())
         parts = [
             "The model is constant: no ranking was found that meets the bounds at every cut from "
             f"the quantile {self.cuts[0]:g} to {self.cuts[1]:g}.",

@@ -126,7 +126,7 @@ class CutSearch:
     def _tighten(self, theta: Any, width: float) -> Array | None:
         """Solve at one width, with offsets that grow until the real cuts meet the constraints."""
         offsets: Any = 0.0
-        found, n_misses = None, 0
+        found, n_misses = None, np.zeros((), int)
         if not self._sample.is_whole:  # whose error may as well have tightened a constraint
             offsets = np.nan_to_num(self._errors(theta, width)[1], neginf=0)
         for _ in range(_ROUNDS):
@@ -138,7 +138,7 @@ class CutSearch:
                 if not self._joins_own(theta):
                     break
             # The next solve moves the rows a little, so a miss is made up with some to spare.
-            n_misses += (is_missed := worst > ROUNDING)
+            n_misses = n_misses + (is_missed := worst > ROUNDING)
             spare = (worst.clip(0) / 4 + _SPARE * 2.0**n_misses) * is_missed
             offsets = np.maximum(offsets, errors + spare)
         return None if found is None else self._settle(found)

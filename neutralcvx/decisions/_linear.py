@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neutralcvx._rows import Block
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE
 from neutralcvx.decisions._aims import Accuracy, Aim, LogLoss
@@ -27,12 +28,14 @@ from neutralcvx.solvers import Iteration, LinearFamily, Result, Status
 
 # A shifted problem that cannot be met exactly still moves the model the right way.
 _FAILURES = (Status.ITERATION_LIMIT, Status.SUBPROBLEM_FAILED, Status.INTERRUPTED)
-_ONE_CLASS = (
-    "Every row gets the same class: within the bounds, no other is likely enough for any row. The "
-    "bounds on decisions hold only where `predict` cuts, so state the threshold or the "
-    "selection_rate that you will use, or loosen the bounds."
-)
-_ONLY_SCORES = ' If you use only the probabilities, state constrain="probabilities".'
+
+
+def _one_class() -> str:
+    return (
+        "Every row gets the same class: within the bounds, no other is likely enough for any row. "
+        f"The bounds on decisions hold only where `predict` cuts, so state the {option.threshold} "
+        f"or the {option.selection_rate} that you will use, or loosen the bounds."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,10 @@ class DecisionFamily(LinearFamily):
             return first
         result = _Search(self.decision_problem, self.solver, [first]).run(first.theta)
         if result.status == Status.CONSTANT:
-            caveat = result.message + _ONLY_SCORES
+            caveat = (
+                f"{result.message} If you use only the probabilities, state "
+                f"{option('constrain', 'probabilities')}."
+            )
             return replace(result, explanation=caveat, details=result.details | {"caveat": caveat})
         if result.n_iter and result.converged and not first.converged:
             details = first.details | result.details
@@ -121,7 +127,7 @@ class _Search:
             self.problem = problem = problem.with_constraints(constraints)
             if problem.allows(start):
                 is_constant = problem.at(start).is_constant
-                return self.conclude(start, caveat=_ONE_CLASS if is_constant else None)
+                return self.conclude(start, caveat=_one_class() if is_constant else None)
             kind = LogLoss if problem.bounds_probabilities else Accuracy
             if (result := self.run_nearer(kind, start, mean_row)) is not None:
                 return result

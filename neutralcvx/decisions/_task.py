@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from neutralcvx._terms import pooling
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Constraints
 
@@ -139,7 +140,7 @@ def describe_coarseness(
     `advantage` is the gain over the baseline, `attainable` what it would be if the bounds
     had some give, and `lost` holds the classes that only the unconstrained decisions give out.
     """
-    remedy = "Loosen the bounds, merge small groups or rare classes, or add rows."
+    remedy = f"Loosen the bounds, {pooling()} or rare classes, or add rows."
     if is_constant:
         return (
             "Every row gets the same class: no better decisions were found within the bounds. The "

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._ranking import Cuts
+from neutralcvx._terms import pooling
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import as_pandas, check_count, check_flag
 from neutralcvx.constraints import Bound
@@ -225,8 +226,8 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
         if (violation := unseen.violation(theta)) > _NOTICEABLE:
             warnings.warn(
                 "The bounds hold on the training rows, but on rows that the trees have not seen a "
-                f"constraint lies {violation:.2g} beyond its bound. Loosen them, merge small "
-                "groups, or add rows.",
+                f"constraint lies {violation:.2g} beyond its bound. Loosen them, {pooling()}, or "
+                "add rows.",
                 FitWarning,
                 stacklevel=5,
             )

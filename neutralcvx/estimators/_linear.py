@@ -8,6 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from neutralcvx._dask import is_dask
 from neutralcvx._ranking import check_cuts
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice
 from neutralcvx.constraints import read_bounds
@@ -91,15 +92,17 @@ def logistic_family(
 def _check_cuts_apply(classifier: Any, training: Training) -> None:
     obstacle = None
     if classifier.constrain == "probabilities":
-        obstacle = 'constrain="probabilities", which bounds no decisions'
+        obstacle = f"{option('constrain', 'probabilities')}, which bounds no decisions"
     elif classifier.confidence is not None:
-        obstacle = "confidence, whose test covers only the cut of `predict`"
+        obstacle = f"{option.confidence}, whose test covers only the cut of `predict`"
     elif is_dask(training.X):
         obstacle = "a Dask array, since all scores are sorted in one process"
     if obstacle:
-        raise InputError(f"cuts cannot be combined with {obstacle}.", "cuts")
+        raise InputError(f"{option.cuts} cannot be combined with {obstacle}.", "cuts")
     if (n_classes := len(np.unique(training.y[training.given.weights > 0]))) > 2:
-        raise InputError(f"cuts needs one score, and so two classes; y has {n_classes}.", "cuts")
+        raise InputError(
+            f"{option.cuts} needs one score, and so two classes; y has {n_classes}.", "cuts"
+        )
 
 
 def bounded_outputs(classifier: Any, X: Table) -> dict[str, dict[str, Any]]:

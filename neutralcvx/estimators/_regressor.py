@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice
 from neutralcvx.constraints import Bound, GroupCeiling, read_bounds
@@ -108,9 +109,9 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
     def _prepare(self, X: Table, y: Table, weight: Table, **tables: Table) -> Prepared:
         if self.confidence is not None:
             raise InputError(
-                "confidence covers only classes, and a regression's predictions are continuous: "
-                "their ratios in the tails rest on too few rows to be tested. Audit held-out "
-                "predictions, or fit a classifier to the decision that they serve.",
+                f"{option.confidence} covers only classes, and a regression's predictions are "
+                "continuous: their ratios in the tails rest on too few rows to be tested. Audit "
+                "held-out predictions, or fit a classifier to the decision that they serve.",
                 "confidence",
             )
         check_choice("constrain", self.constrain, OUTPUTS)
@@ -122,8 +123,9 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         name = next(filter(of_cuts.get, of_cuts), None)
         if name and self.constrain == "probabilities":
             raise InputError(
-                f"{of_cuts[name][0] if name == 'bounds' else name} needs bounds at the cuts, and "
-                'constrain="probabilities" has none. Leave one of the two out.',
+                f"{of_cuts[name][0] if name == 'bounds' else option(name)} needs bounds at the "
+                f"cuts, and {option('constrain', 'probabilities')} has none. Leave one of the two "
+                "out.",
                 name,
             )
         return super()._prepare(X, y, weight, **tables)

@@ -11,6 +11,7 @@ from neutralcvx._intervals import is_handful
 from neutralcvx._newton import newton_step
 from neutralcvx._rows import Block
 from neutralcvx._scores import decisions
+from neutralcvx._terms import named, option
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
 from neutralcvx.constraints import name_of
@@ -31,10 +32,6 @@ _FLAT = (
     "The neutral model is nearly constant: within these bounds, the inputs say little about y that "
     "they do not also say about the viewpoint. Loosen them, or add other inputs."
 )
-_POOLING = (
-    "To pool small groups, give them one label in sensitive_features, or add their columns of "
-    "sensitive_proba together."
-)
 
 
 class _Profile(NamedTuple):
@@ -49,13 +46,23 @@ class _Profile(NamedTuple):
     slopes: Array
 
 
+def _how_to_pool() -> str:
+    by_hand = (
+        "give them one label in sensitive_features, or add their columns of sensitive_proba "
+        "together"
+    )
+    flag = option.as_flag("pool_below")
+    return f"To pool small groups, {by_hand if flag is None else f'use {flag}'}."
+
+
 def _emptied(classes: Array, shares: Array, usual: Array, n_rows: int) -> Iterator[str]:
     """Name a class that nearly nobody gets, but many would without the bounds."""
     for k in np.flatnonzero((shares < _NEARLY_NOBODY * usual) & (usual > 0.05))[:1]:
         yield (
-            f"Nearly nobody is predicted to be {classes.tolist()[k]!r}: about "
+            f"Nearly nobody is predicted to be {named('classes', classes.tolist()[k])!r}: about "
             f"{shares[k] * n_rows:,.0f} of {n_rows:,} rows, against {usual[k]:.0%} without the "
-            'bounds. Loosen them, or set a selection_rate and not constrain="probabilities".'
+            f"bounds. Loosen them, or set a {option.selection_rate} and not "
+            f"{option('constrain', 'probabilities')}."
         )
 
 
@@ -94,12 +101,12 @@ def _uncalibrated(point: Any) -> Iterator[str]:
     means, shares = point.overall_rates, point.problem.class_shares
     shifts = np.abs(logit(means) - logit(shares))
     if shifts[k := 1 if len(means) == 2 else shifts.argmax()] > np.log(_MISCALIBRATED):
-        remedy = " To keep them so, state the threshold that selects about as many."
+        remedy = f" To keep them so, state the {option.threshold} that selects about as many."
         yield (
-            f"To meet the selection_rate where `predict` cuts, the mean probability of "
-            f"{point.problem.classes.tolist()[k]!r} has become {means[k]:.0%}, though "
-            f"{shares[k]:.0%} of the rows are of that class. The probabilities rank the rows, but "
-            f"are not calibrated.{remedy * (len(means) == 2)}"
+            f"To meet the {option.selection_rate} where `predict` cuts, the mean probability of "
+            f"{named('classes', point.problem.classes.tolist()[k])!r} has become {means[k]:.0%}, "
+            f"though {shares[k]:.0%} of the rows are of that class. The probabilities rank the "
+            f"rows, but are not calibrated.{remedy * (len(means) == 2)}"
         )
 
 
@@ -153,10 +160,14 @@ def _flipped(own: _Profile, usual: _Profile, names: Any, strictness: float) -> I
     before, after = usual.slopes / usual.spread, own.slopes / own.spread
     is_large = (abs(before) > _STRONG * strictness) & (abs(after) > _NOTICEABLE * strictness)
     if len(columns := np.flatnonzero((is_large & (before * after < 0)).any(axis=0))):
-        listed = list_some((columns if names is None else names[columns]).tolist())
+        listed = list_some(
+            [named("inputs", x) if names is None else str(names[x]) for x in columns.tolist()]
+        )
+        trees = option.as_flag("model", "boosting")
+        remedy = f"{trees} and {option.monotone_constraints}" if trees else "coef_constraints"
         yield (
             f"To meet the bounds, the coefficient of column {listed} has changed sign. If that "
-            "makes no sense, forbid it with coef_constraints."
+            f"makes no sense, forbid it with {remedy}."
         )
 
 
@@ -168,7 +179,7 @@ def _shrunk(own: _Profile, usual: _Profile, strictness: float) -> Iterator[str]:
             f"The bounds are met mostly by shrinking the predictions, to {kept:.0%} of their "
             f"spread. Their correlation with the viewpoint is still {own.dependence:.2f}, against "
             f"{usual.dependence:.2f}, so selecting the top rows is about as unequal as before. To "
-            'select, bound the decisions too, with the default constrain="both".'
+            f"select, bound the decisions too, with the default {option('constrain', 'both')}."
         )
 
 
@@ -191,7 +202,7 @@ def _handful(point: Any, result: Result, free: Array) -> Iterator[str]:
         yield (
             f"A handful of people decide this fit: its main bound, at {where}, rests on about "
             f"{max(sizes[worst], 1):.0f} of {problem.rows.count:,} rows. Look for outliers, or "
-            f"loosen the bounds. {_POOLING}"
+            f"loosen the bounds. {_how_to_pool()}"
         )
 
 
@@ -206,7 +217,7 @@ def _small_groups(family: DecisionFamily, theta: Array) -> Iterator[str]:
         yield (
             f"A handful of people decide this fit: the bounds on the small groups "
             f"{list_some([*dict.fromkeys(labels)])} cost {100 * cost:.1f} points of expected "
-            f"accuracy. {_POOLING}"
+            f"accuracy. {_how_to_pool()}"
         )
 
 

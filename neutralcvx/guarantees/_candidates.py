@@ -91,5 +91,5 @@ def shrunk(family: TestableFamily, result: Result, share: float) -> Result | Non
         seconds=result.seconds,
         original_theta=result.theta,
         details=result.details | {"caveat": None, "cause": None, "rounds": 0},
-        explanation=f"The solver's point was {how} the constant model; guarantee_ says why.",
+        explanation=f"The solver's point was {how} the constant model; the guarantee says why.",
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from neutralcvx._terms import named, option
 from neutralcvx.constraints import Bound, SelectionRate
 
 
@@ -81,11 +82,17 @@ class Guarantee:
                 "neutral for certain."
             ]
             if self.subject == "probabilities and decisions":
-                parts.append('Less evidence is needed with constrain="probabilities".')
+                parts.append(
+                    f"Less evidence is needed with {option('constrain', 'probabilities')}."
+                )
         if self.is_class_rare:
-            rare = f"The class {self.limiting_class!r} is hardly ever predicted, so its ratios"
+            rare = (
+                f"The class {named('classes', self.limiting_class)!r} is hardly ever predicted, "
+                "so its ratios"
+            )
             remedy = (
-                "Set a selection_rate or, if there are over two classes, merge it with another."
+                f"Set a {option.selection_rate} or, if there are over two classes, merge it with "
+                "another."
             )
             return " ".join([*parts, f"{rare} cannot be tested. {remedy}"])
         which = f" of {self.limiting_viewpoint}" * (len(self.assumptions) > 1)

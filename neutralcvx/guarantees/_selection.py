@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import stats
 
 from neutralcvx._intervals import Interval
+from neutralcvx._terms import option
 from neutralcvx.constraints import NOBODY, Indicators
 from neutralcvx.exceptions import FitWarning, InfeasibleError, InputError
 from neutralcvx.guarantees._candidates import Candidate, Candidates, shrunk
@@ -41,8 +42,8 @@ def select(
     z, constraints = stats.norm.isf(1 - confidence), family.constraints
     if not constraints.without(constraints.rate).stated or len(evidence.indicators.groups) < 2:
         raise InputError(
-            "confidence has nothing to guarantee: it needs two groups or more, and a finite eta or "
-            "another bound.",
+            f"{option.confidence} has nothing to guarantee: it needs two groups or more, and a "
+            "finite eta or another bound.",
             "confidence",
         )
     # A low confidence narrows the limits but not the sampling error, so candidates assume 95%.

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from neutralcvx._dask import is_dask
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
 from neutralcvx.exceptions import InputError
@@ -35,14 +36,15 @@ def set_aside(
         )
     if continuous := [one.name for one in declared if is_continuous(one.model)]:
         raise InputError(
-            f"confidence covers only groups, and {continuous[0]} is continuous: its ratios in the "
-            "tails rest on too few rows to be tested. Cut it into bands.",
+            f"{option.confidence} covers only groups, and {continuous[0]} is continuous: its "
+            "ratios in the tails rest on too few rows to be tested. Cut it into bands.",
             "confidence",
         )
     has_weight = given.weights > 0
     if has_weight.sum() < MIN_ROWS:
         raise InputError(
-            f"confidence needs {MIN_ROWS} rows or more; got {has_weight.sum()}.", "confidence"
+            f"{option.confidence} needs {MIN_ROWS} rows or more; got {has_weight.sum()}.",
+            "confidence",
         )
     tables = [one.labels(given) for one in declared]
     groups = [encode_known(table)[0] for table in tables if table is not None]

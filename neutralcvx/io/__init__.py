@@ -1,10 +1,19 @@
 """Users' tables, the model file, and pickled estimators."""
 
-from neutralcvx.io._cells import NO_NUMBER, count, key, quote
+from neutralcvx.io._cells import (
+    NO_NUMBER,
+    count,
+    find_label,
+    is_number,
+    key,
+    missing_positive,
+    quote,
+)
+from neutralcvx.io._columns import CategoryColumn, NumberColumn
 from neutralcvx.io._load import load_model
 from neutralcvx.io._model import CategoryInput, NumberInput, TableModel
 from neutralcvx.io._pickles import load_pickle
-from neutralcvx.io._predictor import CategoryColumn, NumberColumn, Predictor
+from neutralcvx.io._predictor import Predictor
 from neutralcvx.io._read import read_table
 from neutralcvx.io._table import UserTable
 from neutralcvx.io._trees import MAX_LEAVES, CategorySplit, NumberSplit, Tree, TreeModel

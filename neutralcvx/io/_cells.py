@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 
 TEXT = pd.StringDtype("pyarrow")
@@ -59,6 +61,22 @@ def quote(cells: Iterable[Any], limit: int = 5) -> str:
     return ", ".join(shown) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
 
 
+def find_label(wanted: str, labels: Sequence[str]) -> str:
+    """The class that --positive names."""
+    for label in labels:
+        if key(label) == key(wanted):
+            return label
+    raise ValueError(f"{option.positive} {wanted!r} is none of the classes, {quote(labels, 10)}.")
+
+
+def missing_positive(subject: str, classes: Sequence[str]) -> ValueError:
+    """The refusal of an option that needs the selected class, where none is named."""
+    return ValueError(
+        f"{subject} needs to know which of {quote(classes, 10)} means selected. Name it with "
+        f"{option.positive}."
+    )
+
+
 def count(number: int, noun: str) -> str:
     """Such as "1 row" and "1,200 rows"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
@@ -77,6 +95,11 @@ def as_text(cells: pd.Series) -> pd.Series:
 def is_stored_number(cell: Any) -> bool:
     """Whether a cell is a number in itself, and no text that spells one."""
     return not isinstance(cell, str | bool) and isinstance(cell, Real | Decimal)
+
+
+def as_stored(cell: Any) -> Any:
+    """A cell with any whole number as an integer, whose label is 3 and not 3.000 or 0E-9."""
+    return int(cell) if is_stored_number(cell) and isfinite(cell) and cell == int(cell) else cell
 
 
 def is_number(text: str) -> bool:

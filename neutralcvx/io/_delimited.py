@@ -2,44 +2,38 @@
 
 import csv
 import io
+import itertools
 from collections import Counter
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from neutralcvx._terms import option
 from neutralcvx._validation import warn
 from neutralcvx.io._cells import TEXT, count, quote
 from neutralcvx.io._layout import PREVIEW_ROWS, Layout
-from neutralcvx.io._limits import check_width
-from neutralcvx.io._quotes import check_quotes, count_lines
+from neutralcvx.io._limits import MAX_CELL_LINES, check_width
 
 _PREVIEW_CHARACTERS = 10**7
-_BLOCK_BYTES = 2**24
-_LARGEST_BLOCK = 2**30
-
-
-class _Preview(NamedTuple):
-    """The first rows under one separator, and how many lines lie above each and above the next."""
-
-    rows: list[list[str]]
-    lines_above: list[int]
+_BLOCK_BYTES = 2**30  # a row must fit in one
 
 
 def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataFrame:
     """The cells as text, indexed by the numbers that a spreadsheet gives their rows."""
     separator = "\t" if separator in (r"\t", "tab") else separator
     if separator is not None and len(separator) != 1:
-        raise ValueError(f"--separator must be one character, or 'tab'; got {separator!r}.")
+        raise ValueError(f"{option.separator} must be one character, or 'tab'; got {separator!r}.")
     n_skipped = layout.skip_rows or 0
     lines = io.StringIO(text[:_PREVIEW_CHARACTERS], newline="").readlines()
     previews = {mark: _preview(lines[n_skipped:], mark) for mark in separator or ",;\t|"}
 
     def merit(mark: str) -> tuple[int, ...]:
-        n_rows, length = _commonest_length(previews[mark].rows)
+        n_rows, length = _commonest_length(previews[mark][0])
         # With no header to tell them apart, decimal commas split rows as evenly as the separator.
         return length > 1, n_rows, not layout.has_header and mark != ",", length
 
@@ -50,28 +44,29 @@ def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataF
     width = max(len(rows[start]) * layout.has_header, _commonest_length(rows[n_above:])[1])
     check_width(width)
     top, body = (sum(map(len, lines[: n_skipped + lines_above[i]])) for i in (0, n_above))
-    check_quotes(text[top:body], separator, width, [], first_row=n_skipped + 1)
-    text = _without_blank_end(text, separator)
-    sample = [row for row in rows[n_above:] if len(row) == width]
-    cells = _read_rows(text, body, separator, width, sample, first_row=n_skipped + n_above + 1)
-    rows = rows[start:]
-    if layout.has_header and len(rows[0]) < width:
-        cells, rows[0] = _under_a_short_header(
-            cells, rows[0], separator, text.startswith('"', body)
-        )
-    return layout.name(cells, rows)
+    _check_quotes(text[top:body], separator, width, first_row=n_skipped + 1)
+    cells = _read_rows(text, body, separator, width, first_row=n_skipped + n_above + 1)
+    header = rows[start]
+    if layout.has_header and len(header) < width:
+        cells, header = _under_a_short_header(cells, header, separator, text.startswith('"', body))
+    return layout.name(cells, header)
 
 
-def _preview(lines: list[str], separator: str) -> _Preview:
-    reader, preview = csv.reader(lines, delimiter=separator), _Preview([], [0])
-    limit = csv.field_size_limit(_PREVIEW_CHARACTERS)  # a reader has no limit of its own
+@contextmanager
+def _reader(lines: Any, separator: str, *, strict: bool = False) -> Iterator[Any]:
+    """A `csv.reader` for cells of any length, whose limit is a global setting."""
+    limit = csv.field_size_limit(_BLOCK_BYTES)
     try:
-        for row in islice(reader, PREVIEW_ROWS):
-            preview.rows.append(row)
-            preview.lines_above.append(reader.line_num)
+        yield csv.reader(lines, delimiter=separator, strict=strict)
     finally:
         csv.field_size_limit(limit)
-    return preview
+
+
+def _preview(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows under one separator, and how many lines lie above each and above the next."""
+    with _reader(lines, separator) as reader:
+        found = [(row, reader.line_num) for row in itertools.islice(reader, PREVIEW_ROWS)]
+    return [row for row, _ in found], [0, *(n_lines for _, n_lines in found)]
 
 
 def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
@@ -80,53 +75,22 @@ def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
     return max(((n_rows, length) for length, n_rows in lengths.items()), default=(0, 0))
 
 
-def _without_blank_end(text: str, separator: str) -> str:
-    """A spreadsheet may pad a table to a million rows, and each would be held as a full one."""
-    padding = separator + "\r\n"
-    end = text.find("\n", len(text.rstrip(padding))) if text[-3:].strip(padding) == "" else -1
-    return text if end < 0 else text[: end + 1]
-
-
-def _read_rows(
-    text: str, start: int, separator: str, width: int, sample: list[list[str]], *, first_row: int
-) -> pd.DataFrame:
+def _read_rows(text: str, start: int, separator: str, width: int, first_row: int) -> pd.DataFrame:
     """The rows from `start` on, in columns labelled by position. Odd ones must be blank."""
-    text = text if text.endswith("\n") and start < len(text) else text + "\n"
-    content = pa.py_buffer(text.encode())[len(text[:start].encode()) :]
-    odd: list[Any] = []
-    try:
-        table = _parse(content, separator, width, odd, _BLOCK_BYTES)
-    except pa.ArrowInvalid as error:
-        check_quotes(text[start:], separator, width, sample, first_row=first_row)
-        if not odd or _is_blank(odd[-1], separator):
-            raise
-        raise ValueError(
-            f"row {first_row + odd[-1].number - 1} has {count(odd[-1].actual_columns, 'field')} "
-            f"where the table has {width}: {quote([odd[-1].text])}. Correct or delete that row, "
-            "or set --separator or --skip-rows."
-        ) from error
-    n_rows = len(table) + len(odd)
-    ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
-    if '"' in text and (count_lines(text) - count_lines(text[:start]) != n_rows or ends_open):
-        check_quotes(text[start:], separator, width, sample, first_row=first_row)
-    numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in odd])
-    columns = map(TEXT.__from_arrow__, table.columns)
-    return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)
-
-
-def _parse(content: Any, separator: str, width: int, odd: list[Any], block_bytes: int) -> pa.Table:
-    """The rows of `width` fields. Others go to `odd`, up to the first that is not blank."""
+    # A spreadsheet may pad a table to a million rows, and each would be held as a full one.
+    end = text.find("\n", len(text.rstrip(separator + "\r\n")))
+    text = text[: end + 1] if end >= start else text + "\n"
+    names, odd = list(map(str, range(width))), list[Any]()
 
     def on_odd(row: Any) -> str:
         odd.append(row)
-        return "skip" if _is_blank(row, separator) else "error"
+        return "error" if row.text.replace(separator, "").strip() else "skip"
 
-    names = [str(position) for position in range(width)]
     try:
-        return pyarrow.csv.read_csv(
-            content,
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text.encode())[len(text[:start].encode()) :],
             # With threads, the rows would not know their numbers.
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=block_bytes, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -135,15 +99,62 @@ def _parse(content: Any, separator: str, width: int, odd: list[Any], block_bytes
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except pa.ArrowInvalid:
-        if block_bytes == _LARGEST_BLOCK or (odd and not _is_blank(odd[-1], separator)):
+    except pa.ArrowInvalid as error:
+        _check_quotes(text[start:], separator, width, first_row)
+        if not odd:
             raise
-    odd.clear()  # small blocks save memory, but a row must fit in one
-    return _parse(content, separator, width, odd, _LARGEST_BLOCK)
+        raise ValueError(
+            f"row {first_row + odd[-1].number - 1} has {count(odd[-1].actual_columns, 'field')} "
+            f"where the table has {width}: {quote([odd[-1].text])}. Correct or delete that row, "
+            f"or set {option.separator} or {option.skip_rows}."
+        ) from error
+    n_rows = len(table) + len(odd)
+    ends_open = len(table) > 0 and table.columns[-1][-1].as_py().endswith("\n")
+    if '"' in text and (_count_lines(text) - _count_lines(text[:start]) != n_rows or ends_open):
+        _check_quotes(text[start:], separator, width, first_row)
+    numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in odd])
+    columns = map(TEXT.__from_arrow__, table.columns)
+    return pd.DataFrame(dict(enumerate(columns)), index=numbers, copy=False)
 
 
-def _is_blank(row: Any, separator: str) -> bool:
-    return not row.text.replace(separator, "").strip()
+def _count_lines(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def _check_quotes(text: str, separator: str, width: int, first_row: int) -> None:
+    """Refuse a quotation that breaks RFC 4180 and so joins rows, which PyArrow would allow.
+
+    Two stray marks can also make a valid cell of the rows between them. Such a cell holds the
+    separators of those rows, so any that holds half as many is named, and has a limit.
+    """
+    remedy, doubtful = 'Delete the mark, or write it as "" inside a quoted cell.', []
+    with _reader(io.StringIO(text, newline=""), separator, strict=True) as reader:
+        for number in itertools.count(first_row):
+            before = reader.line_num
+            try:
+                if (row := next(reader, None)) is None:
+                    break
+            except csv.Error as error:
+                if reader.line_num == before + 1 and "end of data" not in str(error):
+                    continue  # such as "Red" Adair, which joins nothing
+                raise ValueError(
+                    f"row {number} has a quotation mark that is not closed at the end of a cell. "
+                    f"{remedy}"
+                ) from error
+            n_joined = reader.line_num - before - 1
+            if n_joined and 2 * "".join(row).count(separator) >= n_joined * (width - 1):
+                if n_joined >= MAX_CELL_LINES:
+                    raise ValueError(
+                        f"row {number} has a quotation mark that joins {n_joined + 1:,} lines full "
+                        f"of separators, and the limit is {MAX_CELL_LINES}. {remedy} If it is one "
+                        "cell, save the table as xlsx or Parquet."
+                    )
+                doubtful.append(number)
+    if doubtful:
+        warn(
+            f"A quoted cell has several lines full of separators, in {count(len(doubtful), 'row')} "
+            f"from row {doubtful[0]} on. If those lines are rows of their own, delete the marks."
+        )
 
 
 def _under_a_short_header(
@@ -159,8 +170,8 @@ def _under_a_short_header(
     if cells.shape[1] > len(header) + 1 or not (are_names and first.is_unique) or is_quantity:
         raise ValueError(
             f"its header has {count(len(header), 'name')} for rows of {cells.shape[1]} fields. "
-            f"Name every column, quote the cells that hold {separator!r}, or set --separator or "
-            "--skip-rows."
+            f"Name every column, quote the cells that hold {separator!r}, or set "
+            f"{option.separator} or {option.skip_rows}."
         )
     warn(
         "The header is one name short, so the first field is taken as a row name, as R writes it, "

@@ -1,19 +1,28 @@
 """Where the table is among a file's rows: its header, its names, and the padding around it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
-from neutralcvx.io._cells import NO_NUMBER, as_text, count, is_number, key, quote, tidy
+from neutralcvx.io._cells import (
+    NO_NUMBER,
+    as_text,
+    count,
+    is_number,
+    key,
+    plain_digits,
+    quote,
+    tidy,
+)
 
 PREVIEW_ROWS = 50
+_FEW_ROWS, _ROWS_COMPARED = 5, 1000
 
+_DASHES = {"-", "--", "–", "—"}  # the unit of a pure number
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 Rows = Sequence[Sequence[str]]
@@ -43,18 +52,13 @@ class Layout:
             warn(f"Skipped {count(start, 'row')} above the {top}: {quote(titles, 2)}.")
         return start
 
-    def name(self, cells: pd.DataFrame, rows: Rows) -> pd.DataFrame:
-        """Name columns that are labelled by position. `rows` are the table's first few."""
+    def name(self, cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+        """Name columns that are labelled by position, by the `header` if there is one."""
         if not self.has_header:
             return cells.set_axis([str(position + 1) for position in cells.columns], axis=1)
-        header = [rows[0][position] for position in cells.columns]
-        if _looks_like_data(rows):
-            warn(
-                f"The header looks like a row of data: {quote(header, 4)}. If the file has no "
-                "header, add --no-header."
-            )
-        else:
-            cells = _without_further_headers(cells, header)
+        header = [header[position] for position in cells.columns]
+        cells = _without_further_headers(cells, header)
+        _check_first_row(cells)
         return with_names(cells, header)
 
 
@@ -67,24 +71,27 @@ def _find_header(rows: Rows, filled: list[int]) -> int:
     # R leaves out the separator too, so that two names over three fields look like a title.
     is_short = start > 0 and filled[start - 1] == len(rows[start - 1]) == len(rows[start]) - 1 > 1
     is_numbered = "".join(rows[start][:1]).isdecimal()
-    return start - 1 if is_short and is_numbered and _looks_like_data(rows[start:]) else start
+    return start - 1 if is_short and is_numbered else start
 
 
-def _looks_like_data(rows: Rows) -> bool:
-    """Whether the first row has numbers wherever the others do, other than years or positions."""
-    first, *others = ([cell.strip() for cell in row] for row in rows)
-    columns = list(zip_longest(*(row for row in others if row != first), fillvalue=""))
-    numbers, is_label = [], False
-    for name, column in zip(first, columns, strict=False):
-        if is_number(name):
-            numbers.append(name)
-        elif name.lower() not in NO_NUMBER:
-            if any(map(is_number, column)):
-                return False
-            is_label |= name in column
-    are_years = all(re.fullmatch(r"(?:19|20)\d\d", name) for name in numbers)
-    are_positions = all(name.isdecimal() and int(name) <= len(first) for name in numbers)
-    return is_label or not (are_years or (are_positions and len(set(numbers)) == len(numbers)))
+def _check_first_row(cells: pd.DataFrame) -> None:
+    """Refuse a first row that shares nothing with the others, as one of units does."""
+    if len(cells) < _FEW_ROWS:
+        return
+    has_units = False
+    for _, column in cells.head(_ROWS_COMPARED).items():
+        first, *others = plain_digits(as_text(column)).str.removesuffix("%").tolist()
+        if is_number(first) or (first and first in others):
+            return
+        values = [cell for cell in others if cell not in NO_NUMBER]
+        is_unit = first not in NO_NUMBER - _DASHES
+        has_units |= is_unit and bool(values) and all(map(is_number, values))
+    if has_units and cells.shape[1] > 1:
+        typed = [cell for cell in cells.iloc[0].tolist() if str(cell).strip()]
+        raise ValueError(
+            f"row {cells.index[0]} has no number, and no label that other rows have: "
+            f"{quote(typed)}. If it holds units or a second header, delete it."
+        )
 
 
 def _without_further_headers(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:

@@ -2,6 +2,9 @@
 
 MAX_BYTES = 2 * 10**9
 MAX_COLUMNS = 10_000
+MAX_CELL_LINES = 20
+"""Of a quoted cell that holds separators enough to be rows."""
+
 CELL_BYTES = 8
 """What a cell of a Parquet file or a workbook counts, at the least."""
 

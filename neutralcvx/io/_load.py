@@ -9,10 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from neutralcvx.io._cells import quote
 from neutralcvx.io._model import TableModel
-from neutralcvx.io._predictor import FORMAT, MAX_MODEL_BYTES
+from neutralcvx.io._predictor import FORMAT, MAX_MODEL_BYTES, VERSION
 from neutralcvx.io._trees import TreeModel
-
-_KINDS = (TableModel, TreeModel)
 
 
 def load_model(path: str | Path) -> TableModel | TreeModel:
@@ -35,13 +33,16 @@ def load_model(path: str | Path) -> TableModel | TreeModel:
         ) from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'{path} is not a model file: it lacks "format": "{FORMAT}".')
-    kind = next((kind for kind in _KINDS if kind.version == document.get("version")), None)
-    if kind is None:
+    version: Any = document.get("version")
+    if version not in range(1, VERSION + 1):
         raise ValueError(
-            f"{path} is a model file of version {document.get('version')!r}, and this release "
-            f"reads up to version {_KINDS[-1].version}. If it comes from a newer release, upgrade "
+            f"{path} is a model file of version {version!r}, and this release "
+            f"reads up to version {VERSION}. If it comes from a newer release, upgrade "
             "neutralcvx."
         )
+    if version < VERSION:  # to which these keys meant nothing
+        document = {name: document[name] for name in document.keys() - {"positive", "summary"}}
+    kind = TreeModel if version == 2 or (version > 2 and "trees" in document) else TableModel
     try:
         return TypeAdapter[Any](kind).validate_json(json.dumps(document), strict=True)
     except ValidationError as error:

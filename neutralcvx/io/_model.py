@@ -1,14 +1,16 @@
-"""A linear model on a table's own columns: version 1 of the model file."""
+"""A linear model on a table's own columns."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat
 
 from neutralcvx._typing import Array
-from neutralcvx.io._predictor import CategoryColumn, NumberColumn, Predictor
+from neutralcvx.io._columns import CategoryColumn, NumberColumn
+from neutralcvx.io._predictor import Predictor
+from neutralcvx.io._summary import Summary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,10 @@ class NumberInput(NumberColumn):
     def scores(self, numbers: Any) -> Array:
         """What each row adds, of shape (n_rows, n_scores)."""
         return np.outer(self.filled(numbers), self.coef)
+
+    def mean_scores(self, summary: Any) -> Array:
+        """What the training rows add on average, of shape (n_scores,)."""
+        return self.fill * np.array(self.coef)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,10 @@ class CategoryInput(CategoryColumn):
         """What each row adds, of shape (n_rows, n_scores)."""
         return np.array([*self.levels.values(), self.other])[self.positions(labels)]
 
+    def mean_scores(self, summary: Any) -> Array:
+        """What the training rows add on average, of shape (n_scores,)."""
+        return np.average([*self.levels.values(), self.other], axis=0, weights=summary.shares)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TableModel(Predictor):
@@ -48,8 +58,6 @@ class TableModel(Predictor):
 
     `predict`, `predict_proba` and `predict_table` take a DataFrame, or a file from `read_table`.
     """
-
-    version: ClassVar[int] = 1
 
     inputs: list[Annotated[NumberInput | CategoryInput, Field(discriminator="type")]] = field(
         repr=False
@@ -76,3 +84,9 @@ class TableModel(Predictor):
     def _add_to(self, scores: Array, inputs: pd.DataFrame) -> None:
         for one in self.inputs:
             scores += one.scores(inputs[one.name].values)
+
+    def _parts(self, inputs: pd.DataFrame, contrast: Array, summary: Summary) -> dict[str, Array]:
+        return {
+            one.name: (one.scores(inputs[one.name].values) - one.mean_scores(known)) @ contrast
+            for one, known in zip(self.inputs, summary.inputs, strict=True)
+        }

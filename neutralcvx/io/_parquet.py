@@ -18,6 +18,7 @@ from neutralcvx.io._typed import as_cells
 
 PARQUET = (".parquet", ".pq", ".parq")
 
+_VERSIONED = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _BATCH_ROWS = 1024
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # NumPy's integers have no empty cell, and its floats would round a long ID.
@@ -30,8 +31,11 @@ _DTYPES = {pa.string(): TEXT, pa.large_string(): TEXT} | {
 
 def find_parts(folder: Path) -> list[Path]:
     """The Parquet files in a folder and below it, with part 2 before part 10."""
-    if (folder / "_delta_log").exists():
-        raise ValueError("it is a Delta table, which keeps deleted rows. Export it as Parquet.")
+    for kind, record in _VERSIONED.items():
+        if any(folder.glob(record)):
+            raise ValueError(
+                f"it is a table of {kind}, which keeps old and deleted rows. Export it as Parquet."
+            )
     files = [
         file
         for file in folder.rglob("*")

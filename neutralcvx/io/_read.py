@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._validation import check_choice
 from neutralcvx.io._delimited import read_delimited
 from neutralcvx.io._layout import Layout, without_padding
@@ -78,7 +79,7 @@ def read_table(
     """
     path = Path(path)
     if decimal is not None:
-        check_choice("--decimal", decimal, (".", ","))
+        check_choice("decimal", decimal, (".", ","))
     name = "standard input" if str(path) == "-" else path.name or path.resolve().name
     shown = name if str(path) == "-" else repr(name)
     try:
@@ -132,7 +133,7 @@ def _read(
         else:
             other = "A file that is no text needs its extension, such as .xlsx, .parquet or .gz."
         raise ValueError(
-            f"it is not {encoding} text ({error}). Name its encoding with --encoding, such as "
-            f"cp1252 or utf-16. {other}"
+            f"it is not {encoding} text ({error}). Name its encoding with {option.encoding}, such "
+            f"as cp1252 or utf-16. {other}"
         ) from error
     return read_arff(text) if suffix == ".arff" else read_delimited(text, separator, layout)

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import in_terms_of, name_rows, option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io._cells import (
@@ -18,7 +19,6 @@ from neutralcvx.io._cells import (
     THOUSANDS_POINT,
     TRAILING_MINUS,
     as_text,
-    count,
     is_stored_number,
     key,
     parse_numbers,
@@ -93,17 +93,41 @@ class UserTable:
             + (
                 f"The closest names are {quote(close)}."
                 if close
-                else f"Its columns are {quote(self.columns, 12)}. If that is not its header, "
-                "set --skip-rows, --separator, --sheet or --no-header."
+                else (
+                    f"Its columns are {quote(self.columns, 12)}. If that is not its header, set "
+                    f"{option.skip_rows}, {option.separator}, {option.sheet} or "
+                    f"{option('header', False)}."
+                )
             )
             + (f" Note that its header repeats {quote(repeated)}." if len(repeated) else "")
         )
 
     def find_all(self, names: Iterable[str], role: str = "") -> list[str]:
         """The columns that `names` mean. Each is a name, or several with commas between them."""
-        parts = [[name] if self._matches(name) else name.split(",") for name in names]
+        parts = [[name] if self.has(name) else name.split(",") for name in names]
         found = self.each((part for group in parts for part in group), lambda x: self.find(x, role))
         return list(dict.fromkeys(found.values()))
+
+    def has(self, name: str) -> bool:
+        """Whether `name` means some column."""
+        return bool(self._matches(name))
+
+    def find_pairs(self, entries: Iterable[str], role: str, side: int) -> list[tuple[str, str]]:
+        """The column and the value of each pair in entries such as "a=1,b=2".
+
+        The column stands on the `side` 0 or 1 of the sign. Alone, it has the value "". A column's
+        name may hold signs and commas if it has an entry of its own.
+        """
+
+        def split(text: str) -> tuple[str, str]:
+            if self.has(text) or "=" not in text:
+                return text, ""
+            return text.partition("=")[::-2] if side else text.rpartition("=")[::2]
+
+        texts = [[entry] if self.has(split(entry)[0]) else entry.split(",") for entry in entries]
+        pairs = [split(text) for group in texts for text in group]
+        columns = self.each((name for name, _ in pairs), lambda name: self.find(name, role))
+        return [(columns[name], value.strip()) for name, value in pairs]
 
     def each(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         """Call `read` on each name. If it refuses some, one error gives all the reasons."""
@@ -141,15 +165,15 @@ class UserTable:
         if isinstance(cells, pd.DataFrame):
             raise ValueError(
                 f"In {self._subject}, the header repeats {name!r} over columns that differ. Give "
-                "each a name of its own or, if they are not needed, pass the name to --ignore."
+                "each a name of its own or, if they are not needed, pass the name to "
+                f"{option.ignore}."
             )
         return cells
 
     def where(self, is_marked: Array) -> str:
         """Count the marked rows and give the first few numbers, for a message."""
-        rows = self.cells.index[is_marked]
-        first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
-        return f"row {first}" if len(rows) == 1 else f"{count(len(rows), 'row')} ({first})"
+        with in_terms_of(rows=self.cells.index):
+            return name_rows(np.flatnonzero(is_marked))
 
     def distinct(self, column: str) -> tuple[Array, pd.Series]:
         """A column's distinct texts, and each row's position among them."""
@@ -178,7 +202,7 @@ class UserTable:
             raise ValueError(
                 f"Column {column!r} should hold numbers, but has {quote(strays, 3)} in "
                 f"{self.where(is_text)}. Correct the file, or name a value that stands for an "
-                "empty cell with --missing."
+                f"empty cell with {option.missing}."
             )
         return numbers
 
@@ -195,7 +219,11 @@ class UserTable:
         else:
             numbers, is_text = self._read_cell_by_cell(column)
         if self.missing:
-            numbers = np.where(np.isin(numbers, self._absent[1]), np.nan, numbers)
+            absent = self._absent[1]
+            if cells.dtype.kind == "f":  # -999.9 is another number in single precision
+                with np.errstate(over="ignore"):
+                    absent = absent.astype(f"f{cells.dtype.itemsize}")
+            numbers = np.where(np.isin(numbers, absent), np.nan, numbers)
         return AsNumbers(np.require(numbers, requirements="W"), is_text)
 
     def _read_cell_by_cell(self, column: str) -> AsNumbers:
@@ -215,7 +243,7 @@ class UserTable:
             warn(
                 f"In column {column!r}, a minus after a number, as in {quote(sorted(capped), 2)}, "
                 'is read as a negative number. If it means "or less", delete it, or name the '
-                "value with --missing."
+                f"value with {option.missing}."
             )
         return AsNumbers(stored, is_text)
 
@@ -242,7 +270,8 @@ class UserTable:
             return with_point
         doubt = (
             f"In column {column!r}, {example!r} could be {with_point[differs][0]:g} or "
-            f"{with_comma[differs][0]:g}. Name the decimal mark: --decimal . or --decimal ,"
+            f"{with_comma[differs][0]:g}. Name the decimal mark: {option('decimal', '.')} or "
+            f"{option('decimal', ',')}"
         )
         if marks == {","}:
             if not self.decimal:  # what looks like a decimal comma may be a list, such as 1,2

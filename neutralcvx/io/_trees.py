@@ -1,16 +1,19 @@
-"""Decision trees on a table's own columns: version 2 of the model file."""
+"""Decision trees on a table's own columns."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import Discriminator, Field, FiniteFloat, Tag
 
 from neutralcvx._typing import Array
-from neutralcvx.io._predictor import CategoryColumn, NumberColumn, Predictor
+from neutralcvx.io._columns import CategoryColumn, NumberColumn
+from neutralcvx.io._predictor import Predictor
+from neutralcvx.io._shapley import tree_parts
+from neutralcvx.io._summary import Summary, shares_of
 
 MAX_LEAVES = 64  # so that a set of a tree's leaves is one machine word
 
@@ -62,8 +65,6 @@ class Tree:
 class TreeModel(Predictor):
     """A sum of decision `trees` on a table's own columns. It predicts as a `TableModel` does."""
 
-    version: ClassVar[int] = 2
-
     inputs: list[Annotated[NumberColumn | CategoryColumn, Field(discriminator="type")]] = field(
         repr=False
     )
@@ -86,6 +87,12 @@ class TreeModel(Predictor):
                     else split.input in levels and levels[split.input] >= {*split.among}
                 ):
                     raise ValueError(f"tree {number} tests {split.input!r} unlike its input")
+        if self.summary and list(map(len, self.summary.leaves)) != self._sizes:
+            raise ValueError("the summary must have a share for each leaf of each tree")
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [1 + len([*_splits(tree.root)]) for tree in self.trees]
 
     @property
     def splits(self) -> pd.Series:
@@ -94,8 +101,46 @@ class TreeModel(Predictor):
         return pd.Series({one.name: uses[one.name] for one in self.inputs})
 
     def _add_to(self, scores: Array, inputs: pd.DataFrame) -> None:
+        for sieve in self._sieves():
+            sieve.add_to(scores, self.inputs, inputs)
+
+    def _sieves(self) -> Iterator["_Sieve"]:
         for first in range(0, len(self.trees), _TREES_AT_ONCE):
-            _Sieve(self.trees[first : first + _TREES_AT_ONCE]).add_to(scores, self.inputs, inputs)
+            yield _Sieve(self.trees[first : first + _TREES_AT_ONCE])
+
+    def _used(self) -> set[str]:
+        return {split.input for tree in self.trees for split in _splits(tree.root)}
+
+    def _summary_of(self, inputs: pd.DataFrame) -> Summary:
+        blocks = (sieve.leaves(self.inputs, inputs) for sieve in self._sieves())
+        reached = (one for block in blocks for one in np.vstack([found for _, found in block]).T)
+        leaves = list(map(shares_of, reached, self._sizes))
+        return replace(super()._summary_of(inputs), leaves=leaves)
+
+    def _parts(self, inputs: pd.DataFrame, contrast: Array, summary: Summary) -> dict[str, Array]:
+        columns = {one.name: one for one in self.inputs}
+        cells = {
+            name: (one.filled if isinstance(one, NumberColumn) else one.positions)(
+                inputs[name].values
+            )
+            for name, one in columns.items()
+        }
+        parts = {name: np.zeros(len(inputs)) for name in columns}
+
+        def passes(split: Any) -> Array:
+            if isinstance(split, NumberSplit):
+                return cells[split.input] <= split.at_most
+            return _levels(columns[split.input]).isin(split.among)[cells[split.input]]
+
+        for tree, shares in zip(self.trees, summary.leaves, strict=True):
+            for name, part in tree_parts(tree.root, [*_splits(tree.root)], shares, passes).items():
+                parts[name] += contrast[tree.score] * part
+        return parts
+
+
+def _levels(column: Any) -> pd.Index:
+    """A category's levels by position, of which the last stands for any other label."""
+    return pd.Index([*column.levels, None])
 
 
 def _splits(node: Node) -> Iterator[NumberSplit | CategorySplit]:
@@ -139,17 +184,22 @@ class _Sieve:
 
     def add_to(self, scores: Array, columns: list[Any], inputs: pd.DataFrame) -> None:
         """Add each row's leaves to its scores."""
+        starts = np.arange(len(self._scores)) * MAX_LEAVES
+        is_own = (self._scores[:, None] == np.arange(scores.shape[1])).astype(float)
+        for rows, leaves in self.leaves(columns, inputs):
+            scores[rows] += self._leaves.take(starts + leaves) @ is_own
+
+    def leaves(self, columns: list[Any], inputs: pd.DataFrame) -> Iterator[tuple[slice, Array]]:
+        """Some rows at a time, with the numbers of their leaves, of shape (n, n_trees)."""
         used = [one for one in columns if one.name in self._tests]
         lookups = [self._lookup(one, inputs[one.name].values) for one in used]
-        starts = np.arange(len(self._scores)) * MAX_LEAVES - 1
-        is_own = (self._scores[:, None] == np.arange(scores.shape[1])).astype(float)
-        for first in range(0, len(scores), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            lost = np.zeros((len(scores[rows]), len(starts)), self._word)
+        for first in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(first, min(first + _ROWS_AT_ONCE, len(inputs)))
+            lost = np.zeros((rows.stop - first, len(self._scores)), self._word)
             for table, lines in lookups:
                 lost |= table.take(lines[rows], axis=0)
             # Adding 1 flips the bits up to the lowest 0.
-            scores[rows] += self._leaves.take(starts + np.bitwise_count(lost ^ (lost + 1))) @ is_own
+            yield rows, np.bitwise_count(lost ^ (lost + 1)) - 1
 
     def _lookup(self, column: NumberColumn | CategoryColumn, cells: Any) -> tuple[Array, Array]:
         """A table (n_lines, n_trees) of the leaves that a value rules out, and each row's line."""
@@ -160,7 +210,7 @@ class _Sieve:
             passes = (np.append(cuts, np.inf) <= test.split.at_most for test in tests)
             n_lines = len(cuts) + 1
         else:
-            levels, lines = pd.Index([*column.levels, None]), column.positions(cells)
+            levels, lines = _levels(column), column.positions(cells)
             passes, n_lines = (levels.isin(test.split.among) for test in tests), len(levels)
         table = np.zeros((n_lines, len(self._scores)), self._word)
         for test, is_passed in zip(tests, passes, strict=True):

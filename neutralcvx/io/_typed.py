@@ -1,13 +1,13 @@
 """Formats that store their columns' names and types: Stata, ARFF, and the frames of Parquet."""
 
 import io
-import re
 
+import arff
 import pandas as pd
 
-from neutralcvx.io._cells import TEXT, as_text, is_stored_number
+from neutralcvx.io._cells import TEXT, as_stored, is_stored_number
 from neutralcvx.io._layout import with_names
-from neutralcvx.io._limits import check_width
+from neutralcvx.io._limits import CELL_BYTES, check_size, check_width
 
 
 def as_cells(frame: pd.DataFrame) -> pd.DataFrame:
@@ -26,7 +26,8 @@ def _stored(column: pd.Series) -> pd.Series:
     else:
         is_mixed = column.dtype == object and any(map(is_stored_number, column.dropna().to_numpy()))
     if is_mixed:
-        return column.astype(object).where(column.notna(), "")
+        cells = column.astype(object).where(column.notna(), "")
+        return pd.Series(list(map(as_stored, cells)), dtype=object)
     try:
         return column.astype(TEXT).fillna("")
     except UnicodeDecodeError:
@@ -35,35 +36,34 @@ def _stored(column: pd.Series) -> pd.Series:
 
 def read_stata(content: bytes) -> pd.DataFrame:
     """A .dta file, with its value labels in the place of their codes."""
-    return as_cells(pd.read_stata(io.BytesIO(content)))
+    frame = _stata_frame(content, convert_dates=True)
+    if len(dates := frame.select_dtypes("datetime").columns):
+        raw = _stata_frame(content, convert_dates=False)
+        for name in dates:  # pandas makes a date of a year too
+            if (frame[name].dt.year == raw[name])[raw[name].notna()].all():
+                frame[name] = raw[name]
+    return as_cells(frame)
+
+
+def _stata_frame(content: bytes, *, convert_dates: bool) -> pd.DataFrame:
+    with pd.read_stata(io.BytesIO(content), convert_dates=convert_dates, iterator=True) as reader:
+        # pandas refuses two codes with one label. Trailing spaces part them, and change no label.
+        for labels in reader.value_labels().values():
+            seen = set()
+            for code in labels:
+                while labels[code] in seen:
+                    labels[code] += " "
+                seen.add(labels[code])
+        return reader.read()
 
 
 def read_arff(text: str) -> pd.DataFrame:
     """An ARFF file, whose nominal attributes are categories even if they are written as numbers."""
-    from scipy.io import arff  # slow to import, and seldom needed
-
-    try:
-        records, _ = arff.loadarff(io.StringIO(text, newline=None))
-    except (NotImplementedError, ValueError, IndexError, StopIteration, arff.ArffError) as error:
-        raise ValueError(
-            f"it is ARFF that SciPy cannot read ({error}). Text attributes, sparse rows, labels "
-            "that are not ASCII and rows that are quoted unlike the first need a CSV file."
-        ) from error
-    frame = pd.DataFrame(records)
-    _check_arff_rows(text, frame.shape[1])
-    cells = as_cells(frame)
-    for name, attribute in zip(cells.columns, frame.columns, strict=True):
-        if records.dtype[attribute].kind == "S":
-            labels = as_text(pd.Series(records[attribute].astype(str), index=cells.index))
-            cells[name] = labels.replace("?", "").astype("category")
-    return cells
-
-
-def _check_arff_rows(text: str, width: int) -> None:
-    """Refuse a row with too many fields, which SciPy would cut short."""
-    body = re.split(r"(?im)^\s*@data", text, maxsplit=1)[-1]
-    bare = re.sub(r"""'[^'\n]*'|"[^"\n]*"|%.*""", "", body).splitlines()
-    rows = (line.rstrip(", \t") for line in bare if "," in line)
-    for number, row in enumerate(rows, 1):
-        if row.count(",") >= width:
-            raise ValueError(f"row {number} has more fields than the {width} attributes.")
+    lines = text.splitlines()
+    width = text.lower().count("@attribute")  # a sparse row lists only some of its cells
+    check_size(CELL_BYTES * width * len(lines))
+    document = arff.load(lines)
+    names, kinds = zip(*document["attributes"], strict=True)
+    cells = as_cells(pd.DataFrame(document["data"], columns=names))
+    nominal = (name for name, kind in zip(cells, kinds, strict=True) if isinstance(kind, list))
+    return cells.astype(dict.fromkeys(nominal, "category"))

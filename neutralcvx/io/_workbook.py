@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._validation import check_choice, warn
-from neutralcvx.io._cells import TEXT, count, is_stored_number, quote
+from neutralcvx.io._cells import TEXT, as_stored, count, is_stored_number, quote
 from neutralcvx.io._layout import PREVIEW_ROWS, Layout
 from neutralcvx.io._limits import CELL_BYTES, check_size, check_width
 
@@ -34,7 +35,7 @@ def read_workbook(content: bytes, sheet: str | None, layout: Layout) -> pd.DataF
     start = layout.find_start(preview)
     index = pd.Index(numbers[start + layout.has_header :], dtype=int)
     cells = {position: _column(columns[position], index) for position in sorted(columns)}
-    return layout.name(pd.DataFrame(cells, index=index, copy=False), preview[start:])
+    return layout.name(pd.DataFrame(cells, index=index, copy=False), preview[start])
 
 
 def _column(filled: dict[int, Any], index: pd.Index) -> pd.Series:
@@ -62,10 +63,10 @@ def _filled_cells(content: bytes, sheet: str | None, n_skipped: int) -> Columns:
 
 
 def _value(stored: Any) -> Any:
-    """A number or text. Models know a whole number's label as 3, and a truth value's as True."""
-    if not is_stored_number(stored):
-        return str(stored)
-    return int(stored) if stored % 1 == 0 else stored
+    """A number or text. Models know a truth value's label as True."""
+    from openpyxl.utils.escape import unescape  # such as _x000D_ for a carriage return
+
+    return as_stored(stored) if is_stored_number(stored) else unescape(str(stored))
 
 
 def _add_bare_formulas(content: bytes, sheet: str, n_skipped: int, columns: Columns) -> None:
@@ -97,13 +98,21 @@ def _open(content: bytes, *, data_only: bool) -> Any:
 
 def _choose_sheet(workbook: Any, sheet: str | None) -> str:
     names = [one.title for one in workbook.worksheets]
+    if not names:
+        raise ValueError(
+            "it has no worksheet that can be read, as happens with Strict Open XML. Save it as an "
+            "ordinary Excel workbook."
+        )
     if sheet is not None:
-        check_choice("--sheet", sheet, names)
+        check_choice("sheet", sheet, names)
         return sheet
     visible = [one.title for one in workbook.worksheets if one.sheet_state == "visible"]
     sheet = (visible or names)[0]
     if len(names) > 1:
-        warn(f"Read {sheet!r}, the first visible one of the sheets {quote(names)}; see --sheet.")
+        warn(
+            f"Read {sheet!r}, the first visible one of the sheets {quote(names)}; see "
+            f"{option.sheet}."
+        )
     return sheet
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from neutralcvx import _ratios
 from neutralcvx._ranking import Cuts, check_cuts
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     check_aligned,
@@ -40,7 +41,9 @@ def check_kind(kind: str, target_noise: float | None) -> None:
     """Refuse an unknown kind of predictions, and a noise for any but continuous ones."""
     check_choice("kind", kind, KINDS)
     if target_noise is not None and kind != "continuous":
-        raise InputError('target_noise applies only to kind="continuous".', "target_noise")
+        raise InputError(
+            f"{option.target_noise} applies only to {option('kind', 'continuous')}.", "target_noise"
+        )
 
 
 def row_shares(y_true: Table, y_pred: Table, features: Table, proba: Table, weight: Table) -> Array:
@@ -116,7 +119,9 @@ def read_scores(y_true: Table, y_pred: Table, kind: str) -> tuple[Array, list[An
     check_choice("kind", kind, KINDS)
     table, classes = read_outcome(y_true, y_pred, kind if kind == "probabilities" else "continuous")
     if table.shape[1] > 2:
-        raise InputError(f"cuts needs two classes; y_pred has {table.shape[1]}.", "cuts")
+        raise InputError(
+            f"{option.cuts} needs two classes; {option.y_pred} has {table.shape[1]}.", "cuts"
+        )
     return table[:, -1], classes
 
 
@@ -132,8 +137,8 @@ def check_discrete(viewpoint_noise: float | None) -> None:
     """Refuse strata beside a continuous viewpoint."""
     if viewpoint_noise is not None:
         raise InputError(
-            "conditional_on and control_features compare groups, and this viewpoint is continuous. "
-            "Measure the rows of each stratum on their own.",
+            f"{option.conditional_on} and {option.control_features} compare groups, and this "
+            "viewpoint is continuous. Measure the rows of each stratum on their own.",
             "viewpoint_noise",
         )
 
@@ -182,11 +187,15 @@ def target_positions(y_true: Table, y_pred: Table, weight: Array, noise: float |
     prediction = check_finite("y_pred", y_pred)
     if noise is None:
         if y_true is None:
-            raise InputError("Continuous predictions need y_true or target_noise.", "target_noise")
+            raise InputError(
+                f"Continuous predictions need {option.y_true} or {option.target_noise}.",
+                "target_noise",
+            )
         noise = float(np.sqrt(weight @ (check_finite("y_true", y_true) - prediction) ** 2))
         if noise == 0:
             raise InputError(
-                "y_pred equals y_true, so its Gaussian has no width. Set target_noise.",
+                f"{option.y_pred} equals {option.y_true}, so its Gaussian has no width. Set "
+                f"{option.target_noise}.",
                 "target_noise",
             )
     return _ratios.in_noise_units(prediction, check_number("target_noise", noise, ends="()"))

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from neutralcvx._dask import is_dask
 from neutralcvx._rows import Block, Rows
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number, check_weights, warn_if_misordered
 from neutralcvx.constraints import Indicators, build_indicators
@@ -102,8 +103,8 @@ def check_threshold(threshold: float, n_classes: int) -> float:
     threshold = check_number("threshold", threshold, high=1, ends="()")
     if n_classes > 2 and threshold != 0.5:
         raise InputError(
-            f"threshold={threshold:g} needs two classes, but y has {n_classes}. Leave it at 0.5, "
-            "and each row gets its most probable class.",
+            f"{option('threshold', threshold)} needs two classes, but y has {n_classes}. Leave it "
+            "at 0.5, and each row gets its most probable class.",
             "threshold",
         )
     return threshold

@@ -5,7 +5,8 @@ import pandas as pd
 from neutralcvx.io import count
 from neutralcvx.report._cuts import cuts_sections
 from neutralcvx.report._groups import groups_section, pooled_facts, stratum_name
-from neutralcvx.report._sections import Section, estimate_columns, number
+from neutralcvx.report._requirements import trend_sections
+from neutralcvx.report._sections import MEASURES, Section, estimate_columns, number
 from neutralcvx.report._summary import audit_summary
 from neutralcvx.studies import Audit, is_side_by_side
 from neutralcvx.tables import TableAudit
@@ -40,6 +41,7 @@ def audit_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
         facts["Selected"] = f"scores of {found.settings['selects']}"
     facts |= pooled_facts(found.viewpoints)
     sections = [Section("Summary", findings=audit_summary(found)), Section("Data", facts)]
+    sections += trend_sections(found, is_page=is_page)
     for one in found.viewpoints:
         audit = found.audits[one.name]
         heading = "mean" if audit.rates is None else "rate"
@@ -63,13 +65,9 @@ def audit_caveats(found: TableAudit) -> list[str]:
 
 
 def _summary(audit: Audit, subject: str, *, has_impact: bool) -> Section:
-    names = {
+    names = MEASURES | {
         "eta_hat": "η̂ (the largest ratio − 1)",
-        "npi": "normalised prejudice index",
         "impact_ratio": "impact ratio (lowest rate / highest)",
-        "eta_hat_labelled": "η̂ on the labelled rows alone",
-        "eta_hat_at_cuts": "η̂ at the worst cut",
-        "impact_ratio_at_cuts": "impact ratio at the worst cut",
     }
     rows = audit.summary[has_impact | (audit.summary["measure"] != "impact_ratio")]
     table = pd.DataFrame({"": rows["measure"].replace(names)})

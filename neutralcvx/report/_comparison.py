@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx.io import as_csv, count, write_atomically
 from neutralcvx.report._sections import Section, digits_for, number
 from neutralcvx.tables import Case
@@ -32,7 +33,7 @@ def comparison_section(case: Case, runs: pd.DataFrame) -> Section:
         if case.score_name == "accuracy"
         else "A regression has no certified gap.",
     ]
-    late = "It was stopped at --time-limit, and its best neutral point is shown."
+    late = f"It was stopped at {option.time_limit}, and its best neutral point is shown."
     for solver, status, message in runs[["solver", "status", "message"]].to_numpy():
         if status not in ("converged", "constant"):
             remarks.append(f"{solver}: {late if status == 'time_limit' else message}")

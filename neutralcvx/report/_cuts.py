@@ -5,10 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from neutralcvx._ranking import Cuts
-from neutralcvx.report._sections import Section, estimate_columns, number
+from neutralcvx.report._sections import MEASURES, Section, estimate_columns, number
 from neutralcvx.studies import Audit, is_side_by_side
-
-_MEASURES = {"eta_hat": "η̂", "impact_ratio": "impact ratio"}
 
 
 def selecting(cuts: Cuts) -> str:
@@ -26,7 +24,7 @@ def cuts_sections(title: str, audits: Mapping[str, Audit], *, is_page: bool) -> 
     table = pd.DataFrame({"selected": [number(x, ".1%") for x in first["selection_rate"].unique()]})
     for measure, rows in first.groupby("measure"):
         for heading, cells in estimate_columns(rows, "").items():
-            table[f"{_MEASURES[str(measure)]}\n{heading}".strip()] = cells
+            table[f"{MEASURES[str(measure)]}\n{heading}".strip()] = cells
     remark = f"Selecting the rows with the highest scores{f' of the model {name!r}' * bool(name)}"
     if is_side_by_side(first):
         remark += ", by two estimates from the group probabilities."

@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from neutralcvx.plots import (
     literal,
+    method_styles,
     new_figure,
     plot_convergence,
     plot_cuts,
@@ -22,11 +23,12 @@ from neutralcvx.plots import (
     plot_group_intervals,
     save_figure,
     shared_legend,
+    styled,
 )
 from neutralcvx.studies import FOUR_FIFTHS
 from neutralcvx.tables import TableStudy
 
-_MAX_GROUPS_DRAWN = 40
+_MAX_GROUPS_DRAWN, _MAX_TICKS = 40, 18
 _LEGEND_CHARACTERS = 60  # in one row
 
 
@@ -80,6 +82,39 @@ def cuts_figure(tables: Mapping[str, pd.DataFrame]) -> tuple[str, str]:
         handles = axes[0].get_legend_handles_labels()
         figure.legend(*handles, loc="outside upper center", ncols=3, frameon=False)
     return _svg(figure), "η̂ and the impact ratio at each share selected, as in the table."
+
+
+def gaps_figure(parts: pd.DataFrame, score: str) -> tuple[str, str]:
+    """Each input's part of a gap, in each model. `parts` has a row for each, and a column."""
+    figure, ax = new_figure(panel=(8.4, 1.1 + 0.3 * len(parts)))
+    lines = {
+        str(name): pd.DataFrame({"group": own.index, "part": own, "low": own.clip(upper=0)}).assign(
+            high=own.clip(lower=0)
+        )
+        for name, own in parts.items()
+    }
+    plot_group_intervals(lines, "part", ax=ax)
+    ax.set_xlabel(literal(f"part of the gap in the mean {score[:60]}"))
+    ax.axvline(0, color="0.3", linewidth=1)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return _svg(figure), "Each input's part of the gap, as in the table."
+
+
+def trend_figure(measures: Mapping[str, pd.DataFrame]) -> tuple[str, str]:
+    """Each measure by period, with its intervals and any limit."""
+    figure, axes = new_figure(len(measures), 1, panel=(8.4, 2.4), sharex=True)
+    for ax, (name, rows) in zip(map(styled, np.ravel(axes)), measures.items(), strict=True):
+        places, style = np.arange(len(rows)), method_styles([name])[name]
+        ax.vlines(places, rows["low"], rows["high"], color=style["color"], alpha=0.5, linewidth=2)
+        ax.plot(places, rows["estimate"], markersize=4, **style)
+        if is_required := rows["required"].notna().any():
+            ax.axhline(rows["required"].iloc[0], color="0.3", linewidth=1, linestyle=":")
+        ax.set_ylabel(fill(name, 20) + "\n(dotted: required)" * bool(is_required))
+        ax.set_ylim(0, 1.03 if "impact" in name else None)
+    step = ceil(len(rows) / _MAX_TICKS)
+    labels = [literal(period[:20]) for period in rows["period"].iloc[::step]]
+    ax.set_xticks(places[::step], labels, rotation=30, ha="right")
+    return _svg(figure), "Each measure by period, as in the table."
 
 
 def groups_figure(

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from neutralcvx._intervals import SMALL_GROUP, effective_size
+from neutralcvx._terms import option
 from neutralcvx.io import key, quote
+from neutralcvx.report._drivers import stand_in_findings
 from neutralcvx.report._sections import digits_for
 from neutralcvx.studies import Audit, reaches_four_fifths
 from neutralcvx.tables import (
@@ -25,12 +27,18 @@ NOTICEABLE = 0.01
 """Of a ratio."""
 
 _OTHER_BUDGET = 0.02  # of a selection rate
-_BOUND_DECISIONS = "To bound the decisions too, drop --constrain probabilities."
-_NO_POSITIVE = (
-    "η limits only how much more often a group gets an outcome, so a small group can be selected "
-    "far less often than others at a small η. To measure that, name the class that means selected "
-    "with --positive."
-)
+
+
+def _bound_decisions() -> str:
+    return f"To bound the decisions too, drop {option.constrain} probabilities."
+
+
+def _no_positive() -> str:
+    return (
+        "η limits only how much more often a group gets an outcome, so a small group can be "
+        "selected far less often than others at a small η. To measure that, name the class that "
+        f"means selected with {option.positive}."
+    )
 
 
 def study_obstacles(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
@@ -39,6 +47,7 @@ def study_obstacles(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     if model.training.is_constant:
         yield why_constant(study, model)
         return
+    yield from stand_in_findings(study.drivers(model))
     yield from _missed_bounds(study, model)
     yield from _other_budget(study, model)
     if study.pooling is not None:
@@ -54,7 +63,7 @@ def study_obstacles(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
         yield from _small_groups(later.roles.viewpoints, later.values, audits, harmed, remedy)
     yield from _unlabelled(viewpoints)
     if data.classes and data.positive is None:
-        yield _NO_POSITIVE
+        yield _no_positive()
 
 
 def audit_obstacles(found: TableAudit) -> Iterator[str]:
@@ -62,16 +71,18 @@ def audit_obstacles(found: TableAudit) -> Iterator[str]:
     yield from _small_groups(found.viewpoints, found.values, found.audits, "these figures")
     yield from _unlabelled(found.viewpoints)
     if found.settings["kind"] != "continuous" and "positive" not in found.settings:
-        yield _NO_POSITIVE
+        yield _no_positive()
 
 
 def why_constant(study: TableStudy, model: MeasuredFit) -> str:
     """What stands in the way of a model that tells rows apart, and the options that help."""
     data, settings = study.data, study.settings
     if settings.selection_rate is not None and settings.constrain == "probabilities":
-        return f"The budget holds only for the mean probability. {_BOUND_DECISIONS}"
-    ways = "--selection-rate" + " or a lower --threshold" * (len(data.classes or ()) == 2)
-    naming = "name it with --positive and " * (data.positive is None)
+        return f"The budget holds only for the mean probability. {_bound_decisions()}"
+    ways = option.selection_rate + f" or a lower {option.threshold}" * (
+        len(data.classes or ()) == 2
+    )
+    naming = f"name it with {option.positive} and " * (data.positive is None)
     rare = f" To select those most likely to be of a rare class, {naming}give a {ways}."
     rare *= bool(data.classes)
     if study.unconstrained.training.is_constant:
@@ -81,22 +92,24 @@ def why_constant(study: TableStudy, model: MeasuredFit) -> str:
     if study.pooling is not None:
         return _tiny_groups(study.pooling)
     if model.remedies:
-        values = {name: ",".join(map(str, np.ravel(x))) for name, x in model.remedies.items()}
-        ways = " or ".join(f"--{name} {value}" for name, value in values.items())
+        ways = " or ".join(option(name, value) for name, value in model.remedies.items())
         return f"No ranking was found for {model.name} at every cut. One is found with {ways}."
     if model.guarantee is not None:
         return (
             f"These rows vouch for no other model with {model.name}. Loosen the bounds, lower "
-            "--confidence, or add rows whose group is known."
+            f"{option.confidence}, or add rows whose group is known."
         )
-    narrow = ", narrow --cuts" * ("cuts" in model.achieved_etas)
+    narrow = f", narrow {option.cuts}" * ("cuts" in model.achieved_etas)
     has_both = study.options.get("proxy_estimator") == "both"
     return (
-        f"With {model.name}, no model was found that predicts {data.roles.target!r} differently "
-        f"for any two rows. Loosen the bounds{narrow}, or add inputs that say less about the "
-        "viewpoint. "
-        f"`neutralcvx path` shows what each bound costs.{rare}"
-    ) + " If the group probabilities saw every input, state --proxy-estimator weighted." * has_both
+        (
+            f"With {model.name}, no model was found that predicts {data.roles.target!r} "
+            f"differently for any two rows. Loosen the bounds{narrow}, or add inputs that say "
+            f"less about the viewpoint. `neutralcvx path` shows what each bound costs.{rare}"
+        )
+        + f" If the group probabilities saw every input, state {option.proxy_estimator} weighted."
+        * has_both
+    )
 
 
 def _tiny_groups(pooling: Pooling) -> str:
@@ -109,7 +122,7 @@ def _tiny_groups(pooling: Pooling) -> str:
     return (
         f"With {pooling.bound.name}, the model pays for bounding {quote(sizes.index)}, of only "
         f"{_range(sizes)} people. Pooled, its training {change}, though a pooled group has no "
-        f"bound of its own. To pool small groups, add --pool-below {pooling.below}."
+        f"bound of its own. To pool small groups, add {option.pool_below} {pooling.below}."
     )
 
 
@@ -153,9 +166,9 @@ def _missed_bounds(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
         is_missed |= abs(model.training.selection_rate - budget) > _OTHER_BUDGET
     has_groups = all(one.kind != "continuous" for one in study.data.roles.viewpoints)
     if is_missed and is_unbounded:
-        yield f"The decisions miss the bound. {_BOUND_DECISIONS}"
+        yield f"The decisions miss the bound. {_bound_decisions()}"
     elif is_missed and not model.guarantee:
-        remedy = " For a margin that carries over to unseen rows, add --confidence 0.95."
+        remedy = f" For a margin that carries over to unseen rows, add {option.confidence} 0.95."
         yield (
             f"These figures miss the bound that was asked for ({model.name}), which holds only "
             f"for the training rows' {study.constrained}."
@@ -169,7 +182,7 @@ def _other_budget(study: TableStudy, model: MeasuredFit) -> Iterator[str]:
     rate, later = in_use.training.selection_rate, in_use.best_measurement.selection_rate
     own, own_later = model.training.selection_rate, model.best_measurement.selection_rate
     if abs(rate - (study.settings.selection_rate or own)) > _OTHER_BUDGET:
-        remedy = f" To compare them at the same budget, use --selection-rate {rate:.2g}."
+        remedy = f" To compare them at the same budget, use {option.selection_rate} {rate:.2g}."
         yield (
             "The model in use selects another share, and to select more tends to raise the impact "
             "ratio."
@@ -217,7 +230,7 @@ def _small_groups(
 def _enlarge(viewpoint: Declared, sizes: pd.Series, small: pd.Index) -> str:
     below = SMALL_GROUP * ceil((sizes[small].max() + 1) / SMALL_GROUP)
     if len(groups_to_pool(sizes, below)) < len(sizes):
-        return f"To pool small groups, add --pool-below {below}."
+        return f"To pool small groups, add {option.pool_below} {below}."
     return "More labels would help." if viewpoint.labels else "More rows would help."
 
 
@@ -225,5 +238,6 @@ def _unlabelled(viewpoints: list[Declared]) -> Iterator[str]:
     if any(one.is_proxy_alone for one in viewpoints):
         yield (
             "Without labels, nothing shows which estimate is nearer to the true groups. If a "
-            "random sample of the rows has true labels, name their column with --sensitive."
+            "random sample of the rows has true labels, name their column with "
+            f"{option.sensitive}."
         )

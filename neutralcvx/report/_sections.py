@@ -9,6 +9,15 @@ import pandas as pd
 from neutralcvx._typing import Table
 from neutralcvx.studies import is_side_by_side, main_column
 
+MEASURES = {
+    "eta_hat": "η̂",
+    "npi": "normalised prejudice index",
+    "impact_ratio": "impact ratio",
+    "eta_hat_labelled": "η̂ on the labelled rows alone",
+    "eta_hat_at_cuts": "η̂ at the worst cut",
+    "impact_ratio_at_cuts": "impact ratio at the worst cut",
+}
+
 
 @dataclass(frozen=True)
 class Section:

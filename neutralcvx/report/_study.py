@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx.io import TableModel, count
 from neutralcvx.report._alternatives import alternatives_caveats, alternatives_sections
 from neutralcvx.report._cuts import cuts_sections
+from neutralcvx.report._drivers import drivers_sections
 from neutralcvx.report._groups import groups_section, pooled_facts
 from neutralcvx.report._sections import Section, digits_for, number
 from neutralcvx.report._summary import landmark, study_summary
@@ -27,6 +29,10 @@ def study_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
     if study.chosen is None or len(study.path) > 1:
         sections.append(_trade_off(study, is_page))
     if is_page:
+        shown = landmark(study)
+        name = "neutral" if study.chosen else shown.name
+        if shown is not study.unconstrained:
+            sections += drivers_sections(study.drivers(shown), name)
         sections += _cuts(study)
     if is_page or (study.chosen is not None and not study.is_selecting):
         sections += _groups(study, is_page)
@@ -80,7 +86,7 @@ def _column_facts(data: TableData, is_page: bool) -> dict[str, str]:
         if is_page or len(items) <= _NAMES_IN_BRIEF:
             return ", ".join(items)
         rest = len(items) - _NAMES_IN_BRIEF
-        return f"{', '.join(items[:_NAMES_IN_BRIEF])} and {rest:,} more (--json lists all)"
+        return f"{', '.join(items[:_NAMES_IN_BRIEF])} and {rest:,} more ({option.json} lists all)"
 
     inputs = data.inputs
     by_reason: dict[str, list[str]] = {}

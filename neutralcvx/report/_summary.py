@@ -6,12 +6,14 @@ from itertools import chain
 import numpy as np
 
 from neutralcvx._ranking import DEFAULT_CUTS
+from neutralcvx._terms import option
 from neutralcvx.io import count
 from neutralcvx.report._cuts import selecting
 from neutralcvx.report._findings import briefly, ratio_spec, stated, verdict
 from neutralcvx.report._obstacles import NOTICEABLE, audit_obstacles, study_obstacles
+from neutralcvx.report._requirements import requirement_findings
 from neutralcvx.report._sections import digits_for, number
-from neutralcvx.studies import Audit, Finding, reaches_four_fifths
+from neutralcvx.studies import Finding, reaches_four_fifths
 from neutralcvx.tables import MeasuredFit, Measurement, TableAudit, TableStudy
 
 _ALIKE = 0.25  # of the unconstrained model's η̂, or of what its impact ratio lacks
@@ -38,7 +40,7 @@ def audit_summary(found: TableAudit) -> list[str]:
         against = f"Against {one.against}" + ", in the worst stratum" * is_stratified
         parts = [f"{against}, the {outputs} have an η̂ of {stated(eta)}."]
         if np.isnan(eta.estimate):
-            parts = [f"{against}, there is no η̂ without --target or --target-noise."]
+            parts = [f"{against}, there is no η̂ without {option.target} or {option.target_noise}."]
         if audit.cuts is not None:
             of_outputs = parts[0].removeprefix(f"{against}, ")
             at_cuts = _at_cuts(
@@ -46,7 +48,7 @@ def audit_summary(found: TableAudit) -> list[str]:
             )
             parts = [f"{against}, {selecting(found.settings.get('cuts', DEFAULT_CUTS))} {at_cuts}"]
             parts.append(f"With no cut, {of_outputs}")
-        elif kind == "decisions" and _has_one_decision(audit):
+        elif kind == "decisions" and audit.has_one_decision:
             who = "Everybody who is compared" if is_stratified else "Everybody"
             parts.append(f"{who} gets the same decision, so that says nothing.")
             if audit.selection_rate == 0:
@@ -62,10 +64,10 @@ def audit_summary(found: TableAudit) -> list[str]:
             parts.append(
                 f"The impact ratio of their means for {found.settings['positive']!r} is "
                 f"{stated(impact, ratio_spec(impact))}. Four fifths is a rule for decisions: to "
-                "audit those, give --threshold or --top-share."
+                f"audit those, give {option.threshold} or {option.top_share}."
             )
         paragraphs.append(" ".join(parts))
-    return [*paragraphs, *audit_obstacles(found)]
+    return [*requirement_findings(found), *paragraphs, *audit_obstacles(found)]
 
 
 def landmark(study: TableStudy) -> MeasuredFit:
@@ -105,18 +107,13 @@ def _constancy(study: TableStudy, model: MeasuredFit) -> str:
     if model.training.is_constant:
         return "gives everybody the same decision, which is neutral and of no use."
     in_training, in_best = (
-        _has_one_decision(next(iter(one.audits.values())))
+        next(iter(one.audits.values())).has_one_decision
         for one in (model.training, model.best_measurement)
     )
     if in_training or in_best:
         rows = "rows" if in_best else "training rows"
         return f"gives the same decision to all {rows} that are compared, which shows nothing."
     return ""
-
-
-def _has_one_decision(audit: Audit) -> bool:
-    rates = audit.rates
-    return rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1
 
 
 def _reference(study: TableStudy) -> Measurement:

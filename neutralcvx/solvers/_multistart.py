@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_count
 from neutralcvx.exceptions import InputError
@@ -27,7 +28,8 @@ def as_solver(solver: Any) -> Any:
         return SOLVERS[solver.lower()]()
     if isinstance(solver, type) or not hasattr(solver, "solve"):
         raise InputError(
-            f"solver must be one of {list(SOLVERS)} or an object such as SCP(); got {solver!r}.",
+            f"{option.solver} must be one of {list(SOLVERS)} or an object such as SCP(); got "
+            f"{solver!r}.",
             "solver",
         )
     return solver

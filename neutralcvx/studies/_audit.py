@@ -8,6 +8,7 @@ import pandas as pd
 
 from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_number, check_weights, list_some, warn
 from neutralcvx.exceptions import InputError
@@ -48,9 +49,6 @@ _WORST_CUT = (
     "chance, and has no interval: those in the table of cuts show how much chance can explain."
 )
 _OVERALL_MEANS = "η̂ and the cuts compare groups within each stratum, but the means are of all rows."
-_NO_NOISE = (
-    "The densities have no η̂ until y_true or target_noise gives the noise of the predictions."
-)
 _QUARTILES = (
     "η̂ uses the exact values of the viewpoint. Everything else cuts it at its quartiles, so the "
     "ratio table need not match η̂."
@@ -135,7 +133,9 @@ def audit(
     methods = proxy_methods(proxy_estimator)
     for name, value in {"pos_label": pos_label, "reference_group": reference_group}.items():
         if value is not None and kind == "continuous":
-            raise InputError(f'{name} does not apply to kind="continuous".', name)
+            raise InputError(
+                f"{option(name)} does not apply to {option('kind', 'continuous')}.", name
+            )
     n_rows = len(row_shares(y_true, y_pred, sensitive_features, sensitive_proba, sample_weight))
     weight = check_weights(sample_weight, n_rows)
     if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
@@ -149,7 +149,7 @@ def audit(
     outcome, classes = read_outcome(y_true, y_pred, kind)
     if cuts is not None and (kind == "decisions" or outcome.shape[1] > 2):
         raise InputError(
-            "cuts needs continuous predictions, or two classes' probabilities.", "cuts"
+            f"{option.cuts} needs continuous predictions, or two classes' probabilities.", "cuts"
         )
     cuts = check_cuts(cuts) if cuts is not None else DEFAULT_CUTS if classes is None else None
     kept = weight > 0
@@ -163,7 +163,10 @@ def audit(
         beside, caveats = _proxy_alone(given, outcome, methods)
         groups = beside[methods[0]] or given
     if proxy_estimator != "both" and "regression" not in beside:
-        message = "proxy_estimator is not used: it applies only to sensitive_proba without labels."
+        message = (
+            f"{option.proxy_estimator} is not used: it applies only to {option.sensitive_proba} "
+            "without labels."
+        )
         warn(message, "proxy_estimator")
     lacks_noise = classes is None and y_true is None and target_noise is None
 
@@ -191,9 +194,12 @@ def audit(
     )
     has_intervals = "regression" not in beside or len(methods) == 1
     tables, remarks = question.answer(groups, beside, has_intervals)
+    no_noise = (
+        f"The densities have no η̂ until {option.y_true} or {option.target_noise} gives their width."
+    )
     applies = {
         _QUARTILES: viewpoint_noise is not None,
-        _NO_NOISE: lacks_noise,
+        no_noise: lacks_noise,
         _NO_INTERVAL: is_gaussian and not np.isnan(tables["summary"]["estimate"][0]),
         _PROBABILITIES: kind == "probabilities" and cuts is None,
         _WORST_CUT: cuts is not None,

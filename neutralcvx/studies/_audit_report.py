@@ -140,6 +140,12 @@ class Audit:
         is_decided = self.subject.startswith("decisions")
         return self.finding("impact_ratio").meets_four_fifths if is_decided else None
 
+    @property
+    def has_one_decision(self) -> bool:
+        """Whether everybody who is compared gets the same class."""
+        rates = self.rates
+        return rates is not None and rates["prediction"][rates["rate"] > 0].nunique() == 1
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values for `json.dumps`: a table is a list of records, and NaN is None."""
         records = {

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from neutralcvx._intervals import Interval, tail_probability
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import list_some
 from neutralcvx.exceptions import InputError
@@ -140,7 +141,8 @@ class Question:
                 tables["errors"] = errors
             else:
                 caveats.append(
-                    "There are no error rates: y_true does not have every class of y_pred."
+                    f"There are no error rates: {option.y_true} does not have every class of "
+                    f"{option.y_pred}."
                 )
         return measures, tables, caveats
 
@@ -151,7 +153,9 @@ class Question:
         except InputError:
             if self.pos_label is not None or self.reference_group is not None:
                 raise
-            return None, ["There is no impact ratio until pos_label says what means selected."]
+            return None, [
+                f"There is no impact ratio until {option.pos_label} says what means selected."
+            ]
         has_any = groups.sample(self.outcome).joint > 0
         if position is None or not has_any[position].any():
             return None, ["Nobody is selected, so the impact ratio is undefined."]
@@ -170,7 +174,9 @@ class Question:
         wanted, names = self.reference_group, groups.groups
         position = match_groups([wanted], names)[0]
         if position is None or (groups.method == "observed" and wanted not in names):
-            message = f"reference_group={wanted!r} is none of the groups, {list_some(names)}."
+            message = (
+                f"{option('reference_group', wanted)} is none of the groups, {list_some(names)}."
+            )
             raise InputError(message, "reference_group")
         return position
 

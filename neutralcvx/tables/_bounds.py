@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from neutralcvx._validation import warn
 from neutralcvx.estimators import eta_path
 from neutralcvx.solvers import Status
-from neutralcvx.tables._design import FitArguments, rewording
+from neutralcvx.tables._design import FitArguments, prefixed
 
 _GRID_POWERS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
@@ -94,7 +94,7 @@ def fit_bounds(
     fits, failures = {}, []
     if chosen is not None:
         progress(chosen.name)
-        with rewording(design.in_table_terms) as caught:
+        with design.in_table_terms(), prefixed() as caught:
             fits[chosen] = _fit(template, design, chosen, **({"certify": True} if certify else {}))
             if fits[chosen].result_.status == Status.CONSTANT:
                 caught.clear()  # the estimator can only guess at the cause, which a study tests
@@ -131,7 +131,7 @@ def _fit_path(
     template: Any, design: FitArguments, path: list[Level], is_quiet: bool
 ) -> dict[Level, Any]:
     prefix = f"With {path[0].name}: " * (len(path) == 1)
-    with rewording(lambda message: prefix + design.in_table_terms(message)) as caught:
+    with design.in_table_terms(), prefixed(prefix) as caught:
         if is_quiet:  # these fits only draw the curve around the chosen one
             warnings.simplefilter("ignore", UserWarning)
         model, etas = _with_bound(template, path[0]), [bound.eta or 0.0 for bound in path]

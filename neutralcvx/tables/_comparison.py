@@ -8,6 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from neutralcvx._scores import decisions
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx.convexification import certify
 from neutralcvx.estimators import CONTINUOUS_ETA
@@ -71,7 +72,7 @@ def table_case(data: TableData, settings: Settings, eta: float | None) -> Case:
     if settings.constrain not in (None, "probabilities") or settings.threshold is not None:
         raise ValueError(
             "Solvers are compared on the paper's smooth problem, so compare bounds only "
-            "probabilities, and takes no --threshold."
+            f"probabilities, and takes no {option.threshold}."
         )
     settings = replace(settings, constrain="probabilities")
     eta = CONTINUOUS_ETA if eta is None and not data.classes else eta

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number, warn
 from neutralcvx.io import key, quote
@@ -62,11 +63,14 @@ class Baseline:
         if (column := data.roles.baseline) is None:
             if threshold is not None:
                 raise ValueError(
-                    "--baseline-threshold needs the scores: name them with --baseline."
+                    f"{option.baseline_threshold} needs the scores: name them with "
+                    f"{option.baseline}."
                 )
             return None
         if len(data.classes) != 2:
-            raise ValueError("--baseline compares who is selected, so it needs two classes.")
+            raise ValueError(
+                f"{option.baseline} compares who is selected, so it needs two classes."
+            )
         if data.baseline.nunique() < 2:
             raise ValueError(f"The baseline {column!r} is the same in every row.")
         is_decided = data.baseline.dtype == "category"
@@ -81,15 +85,16 @@ class Baseline:
             )
         if is_decided:
             if threshold is not None:
-                raise ValueError(f"{column!r} holds decisions: drop --baseline-threshold.")
+                raise ValueError(f"{column!r} holds decisions: drop {option.baseline_threshold}.")
             return cls(column, labels=tuple(data.baseline.cat.categories[::sign]))
         if threshold is not None:
-            check_number("--baseline-threshold", threshold, low=-np.inf, ends="()")
+            check_number("baseline_threshold", threshold, low=-np.inf, ends="()")
             return cls(column, Cut(threshold, sign))
         if share is None:
             raise ValueError(
                 f"The baseline {column!r} holds scores. Give its cut-off with "
-                "--baseline-threshold, or the share to select with --selection-rate."
+                f"{option.baseline_threshold}, or the share to select with "
+                f"{option.selection_rate}."
             )
         return cls(column, Cut.at_share(scores, data.weight, share, sign))
 

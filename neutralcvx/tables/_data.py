@@ -7,18 +7,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_choice, warn
-from neutralcvx.io import UserTable, quote
+from neutralcvx.io import UserTable, find_label, quote
 from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.tables._far_numbers import warn_of_far_numbers
 from neutralcvx.tables._inputs import Inputs, read_inputs
 from neutralcvx.tables._roles import (
     check_size,
     complete_rows,
-    find_label,
     read_outcome,
     read_weights,
+    take_rows,
 )
 from neutralcvx.tables._viewpoints import Declared, Values, declare_viewpoints, read_groups
 
@@ -122,18 +123,12 @@ class TableData:
 
     def take(self, rows: Array) -> Self:
         """Some of the rows."""
-
-        def part(column: Any) -> Any:
-            if isinstance(column, pd.Series | pd.DataFrame):
-                return column.iloc[rows].reset_index(drop=True)
-            return None if column is None else column[rows]
-
         names = ("row_numbers", "y", "weight", "control", "baseline")
         return replace(
             self,
-            inputs=replace(self.inputs, frame=part(self.inputs.frame)),
+            inputs=replace(self.inputs, frame=take_rows(self.inputs.frame, rows)),
             values={name: values.take(rows) for name, values in self.values.items()},
-            **{name: part(getattr(self, name)) for name in names},
+            **{name: take_rows(getattr(self, name), rows) for name in names},
         )
 
     def pooling(self, below: int) -> Self:
@@ -180,28 +175,30 @@ def prepare_table(
     are_groups_modelled: bool = False,
 ) -> TableData:
     """Give each column its role. All keywords but the last are options of `neutralcvx fit`."""
-    target = table.find(target, "--target")
-    numeric = table.find_all(numeric, "--numeric")
-    categorical = table.find_all(categorical, "--categorical")
+    target = table.find(target, option.target)
+    numeric = table.find_all(numeric, option.numeric)
+    categorical = table.find_all(categorical, option.categorical)
     roles = Roles(
         target=target,
         viewpoints=declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous),
         task=task or _task_of(table, target, numeric, categorical, positive),
-        weight=None if weight is None else table.find(weight, "--weight"),
-        control=table.find_all(control_features, "--control-features"),
-        baseline=None if baseline is None else table.find(baseline, "--baseline"),
+        weight=None if weight is None else table.find(weight, option.weight),
+        control=table.find_all(control_features, option.control_features),
+        baseline=None if baseline is None else table.find(baseline, option.baseline),
         categorical=categorical,
         drop_incomplete=drop_incomplete,
         may_lack_labels=are_groups_modelled and not drop_incomplete,
     )
-    check_choice("--task", roles.task, ("classification", "regression"))
+    check_choice("task", roles.task, ("classification", "regression"))
     left_out = _left_out(table, roles, inputs, ignore, sensitive_as_input)
     used, weights = roles.usable_rows(table)
 
     if roles.task == "classification":
         y, classes, positive = _read_classes(used, target, positive)
     elif positive is not None:
-        raise ValueError(f"--positive names a class, but the task for {target!r} is regression.")
+        raise ValueError(
+            f"{option.positive} names a class, but the task for {target!r} is regression."
+        )
     else:
         y, classes = warn_of_far_numbers(target, used.numbers(target)), []
     if np.ptp(y) == 0:
@@ -231,19 +228,21 @@ def _left_out(
 ) -> dict[str, str]:
     """The columns that the options keep from the inputs, and why."""
     sensitive = [name for one in roles.viewpoints for name in (*one.columns, *one.labels)]
-    chosen = table.find_all(inputs, "--inputs")
+    chosen = table.find_all(inputs, option.inputs)
     if roles.target in (*sensitive, *chosen, roles.weight, roles.baseline):
         raise ValueError(
             f"The target {roles.target!r} cannot be a viewpoint, an input, the weight or the "
             "baseline too."
         )
-    reasons = {name: "not in --inputs" for name in table.columns if chosen and name not in chosen}
+    reasons = {
+        name: f"not in {option.inputs}" for name in table.columns if chosen and name not in chosen
+    }
     for name in sensitive:
         if sensitive_as_input:
             reasons.pop(name, None)
         elif name not in chosen:
             reasons[name] = "viewpoint"
-    reasons |= dict.fromkeys(table.find_all(ignore, "--ignore"), "--ignore")
+    reasons |= dict.fromkeys(table.find_all(ignore, option.ignore), option.ignore)
     for role, column in (("weight", roles.weight), ("baseline", roles.baseline)):
         if column is not None and column not in chosen:
             reasons[column] = role
@@ -265,8 +264,8 @@ def _task_of(
     if positive is not None:
         return "classification"
     raise ValueError(
-        f"The target {target!r} has {len(found)} distinct whole numbers, which may be classes or a "
-        "quantity. Say which: --task classification or --task regression."
+        f"The target {target!r} has {len(found)} distinct whole numbers, which may be classes or "
+        f"a quantity. Say which: {option.task} classification or {option.task} regression."
     )
 
 

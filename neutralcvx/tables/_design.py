@@ -1,13 +1,13 @@
 """Training rows as an estimator takes them, and its fits as models of the table."""
 
-import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import pandas as pd
 
+from neutralcvx._terms import in_terms_of, option
 from neutralcvx._validation import warn
 from neutralcvx.io import Predictor, quote
 from neutralcvx.tables._data import TableData
@@ -33,13 +33,13 @@ class FitArguments:
         if size > MAX_COEFFICIENTS:
             raise ValueError(
                 f"The model would have {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. "
-                "Lower --max-levels, or leave columns out with --ignore."
+                f"Lower {option.max_levels}, or leave columns out with {option.ignore}."
             )
         frame, most = data.inputs.frame, settings.max_levels
         if pooled := [name for name in self.encoding.levels if frame[name].nunique() > most]:
             warn(
                 f"Only the {most} commonest categories of {quote(pooled)} are told apart; the "
-                "others count as one. See --max-levels."
+                f"others count as one. See {option.max_levels}."
             )
         self.X, self.y = self.encoding.transform(frame), data.y
         features = {n: one.features for n, one in data.values.items() if one.features is not None}
@@ -59,31 +59,21 @@ class FitArguments:
             task=data.roles.task,
             target=data.roles.target,
             classes=data.classes,
+            positive=data.positive,
             threshold=estimator.threshold if len(data.classes) == 2 else None,
             noise=None if data.classes else float(estimator.target_noise_),
             missing=list(data.table.missing),
         )
 
-    def in_table_terms(self, message: str) -> str:
-        """An estimator's message, with names in the place of the positions that it was given."""
-        data = self._data
-        names: dict[str, Any] = {
-            "coefficient of column": self.encoding.names,
-            "at row": data.row_numbers.tolist(),
-            "predicted to be": data.classes,
-            "The class": data.classes,
-        }
-
-        def named(found: re.Match[str]) -> str:
-            listed = (repr(names[found[1]][int(position)]) for position in found[2].split(", "))
-            return f"{found[1]} {', '.join(listed)}"
-
-        return re.sub(rf"({'|'.join(names)}) (\d+(?:, \d+)*)\b", named, message)
+    def in_table_terms(self) -> AbstractContextManager[None]:
+        """Have an estimator's messages give names, in the place of the positions that it gets."""
+        data, inputs = self._data, self.encoding.names
+        return in_terms_of(rows=data.row_numbers, inputs=inputs, classes=data.classes)
 
 
 @contextmanager
-def rewording(reword: Callable[[str], str]) -> Iterator[list[warnings.WarningMessage]]:
-    """Pass on the warnings and any refusal of some work, each as `reword` gives it.
+def prefixed(prefix: str = "") -> Iterator[list[warnings.WarningMessage]]:
+    """Pass on the warnings and any refusal of some work, each after a `prefix`.
 
     It yields the list of the warnings that are still to be passed on.
     """
@@ -92,7 +82,7 @@ def rewording(reword: Callable[[str], str]) -> Iterator[list[warnings.WarningMes
         with warnings.catch_warnings(record=True) as caught:
             yield caught
     except ValueError as error:
-        raise ValueError(reword(str(error))) from error
+        raise ValueError(f"{prefix}{error}") from error
     finally:
         for one in caught:
-            warnings.warn(reword(str(one.message)), one.category, stacklevel=3)
+            warnings.warn(f"{prefix}{one.message}", one.category, stacklevel=3)

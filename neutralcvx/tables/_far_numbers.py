@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import count
@@ -36,7 +37,7 @@ def warn_of_far_numbers(name: str, numbers: Array) -> Array:
         warn(
             f"Column {name!r} has {' or '.join(texts)} in {count(n_rows, 'row')}, "
             f"far from its other numbers ({others[0]:g} to {others[-1]:g}). If that stands for an "
-            f"empty cell, add {' '.join(f'--missing={text}' for text in texts)}."
+            f"empty cell, add {option('missing', texts)}."
         )
     return numbers
 

@@ -7,17 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._validation import check_number, warn
-from neutralcvx.io import UserTable, count
+from neutralcvx.io import UserTable, count, missing_positive
 from neutralcvx.solvers import SLSQP
 from neutralcvx.tables._bounds import NO_BOUND, Level, default_etas, fit_bounds, fit_unbounded
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
-from neutralcvx.tables._design import FitArguments, rewording
+from neutralcvx.tables._design import FitArguments, prefixed
 from neutralcvx.tables._holdout import assign_folds, read_holdout
 from neutralcvx.tables._measure import Measurement, Yardstick
 from neutralcvx.tables._pooling import find_pooling
-from neutralcvx.tables._roles import missing_positive
 from neutralcvx.tables._settings import Settings, alias
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
 from neutralcvx.tables._study import InUse, MeasuredFit, TableStudy
@@ -93,7 +93,7 @@ def study_table(
     fits = {NO_BOUND: fit_unbounded(template, design)}
     later = None
     if holdout is not None:  # before the slow fits, which a fault in it would waste
-        with rewording(lambda message: f"In {holdout.name!r}: {message}"):
+        with prefixed(f"In {holdout.name!r}: "):
             later = read_holdout(holdout, data, design.model(fits[NO_BOUND]))
     etas = default_etas(fits[NO_BOUND]) if etas is None else etas
     grid = {Level(eta, ratio, settings.difference) for eta in etas for ratio in ratios}
@@ -157,9 +157,9 @@ def study_table(
 
 def _check_folds(folds: int | None, holdout: UserTable | None) -> int:
     if holdout is not None and folds:
-        raise ValueError("--holdout takes the place of folds, so leave out --folds.")
+        raise ValueError(f"{option.holdout} takes the place of folds, so leave out {option.folds}.")
     if folds is not None and (folds == 1 or folds < 0):
-        raise ValueError(f"--folds must be 0, or at least 2; got {folds}.")
+        raise ValueError(f"{option.folds} must be 0, or at least 2; got {folds}.")
     return 0 if holdout is not None else 5 if folds is None else folds
 
 
@@ -171,31 +171,33 @@ def _check_bounds(
     certify: bool,
 ) -> None:
     if certify and not data.classes:
-        raise ValueError("--certify applies to classification; a regression has no certificate.")
+        raise ValueError(
+            f"{option.certify} applies to classification; a regression has no certificate."
+        )
     if certify and settings.model != "linear":
-        raise ValueError("--certify applies only to --model linear.")
+        raise ValueError(f"{option.certify} applies only to {option.model} linear.")
     if settings.selection_rate is not None:
-        check_number("--selection-rate", settings.selection_rate, high=1, ends="()")
+        check_number("selection_rate", settings.selection_rate, high=1, ends="()")
     for eta in etas:
-        check_number("Each of --etas", eta, ends="[]")
+        check_number("etas", eta, ends="[]")
     for ratio in ratios:
-        check_number("--min-impact-ratio", ratio, high=1, ends="[]")
+        check_number("min_impact_ratio", ratio, high=1, ends="[]")
     is_selecting = {
-        "--min-impact-ratio": bool(ratios),
-        "--selection-rate": settings.selection_rate is not None,
-        "--baseline": data.roles.baseline is not None,
-        "--threshold": settings.threshold is not None and len(data.classes) == 2,
-        "--cuts": settings.cuts is not None and len(data.classes) == 2,
-        "--conditional-on positive": settings.conditional_on == "positive",
+        option.min_impact_ratio: bool(ratios),
+        option.selection_rate: settings.selection_rate is not None,
+        option.baseline: data.roles.baseline is not None,
+        option.threshold: settings.threshold is not None and len(data.classes) == 2,
+        option.cuts: settings.cuts is not None and len(data.classes) == 2,
+        f"{option.conditional_on} positive": settings.conditional_on == "positive",
     }
-    for option, is_given in is_selecting.items():
+    for subject, is_given in is_selecting.items():
         if is_given and data.classes and data.positive is None:
-            raise missing_positive(option, data.classes)
+            raise missing_positive(subject, data.classes)
 
 
 def _solver(name: str, precondition: bool) -> Any:
     if precondition and name.lower() != "slsqp":
-        raise ValueError("--precondition applies only to --solver slsqp.")
+        raise ValueError(f"{option.precondition} applies only to {option.solver} slsqp.")
     return SLSQP(precondition=True) if precondition else name
 
 

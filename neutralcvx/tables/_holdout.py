@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import Predictor, UserTable, count, key, quote
@@ -54,8 +55,12 @@ def read_holdout(table: UserTable, data: TableData, model: Predictor) -> TableDa
 
 def _under_same_names(table: UserTable, roles: Roles) -> tuple[UserTable, Roles]:
     """The table with each role's column named as in the first; the roles without absent labels."""
-    needed = {roles.target: "--target", roles.weight: "--weight", roles.baseline: "--baseline"}
-    needed |= dict.fromkeys(roles.control, "--control-features")
+    needed = {
+        roles.target: option.target,
+        roles.weight: option.weight,
+        roles.baseline: option.baseline,
+    }
+    needed |= dict.fromkeys(roles.control, option.control_features)
     needed |= {name: "a viewpoint" for one in roles.viewpoints for name in one.columns}
     names = {table.find(name, role): name for name, role in needed.items() if name is not None}
     viewpoints = []
@@ -85,7 +90,8 @@ def _classes(table: UserTable, data: TableData) -> Array:
         raise ValueError(
             f"The target {data.roles.target!r} is {quote(labels[is_new].unique())} in "
             f"{table.where(is_new)}, but the classes of {data.table.name!r} are "
-            f"{quote(data.classes)}. Spell them alike, or name an unknown outcome with --missing."
+            f"{quote(data.classes)}. Spell them alike, or name an unknown outcome with "
+            f"{option.missing}."
         )
     return found[labels.codes]
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
-from neutralcvx.io import UserTable, key, quote
+from neutralcvx.io import UserTable, find_label, key, missing_positive, quote
 from neutralcvx.problems import MAX_CLASSES
 from neutralcvx.tables._roles import (
     check_size,
-    find_label,
-    missing_positive,
     read_outcome,
     read_probabilities,
 )
@@ -54,16 +53,18 @@ def only_possible_kind(
     if may_be_classes:
         raise ValueError(
             f"Column {columns[0]!r} holds {n_values} distinct whole numbers. Say what they are: "
-            "--kind decisions for classes, or --kind continuous for a quantity. To audit the "
-            "decisions taken from scores, give --threshold or --top-share."
+            f"{option.kind} decisions for classes, or {option.kind} continuous for a quantity. To "
+            f"audit the decisions taken from scores, give {option.threshold} or "
+            f"{option.top_share}."
         )
     has_many_targets = target is not None and table.cells[target].nunique() > MAX_CLASSES
     if found.min() < 0 or found.max() > 1 or has_many_targets:
         return "continuous"
     raise ValueError(
-        f"Column {columns[0]!r} holds fractions between 0 and 1. Say what they are: --kind "
-        "probabilities for a class's probabilities, or --kind continuous for a regression. To "
-        "audit the decisions taken from them, give --threshold or --top-share."
+        f"Column {columns[0]!r} holds fractions between 0 and 1. Say what they are: {option.kind} "
+        f"probabilities for a class's probabilities, or {option.kind} continuous for a "
+        f"regression. To audit the decisions taken from them, give {option.threshold} or "
+        f"{option.top_share}."
     )
 
 
@@ -76,7 +77,7 @@ def read_predictions(
         return {"y_pred": table.numbers(columns[0]), "y_true": y_true, "pos_label": positive}
     y_pred: Any
     if kind == "probabilities":
-        y_pred = read_probabilities(table, columns, "--prediction")
+        y_pred = read_probabilities(table, columns, option.prediction)
         classes = list(y_pred)
     else:
         y_pred = read_outcome(table, columns[0], "class")
@@ -105,19 +106,25 @@ def as_decisions(
     if target is not None:
         y_true = read_outcome(table, target, "class")
         if len(names := list(y_true.categories)) != 2:
-            raise ValueError(f"Beside a cut-off, --target needs two classes; got {quote(names)}.")
+            raise ValueError(
+                f"Beside a cut-off, {option.target} needs two classes; got {quote(names)}."
+            )
         if positive is None:
-            raise missing_positive("Beside a cut-off, --target", names)
+            raise missing_positive(f"Beside a cut-off, {option.target}", names)
         positive = find_label(positive, names)
         names.sort(key=lambda name: name == positive)
         is_positive = np.asarray(y_true == positive)
         if is_selected[is_positive].mean() < is_selected[~is_positive].mean():
             warn(
                 f"The cut-off selects those whose {target!r} is {names[0]!r} more often, but to "
-                f"select is taken to predict {positive!r}. Check --positive and --lowest."
+                f"select is taken to predict {positive!r}. Check {option.positive} and "
+                f"{option.lowest}."
             )
     elif positive is not None:
-        raise ValueError("Beside a cut-off, --positive names a class of --target. See --lowest.")
+        raise ValueError(
+            f"Beside a cut-off, {option.positive} names a class of {option.target}. See "
+            f"{option.lowest}."
+        )
     y_pred = np.array(names, dtype=object)[is_selected.astype(int)]
     return {"y_pred": y_pred, "y_true": y_true, "pos_label": names[1]}
 
@@ -127,13 +134,13 @@ def probabilities_by_class(
 ) -> dict[str, Any]:
     """`read_predictions` for probabilities whose columns must be paired with the true classes."""
     y_true = read_outcome(table, target, "class")
-    proba, classes = read_probabilities(table, columns, "--prediction"), list(y_true.categories)
+    proba, classes = read_probabilities(table, columns, option.prediction), list(y_true.categories)
     positive = None if positive is None else find_label(positive, classes)
     positions = match_groups(classes, columns)
     if len(columns) == 1 and len(classes) == 2:  # it is of the class in its name, or the positive
         own = classes[positions.index(0)] if 0 in positions else positive
         if own is None:
-            raise missing_positive(f"To pair {columns[0]!r} with a class, --target", classes)
+            raise missing_positive(f"To pair {columns[0]!r} with a class, {option.target}", classes)
         positions = [int(name == own) for name in classes]
     if None in positions or len(classes) != proba.shape[1]:
         raise ValueError(

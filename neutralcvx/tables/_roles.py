@@ -1,12 +1,13 @@
 """The columns of a user's table that are no inputs: outcomes, probabilities and weights."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import in_terms_of, option
 from neutralcvx._typing import Array
 from neutralcvx._validation import ROUNDING_ALLOWANCE, check_probabilities, warn
 from neutralcvx.io import NO_NUMBER, UserTable, count, key, quote
@@ -43,7 +44,7 @@ def complete_rows(
     if not drop:
         raise ValueError(
             f"There is no value for {places}. Fill those cells, or leave the rows out with "
-            "--drop-incomplete."
+            f"{option.drop_incomplete}."
         )
     warn(f"Left out {count(int(is_incomplete.sum()), 'row')} with no value for {places}.")
     return table.take(~is_incomplete)
@@ -64,7 +65,7 @@ def read_outcome(table: UserTable, name: str, noun: str) -> pd.Categorical:
     if marks := [label for label in labels.categories if key(label) in NO_NUMBER - {"none"}]:
         warn(
             f"In column {name!r}, {quote(marks)} is a {noun} of its own. If it means that the "
-            f"{noun} is unknown, add --missing {quote(marks[:1])} --drop-incomplete."
+            f"{noun} is unknown, add {option.missing} {quote(marks[:1])} {option.drop_incomplete}."
         )
     stems = Counter(map(stem, labels.categories))
     if twins := [label for label in labels.categories if stems[stem(label)] > 1 and stem(label)]:
@@ -80,32 +81,28 @@ def stem(label: str) -> str:
     return key(label).lstrip("'\"").rstrip(".,;:'\" ")
 
 
-def read_probabilities(table: UserTable, columns: list[str], option: str) -> pd.DataFrame:
+def read_probabilities(table: UserTable, columns: list[str], subject: str) -> pd.DataFrame:
     """Columns of probabilities or percentages. A single one gets its complement before it."""
-    check_size(option, len(columns), "columns", MAX_GROUPS, len(table))
+    check_size(subject, len(columns), "columns", MAX_GROUPS, len(table))
     proba = pd.DataFrame({name: table.numbers(name) for name in columns})
     if len(columns) == 1:
         if (is_outside := ~proba[columns[0]].between(0, 1).to_numpy()).any():
             raise ValueError(
-                f"{option} {columns[0]!r} is not between 0 and 1 in {table.where(is_outside)}. "
+                f"{subject} {columns[0]!r} is not between 0 and 1 in {table.where(is_outside)}. "
                 "If these are percentages, divide them by 100."
             )
         proba.insert(0, f"not {columns[0]}", 1 - proba[columns[0]])
     elif (abs(proba.sum(axis=1) / 100 - 1) <= ROUNDING_ALLOWANCE + 1e-12).all():
         proba /= 100
-    try:
-        return pd.DataFrame(check_probabilities(option, proba), columns=proba.columns)
-    except ValueError as error:
-        raise ValueError(_with_row_numbers(str(error), table)) from None
+    with in_terms_of(rows=table.cells.index):
+        return pd.DataFrame(check_probabilities(subject, proba), columns=proba.columns)
 
 
-def _with_row_numbers(message: str, table: UserTable) -> str:
-    """A message of `check_rows`, with the file's row numbers in the place of positions."""
-
-    def renumber(found: re.Match[str]) -> str:
-        return re.sub(r"\d+", lambda position: str(table.cells.index[int(position[0])]), found[1])
-
-    return re.sub(r"position ([\d, .]+), counting from 0", renumber, message)
+def take_rows(column: Any, rows: Array) -> Any:
+    """Some rows of an array, a series or a frame; or None of None."""
+    if isinstance(column, pd.Series | pd.DataFrame):
+        return column.iloc[rows].reset_index(drop=True)
+    return None if column is None else column[rows]
 
 
 def read_weights(table: UserTable, name: str | None) -> tuple[UserTable, Array | None]:
@@ -120,19 +117,3 @@ def read_weights(table: UserTable, name: str | None) -> tuple[UserTable, Array |
     if not weight.all():
         warn(f"The weight is 0 in {table.where(weight == 0)}, which therefore do not count.")
     return table.take(weight > 0), weight[weight > 0]
-
-
-def find_label(wanted: str, labels: Sequence[str]) -> str:
-    """The class that --positive names."""
-    for label in labels:
-        if key(label) == key(wanted):
-            return label
-    raise ValueError(f"--positive {wanted!r} is none of the classes, {quote(labels, 10)}.")
-
-
-def missing_positive(option: str, classes: Sequence[str]) -> ValueError:
-    """The refusal of an option that needs the selected class, where none is named."""
-    return ValueError(
-        f"{option} needs to know which of {quote(classes, 10)} means selected. Name it with "
-        "--positive."
-    )

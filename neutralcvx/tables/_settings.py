@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, check_number
 from neutralcvx.constraints import Difference
@@ -107,31 +108,32 @@ class Settings:
     def _check(self, data: TableData) -> None:
         """Refuse an option that would have no effect, or that only LightGBM would check."""
         if self.learning_rate is not None:
-            check_number("--learning-rate", self.learning_rate, ends="()")
-        check_choice("--model", self.model, _OF_MODEL)
+            check_number("learning_rate", self.learning_rate, ends="()")
+        check_choice("model", self.model, _OF_MODEL)
         for task, names in _OF_TASK.items():
             for name in self._given(names) if task != data.roles.task else ():
-                raise ValueError(wrong_task(name, task, data))
+                raise ValueError(wrong_task(option(name), task, data))
         if self.model == "boosting" and not data.classes:
-            raise ValueError(wrong_task("model boosting", "classification", data))
+            raise ValueError(wrong_task(option("model", "boosting"), "classification", data))
         for model, names in _OF_MODEL.items():
             for name in self._given(names) if model != self.model else ():
-                raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}.")
+                raise ValueError(f"{option(name)} applies only to {option.model} {model}.")
 
     def _slopes(self, data: TableData) -> dict[str, int]:
         """The monotone constraints by column, from entries such as "income=1"."""
-        slopes = {}
-        for entry in ",".join(self.monotone_constraints or ()).split(","):
-            name, _, slope = entry.rpartition("=")
-            if entry and (not name or slope.strip() not in ("1", "+1", "-1")):
+        pairs = data.table.find_pairs(
+            self.monotone_constraints or (), option.monotone_constraints, 0
+        )
+        for name, slope in pairs:
+            if slope not in ("1", "+1", "-1"):
                 raise ValueError(
-                    f"--monotone-constraints must be such as income=1,debt=-1; got {entry!r}."
+                    f"{option.monotone_constraints} needs 1 or -1 after each name, as in "
+                    f"income=1; got {slope!r} for {name!r}."
                 )
-            if entry:
-                slopes[data.table.find(name, "--monotone-constraints")] = int(slope)
+        slopes = {name: int(slope) for name, slope in pairs}
         if others := [name for name in slopes if name not in data.inputs.numeric]:
             raise ValueError(
-                f"--monotone-constraints needs inputs of numbers; got {quote(others)}."
+                f"{option.monotone_constraints} needs inputs of numbers; got {quote(others)}."
             )
         return slopes
 
@@ -139,8 +141,8 @@ class Settings:
         viewpoints = data.roles.viewpoints
         if self.viewpoint_model is not None and not any(map(self.is_modelled, viewpoints)):
             raise ValueError(
-                "--sensitive-proba is a model's output. Drop --viewpoint-model, or give it labels "
-                "to learn from with --sensitive."
+                f"{option.sensitive_proba} is a model's output. Drop {option.viewpoint_model}, or "
+                f"give it labels to learn from with {option.sensitive}."
             )
         entries = []
         for one in viewpoints:
@@ -165,7 +167,7 @@ class Settings:
         if not self.is_modelled(viewpoint) or not (self.viewpoint_model or is_continuous):
             return None
         choice = self.viewpoint_model or "linear"
-        check_choice("--viewpoint-model", choice, ("linear", "boosting"))
+        check_choice("viewpoint_model", choice, ("linear", "boosting"))
         steps = [make_encoder()] * (self.model == "boosting")  # whose inputs are not encoded
         if choice == "boosting":
             trees = (
@@ -229,16 +231,16 @@ def _regression_eta(given: float | None, data: TableData) -> float:
     if given is None and len(defaults) > 1:
         raise ValueError(
             f"A regression's default η is {GROUP_ETA:g} for groups and {CONTINUOUS_ETA:g} for "
-            "--sensitive-continuous. With both, state --eta."
+            f"{option.sensitive_continuous}. With both, state {option.eta}."
         )
     return defaults.pop() if given is None else given
 
 
-def wrong_task(option: str, task: str, data: TableData) -> str:
+def wrong_task(subject: str, task: str, data: TableData) -> str:
     """The message for an option of the other task."""
     return (
-        f"--{option.replace('_', '-')} applies to {task}, but the task for {data.roles.target!r} "
-        f"is {data.roles.task}. Leave it out, or set --task."
+        f"{subject} applies to {task}, but the task for {data.roles.target!r} is "
+        f"{data.roles.task}. Leave it out, or set {option.task}."
     )
 
 
@@ -247,8 +249,8 @@ def noise_by_name(viewpoints: list[Declared], noises: Sequence[float]) -> dict[s
     names = [one.name for one in viewpoints if one.kind == "continuous"]
     if noises and len(noises) != len(names):
         raise ValueError(
-            "Give --viewpoint-noise once for each --sensitive-continuous column, in the same "
-            f"order; got {len(noises)} for {len(names)}."
+            f"Give {option.viewpoint_noise} once for each {option.sensitive_continuous} column, "
+            f"in the same order; got {len(noises)} for {len(names)}."
         )
     return dict(zip(names, noises, strict=False))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import quote
@@ -38,9 +39,11 @@ def warn_of_stand_ins(data: TableData) -> None:
             for name, bins in inputs.items()
             if values.features is None and name not in determining and _is_truth(bins, values.proba)
         ]
-        remedy = "The model can then treat people by their group. Leave it out with --ignore"
+        remedy = (
+            f"The model can then treat people by their group. Leave it out with {option.ignore}"
+        )
         if values.proba is not None and not one.labels:
-            remedy += ", or if it holds true groups pass it to --sensitive"
+            remedy += f", or if it holds true groups pass it to {option.sensitive}"
         if determining:
             warn(f"The input {quote(determining)} nearly determines {one.name!r}. {remedy}.")
         if alike:

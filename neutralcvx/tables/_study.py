@@ -1,7 +1,7 @@
 """What `study_table` finds."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from neutralcvx.tables._bounds import Level, achieved_etas
 from neutralcvx.tables._cut import Baseline
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import FitArguments
+from neutralcvx.tables._drivers import Drivers
 from neutralcvx.tables._measure import Measurement, Yardstick, as_columns
 from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._settings import Settings
@@ -87,7 +88,8 @@ class MeasuredFit(Measured):
     @classmethod
     def of(cls, bound: Level, estimator: Any, design: FitArguments, **found: Any) -> Self:
         """What a fitted estimator reports, with the `model` and measurements that were `found`."""
-        guarantee = getattr(estimator, "guarantee_", None)
+        with design.in_table_terms():
+            guarantee = estimator.guarantee_.message if hasattr(estimator, "guarantee_") else None
         return cls(
             name=bound.name,
             bound=bound,
@@ -95,7 +97,7 @@ class MeasuredFit(Measured):
             status=str(estimator.result_.status),
             iterations=estimator.result_.n_iter,
             certificate=getattr(estimator, "certificate_", None),
-            guarantee=guarantee and design.in_table_terms(guarantee.message),
+            guarantee=guarantee,
             remedies=estimator.result_.details.get("remedies", {}),
             **found,
         )
@@ -156,6 +158,7 @@ class TableStudy:
     chosen: MeasuredFit | None
     path: list[MeasuredFit]
     pooling: Pooling | None
+    _drivers: dict[str, Drivers] = field(default_factory=dict, repr=False)
 
     @property
     def score_name(self) -> str:
@@ -188,12 +191,20 @@ class TableStudy:
         return [*filter(None, [self.in_use]), *self.candidates]
 
     def model(self, candidate: MeasuredFit) -> Predictor:
-        """A candidate's model, with a record of its fit."""
+        """A candidate's model, with a summary of the training rows and a record of its fit."""
         record = self._record()
         if candidate is self.unconstrained:
             for unused in ("eta", "min_impact_ratio", "min_ratio", "difference", "confidence"):
                 record["settings"].pop(unused, None)
-        return replace(candidate.model, training=record | candidate.outcome())
+        model = candidate.model.with_summary(self.data.inputs.frame)
+        return replace(model, training=record | candidate.outcome())
+
+    def drivers(self, candidate: MeasuredFit) -> Drivers:
+        """What carries the disparity, without the bounds and in a candidate."""
+        if candidate.name not in self._drivers:
+            models = self.unconstrained.model, candidate.model
+            self._drivers[candidate.name] = Drivers(self.data, *models)
+        return self._drivers[candidate.name]
 
     def given_settings(self) -> dict[str, Any]:
         """The options that have a value, as plain values."""
@@ -284,16 +295,24 @@ class TableStudy:
         if self.held_out is not None and not self.n_folds_used:
             table = self.held_out.table
             found["holdout"] = {"file": table.name, "sha256": table.sha256}
-        found |= self.chosen.to_dict() if self.chosen else {}
+        if self.chosen is not None:
+            drivers = self.drivers(self.chosen)
+            found |= self.chosen.to_dict()
+            found |= {"drivers": records(drivers.gaps), "stand_ins": records(drivers.swaps)}
         found["unconstrained"] = self.unconstrained.to_dict()
         if self.chosen is None or len(self.path) > 1:
             found["path"] = [one.to_dict() for one in self.path]
         if self.in_use is not None:
             found["baseline"] = {"rule": str(self.in_use.baseline)} | self.in_use.to_dict()
         if self.is_selecting:
-            found["alternatives"] = json.loads(as_json(self.alternatives()))
-            found["alternatives_by_group"] = json.loads(as_json(self.alternatives_by_group()))
+            found["alternatives"] = records(self.alternatives())
+            found["alternatives_by_group"] = records(self.alternatives_by_group())
         return found
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A table's rows as plain values for JSON."""
+    return json.loads(as_json(table))
 
 
 def plain(value: Any) -> Any:

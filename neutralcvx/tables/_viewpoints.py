@@ -7,11 +7,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import NO_NUMBER, UserTable, count, key, quote
 from neutralcvx.tables._far_numbers import warn_of_far_numbers
-from neutralcvx.tables._roles import check_size, is_unlabelled, read_outcome, read_probabilities
+from neutralcvx.tables._roles import (
+    check_size,
+    is_unlabelled,
+    read_outcome,
+    read_probabilities,
+    take_rows,
+)
 from neutralcvx.viewpoints import MAX_GROUPS, match_groups
 
 _MAX_NUMERIC_GROUPS = 20
@@ -34,9 +41,7 @@ class Values(NamedTuple):
 
     def take(self, rows: Array) -> "Values":
         """Some of the rows."""
-        return Values(
-            *(None if part is None else part.iloc[rows].reset_index(drop=True) for part in self)
-        )
+        return Values(*(take_rows(part, rows) for part in self))
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -66,12 +71,15 @@ class Declared:
         Beside probabilities, the columns that hold the true groups of some rows.
     pooled : list of str
         The groups that count as one.
+    paired : dict of column to label
+        The group of each column of probabilities for which the user has named one.
     """
 
     kind: str
     columns: list[str]
     labels: list[str] = field(default_factory=list)
     pooled: list[str] = field(default_factory=list)
+    paired: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -102,8 +110,10 @@ class Declared:
             return Values(pd.Series(numbers, name=self.name))
         if self.kind == "groups":
             return self._pool(Values(read_groups(table, self.columns, categorical)))
-        proba = read_probabilities(table, self.columns, "--sensitive-proba")
-        labels = _true_groups(table, self.labels, list(proba)) if self.labels else None
+        proba = read_probabilities(table, self.columns, option.sensitive_proba)
+        complements = {f"not {column}": f"not {label}" for column, label in self.paired.items()}
+        proba = proba.rename(columns=self.paired | (complements if len(self.columns) == 1 else {}))
+        labels = _true_groups(table, self, list(proba)) if self.labels else None
         return self._pool(Values(labels, proba))
 
     def pooling(self, values: Values, below: int | None, counts: Array | None = None) -> Self:
@@ -113,8 +123,8 @@ class Declared:
         pooled = groups_to_pool(sizes := values.sizes(counts), below)
         if len(pooled) == len(sizes):
             raise ValueError(
-                f"--pool-below {below} would leave {self.name!r} with only one group: its largest "
-                f"has {count(round(sizes.max()), 'row')}, and all others together "
+                f"{option.pool_below} {below} would leave {self.name!r} with only one group: its "
+                f"largest has {count(round(sizes.max()), 'row')}, and all others together "
                 f"{round(sizes.sum() - sizes.max()):,}."
             )
         return replace(self, pooled=pooled)
@@ -148,19 +158,25 @@ def declare_viewpoints(
 
     Each entry of `groups` is one, except that the first holds the labels of any probabilities.
     """
-    declared = [Declared("groups", table.find_all([names], "--sensitive")) for names in groups]
+    declared = [Declared("groups", table.find_all([names], option.sensitive)) for names in groups]
     if proba:
-        columns = table.find_all(proba, "--sensitive-proba")
-        has_labels = bool(declared) and not _is_another(table, declared[0], columns)
+        pairs = dict(table.find_pairs(proba, option.sensitive_proba, 1))
+        groups = [label or column for column, label in pairs.items()]
+        if len(set(map(key, groups))) < len(groups):
+            raise ValueError(
+                f"{option.sensitive_proba} names a group twice, among {quote(groups)}."
+            )
+        has_labels = bool(declared) and not _is_another(table, declared[0], groups)
         labels = declared.pop(0).columns if has_labels else []
-        declared.append(Declared("probabilities", columns, labels))
-    for name in table.find_all(continuous, "--sensitive-continuous"):
+        paired = {column: label for column, label in pairs.items() if label}
+        declared.append(Declared("probabilities", list(pairs), labels, paired=paired))
+    for name in table.find_all(continuous, option.sensitive_continuous):
         declared.append(Declared("continuous", [name]))
     if not declared:
         raise ValueError(
-            "No viewpoint was given. Name a column of groups with --sensitive, columns of group "
-            "probabilities with --sensitive-proba, or a column of numbers with "
-            "--sensitive-continuous."
+            f"No viewpoint was given. Name a column of groups with {option.sensitive}, columns of "
+            f"group probabilities with {option.sensitive_proba}, or a column of numbers with "
+            f"{option.sensitive_continuous}."
         )
     names = pd.Index([one.name for one in declared])
     if names.has_duplicates:
@@ -175,7 +191,8 @@ def _is_another(table: UserTable, groups: Declared, proba: list[str]) -> bool:
         return False
     warn(
         f"No label of {groups.name!r} is a word in the names {quote(proba)}, so they are taken as "
-        "two viewpoints. If they are one, put each group's label in the name of its column."
+        "two viewpoints. If they are one, pair each label with its column, as in "
+        f"{option.sensitive_proba} LABEL=COL,LABEL=COL."
     )
     return True
 
@@ -203,29 +220,29 @@ def _read_column(table: UserTable, name: str, is_categorical: bool) -> pd.Catego
     if not is_categorical and not is_text.any() and n_values > _MAX_NUMERIC_GROUPS:
         raise ValueError(
             f"Column {name!r} has {n_values:,} distinct numbers, which would each be a group. If "
-            "they are codes of groups, pass the column to --categorical as well. For a viewpoint "
-            "that is a quantity use --sensitive-continuous, and for probabilities "
-            "--sensitive-proba."
+            f"they are codes of groups, pass the column to {option.categorical} as well. For a "
+            f"viewpoint that is a quantity use {option.sensitive_continuous}, and for "
+            f"probabilities {option.sensitive_proba}."
         )
     return read_outcome(table, name, "group")
 
 
-def _true_groups(table: UserTable, names: list[str], groups: list[str]) -> pd.Series:
+def _true_groups(table: UserTable, viewpoint: Declared, groups: list[str]) -> pd.Series:
     """Each row's column of probabilities by its label, such as p_female for Female; or NaN."""
+    names = viewpoint.labels
     # A mark such as NA is an unknown label, unless some column is named after it.
     marks = [mark for mark in NO_NUMBER if match_groups([mark], groups) == [None]]
     labels = read_groups(replace(table, missing=(*table.missing, *marks)), names, names)
     positions = zip(labels.cat.categories, match_groups(labels.cat.categories, groups), strict=True)
     columns = {label: None if one is None else groups[one] for label, one in positions}
     strangers = [label for label, group in columns.items() if group is None]
-    if len(strangers) == 1 and len(groups) == len(columns):
-        columns[strangers[0]] = left = next(one for one in groups if one not in columns.values())
-        if left in table.columns:  # and so is not the complement of a single column
-            warn(f"The label {strangers[0]!r} matches no column, and is taken to mean {left!r}.")
+    if len(viewpoint.columns) == len(strangers) == 1 and {*columns.values()} == {None, groups[1]}:
+        columns[strangers[0]] = groups[0]  # the complement of a single column
     elif strangers:
         raise ValueError(
             f"Cannot tell which of the columns {quote(groups)} belongs to the label "
-            f"{quote(strangers)} of {labels.name!r}. Put each group's label in the name of its "
-            "column. If a label means that the group is unknown, name it with --missing."
+            f"{quote(strangers)} of {labels.name!r}. Pair each label with its column, as in "
+            f"{option.sensitive_proba} LABEL=COL,LABEL=COL. If a label means that the group is "
+            f"unknown, name it with {option.missing}."
         )
     return labels.cat.rename_categories(columns)

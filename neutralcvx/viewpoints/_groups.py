@@ -17,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from neutralcvx._intervals import Sample, column_extremes, effective_size
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, list_some, warn
 from neutralcvx.exceptions import InputError
@@ -97,8 +98,8 @@ class Groups(DiscreteViewpoint):
         if len(rows := np.flatnonzero(self.is_labelled & (codes == UNKNOWN) & (self.weight > 0))):
             names = list_some([self.groups[code] for code in np.unique(self.codes[rows])])
             raise InputError(
-                f"Some rows are labelled {names}, but sensitive_proba is 0 for that group in every "
-                "row. Check that its columns are named after the right groups.",
+                f"Some rows are labelled {names}, but {option.sensitive_proba} is 0 for that "
+                "group in every row. Check that its columns are named after the right groups.",
                 "sensitive_proba",
                 rows,
             )
@@ -272,7 +273,8 @@ def regression_matrix(gram: Array) -> Array:
         raise InputError(
             "The group probabilities cannot tell their groups apart: one column is a combination "
             "of the others, so there is no regression estimate. Merge those groups, or label some "
-            'rows. If the probabilities saw every input, state proxy_estimator="weighted".',
+            "rows. If the probabilities saw every input, state "
+            f"{option('proxy_estimator', 'weighted')}.",
             "sensitive_proba",
         )
     matrix = np.zeros(gram.shape)

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from neutralcvx._dask import is_dask, map_rows
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number, list_some, warn
 from neutralcvx.exceptions import InputError
@@ -135,7 +136,8 @@ def _learn_groups(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
         )
     if not given.weights[is_known].any():
         raise InputError(
-            f"No row with a label for {declared.name} has any sample_weight.", "sample_weight"
+            f"No row with a label for {declared.name} has any {option.sample_weight}.",
+            "sample_weight",
         )
     rows = given if is_known.all() else given.take(is_known)
     model = fit_clone(declared.model, declared.inputs(rows), targets[is_known], rows.weight)
@@ -159,7 +161,7 @@ def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Arra
     if noise <= 1e-6 * target.std():
         raise InputError(
             f"{name} is predicted perfectly, so its Gaussian has no width. Remove it from X, or "
-            "set viewpoint_noise to the smallest difference in it that matters.",
+            f"set {option.viewpoint_noise} to the smallest difference in it that matters.",
             "viewpoint_noise",
         )
     return float(noise)

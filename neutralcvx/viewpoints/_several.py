@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
+from neutralcvx._terms import option
 from neutralcvx._validation import warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
@@ -121,7 +122,8 @@ def declare(viewpoint: Any, given: Given, proxy_estimator: str) -> list[FittedVi
             found.append(FittedViewpoint(name, model, columns, proxy_columns=unused))
     if proxy_estimator == "regression" and not any(one.is_regressed for one in found):
         warn(
-            "proxy_estimator is not used: it applies only to sensitive_proba without labels.",
+            f"{option.proxy_estimator} is not used: it applies only to {option.sensitive_proba} "
+            "without labels.",
             "proxy_estimator",
         )
     return found

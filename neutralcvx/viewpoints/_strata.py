@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, list_some
 from neutralcvx.exceptions import InputError
@@ -75,7 +76,9 @@ class Strata:
         numbers, labels = self.numbers, self.labels
         present = np.unique(numbers[(weight > 0) & (numbers != OUTSIDE)])
         if not len(present):
-            raise InputError("No row with any weight has the true class pos_label.", "pos_label")
+            raise InputError(
+                f"No row with any weight has the true class {option.pos_label}.", "pos_label"
+            )
         return {labels[s]: np.flatnonzero(numbers == s) for s in present}
 
     @property
@@ -92,7 +95,7 @@ class Strata:
     def description(self) -> str:
         """A phrase such as "within each true class"."""
         target = "each true class" if self.only is None else "the true positive class"
-        parts = ["each value of control_features"] * bool(self.controls)
+        parts = [f"each value of {option.control_features}"] * bool(self.controls)
         return "within " + " and ".join(parts + [target] * bool(self.targets))
 
     def place(self, y: Table, control_features: Table, n_rows: int) -> "Strata":
@@ -101,7 +104,7 @@ class Strata:
         if self.controls:
             if control_features is None:
                 raise InputError(
-                    "This model was fitted with control_features, and needs them.",
+                    f"This model was fitted with {option.control_features}, and needs them.",
                     "control_features",
                 )
             control = renumber(*read_controls(control_features), self.controls)
@@ -127,12 +130,14 @@ def read_strata(
     if conditional_on is not None:
         if y is None:
             raise InputError(
-                f"conditional_on={conditional_on!r} needs the true classes.", "conditional_on"
+                f"{option.conditional_on}={conditional_on!r} needs the true classes.",
+                "conditional_on",
             )
         target, classes = encode_labels("y", np.ravel(y))
         if any(isinstance(label, float) and label % 1 for label in classes):
             raise InputError(
-                "conditional_on needs classes, but the target is continuous.", "conditional_on"
+                f"{option.conditional_on} needs classes, but the target is continuous.",
+                "conditional_on",
             )
     strata = Strata.among(controls, classes, conditional_on, pos_label)
     return strata and strata.on(control, target)
@@ -148,7 +153,8 @@ def find_positive(classes: list[Any], pos_label: Any) -> int:
         pos_label = 1
     if pos_label not in classes:
         raise InputError(
-            f"pos_label must say which of {list_some(classes)} means selected; got {pos_label!r}.",
+            f"{option.pos_label} must say which of {list_some(classes)} means selected; got "
+            f"{pos_label!r}.",
             "pos_label",
         )
     return classes.index(pos_label)
