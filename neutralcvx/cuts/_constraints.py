@@ -105,10 +105,11 @@ class CutConstraints:
         """`values`, with the allowance for the points that are not evaluated."""
         values, units = self.values(rates)
         if self.errors.any():  # a rate may be that much higher there, or its complement may
-            own = rates.reshape(len(rates), -1)[:, self._each.indicator]
-            errors = self.errors[self._each.indicator % len(self.used)]
-            shares = rates.reshape(len(rates), -1)[:, self._shares]
-            values += errors * np.where(self._each.sign > 0, own, 1 - own) / shares
+            table, is_floor = rates.reshape(len(rates), -1), self._each.sign <= 0
+            allowance = table[:, self._each.indicator]
+            allowance[:, is_floor] = 1 - allowance[:, is_floor]
+            allowance *= self.errors[self._each.indicator % len(self.used)]
+            values += allowance / table[:, self._shares]
         return values, units
 
     def ranking(self, scores: Array) -> Ranking:
@@ -120,6 +121,11 @@ class CutConstraints:
         indicators = self.indicators if table is None else partial(table.take, axis=1)
         pieces = ranking.rates(indicators, self.totals)
         return np.hstack([[], *(self.measure(rates)[0].max(axis=1) for _, rates in pieces)])
+
+    def are_met(self, ranking: Ranking) -> bool:
+        """Whether no cut has any excess. It stops at the first that has."""
+        pieces = ranking.rates(self.indicators, self.totals)
+        return all(self.measure(rates)[0].max() <= ROUNDING for _, rates in pieces)
 
     def worst_near(self, ranking: Ranking, quantiles: Array) -> Array:
         """The largest values (n_quantiles, m) among the cuts that are nearest to each quantile."""

@@ -97,7 +97,7 @@ class CutFamily(Family):
 
     def _meets_cuts(self, theta: Array) -> bool:
         ranking = self._at_cuts.ranking(training_scores(self.problem, theta))
-        return self._at_cuts.excesses(ranking).max(initial=0) <= ROUNDING
+        return self._at_cuts.are_met(ranking)
 
     def _exact(self, result: Result) -> Result:
         return replace(result, theta=with_exact_zeros(self.problem, result.theta))

@@ -85,8 +85,8 @@ class CutSearch:
             guide = self._solve(wide, _BLURRED)
         if guide is None:
             return None
-        self._check(guide, _ONE_PLACE)
         if self._sample.is_whole:  # so few rows make the problem's own constraints cheap
+            self._check(guide, _ONE_PLACE)  # which `_tighten` does for a subsample
             self._joins_own(guide)
         found = (self._tighten(guide, width) for width in _SHARP)
         return next((theta for theta in found if theta is not None), None)

@@ -20,7 +20,7 @@ from neutralcvx.io._layout import PREVIEW_ROWS, Layout
 from neutralcvx.io._limits import MAX_CELL_LINES, check_width
 
 _PREVIEW_CHARACTERS = 10**7
-_BLOCK_BYTES = 2**30  # a row must fit in one
+_BLOCK_BYTES, _LARGEST_BLOCK = 2**24, 2**30  # a small one is the faster, but a row must fit in it
 
 
 def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataFrame:
@@ -55,7 +55,7 @@ def read_delimited(text: str, separator: str | None, layout: Layout) -> pd.DataF
 @contextmanager
 def _reader(lines: Any, separator: str, *, strict: bool = False) -> Iterator[Any]:
     """A `csv.reader` for cells of any length, whose limit is a global setting."""
-    limit = csv.field_size_limit(_BLOCK_BYTES)
+    limit = csv.field_size_limit(_LARGEST_BLOCK)
     try:
         yield csv.reader(lines, delimiter=separator, strict=strict)
     finally:
@@ -75,7 +75,9 @@ def _commonest_length(rows: list[list[str]]) -> tuple[int, int]:
     return max(((n_rows, length) for length, n_rows in lengths.items()), default=(0, 0))
 
 
-def _read_rows(text: str, start: int, separator: str, width: int, first_row: int) -> pd.DataFrame:
+def _read_rows(
+    text: str, start: int, separator: str, width: int, first_row: int, block: int = _BLOCK_BYTES
+) -> pd.DataFrame:
     """The rows from `start` on, in columns labelled by position. Odd ones must be blank."""
     # A spreadsheet may pad a table to a million rows, and each would be held as a full one.
     end = text.find("\n", len(text.rstrip(separator + "\r\n")))
@@ -90,7 +92,7 @@ def _read_rows(text: str, start: int, separator: str, width: int, first_row: int
         table = pyarrow.csv.read_csv(
             pa.py_buffer(text.encode())[len(text[:start].encode()) :],
             # With threads, the rows would not know their numbers.
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -100,8 +102,11 @@ def _read_rows(text: str, start: int, separator: str, width: int, first_row: int
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid as error:
+        is_ragged = bool(odd) and on_odd(odd[-1]) == "error"
+        if not is_ragged and block < _LARGEST_BLOCK:
+            return _read_rows(text, start, separator, width, first_row, _LARGEST_BLOCK)
         _check_quotes(text[start:], separator, width, first_row)
-        if not odd:
+        if not is_ragged:
             raise
         raise ValueError(
             f"row {first_row + odd[-1].number - 1} has {count(odd[-1].actual_columns, 'field')} "

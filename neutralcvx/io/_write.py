@@ -84,7 +84,8 @@ def _columns(table: pd.DataFrame, kinds: str) -> list[Any]:
     def cells(column: pd.Series) -> pd.Series:
         if column.dtype.kind in kinds:
             return column
-        return as_text(column).where(column.notna()) if column.hasnans else as_text(column)
+        texts = as_text(column)
+        return texts if texts is column else texts.where(column.notna())
 
     return [pa.array(cells(column).values, from_pandas=True) for _, column in table.items()]
 
