@@ -66,9 +66,11 @@ def test_another_unit_is_refused_by_its_column(model_file, column, factor):
     assert [name for name in NUMBERS if mentions(str(caught.value), repr(name))] == [column]
 
 
-@pytest.mark.parametrize("change", [{"age": np.nan}, {"rate": np.nan}, {"job": ""}, {"job": "7"}])
+@pytest.mark.parametrize(
+    "change", [{"age": np.nan}, {"rate": np.nan}, {"job": ""}, {"job": "7"}, {"income": 0}]
+)
 def test_an_empty_column_or_one_of_other_codes_is_refused(model_file, change):
-    with pytest.raises(ValueError, match=f"{next(iter(change))}' is empty"):
+    with pytest.raises(ValueError, match=f"{next(iter(change))}' is (empty|0)"):
         remarks(load_model(model_file), people(200, 1).assign(**change))
 
 
@@ -85,7 +87,9 @@ def test_the_refusal_has_both_ranges_and_a_flag_that_works(model_file):
     message = error_of("predict", model_file, "new.csv", "--out=scored.csv")
     known = json.loads(model_file.read_text())["summary"]["inputs"][0]["numbers"]["values"]
     assert known[::4] == pytest.approx([20, 67], abs=2)
-    ends = (f"{round(x, -1 if x >= 300 else 0):g}" for x in rows["age"].quantile([0.05, 0.95]))
+    ends = (
+        f"{round(x, -1 if x >= 300 else 0):g}" for x in rows["age"].quantile([0.05, 0.95], "lower")
+    )
     assert mentions(message, "'age'", "--allow-shift", *ends, *(f"{x:g}" for x in known[::4]))
     assert mentions(run("predict", model_file, "new.csv", "--allow-shift").stderr, "'age'")
     assert len(predictions(model_file, "new.csv", "--allow-shift")) == 500
@@ -112,8 +116,30 @@ def test_no_honest_sample_of_adult_is_refused():
 
 @pytest.mark.parametrize("n_copies", [1, 50])
 def test_one_person_is_never_refused_but_a_far_number_is_named(model_file, n_copies):
-    row = people(1, 4).assign(age=480, income=np.nan, job="")
+    row = people(1, 4).assign(age=480, rate=0.5, gain=900, job="office")
+    row = row.assign(income=np.nan, job="") if n_copies == 1 else row
     assert "'age'" in remarks(load_model(model_file), pd.concat([row] * n_copies))
+
+
+def test_a_column_is_missed_though_the_rows_are_copies_without_it():
+    people(500, 0).to_csv("a.csv", index=False)
+    words = "--target=y", "--sensitive=sex", "--folds=0", "--eta=inf", "--out=m.json"
+    run("fit", "a.csv", "--inputs=age,job", *words)
+    with pytest.raises(ValueError, match="'age' is empty"):
+        remarks(load_model("m.json"), people(40, 1).assign(age=np.nan))
+
+
+@pytest.mark.parametrize("model", ["linear", "boosting"])
+def test_the_summary_is_of_the_weighted_rows(model):
+    rows = people(900, 0).assign(w=lambda x: np.where(x["income"] < 3000, 200, 1))
+    rows.to_csv("a.csv", index=False)
+    words = "--target=y", "--positive=yes", "--sensitive=sex", "--folds=0", "--eta=inf"
+    run("fit", "a.csv", *words, "--weight=w", "--model", model, "--out=m.json")
+    sample = rows.sample(500, replace=True, weights="w", random_state=0)
+    assert remarks(load_model("m.json"), sample) == ""
+    scored = predictions("m.json", "a.csv", "--reasons=1", "--allow-shift")
+    mean = np.average(scored["model_score"], weights=rows["w"])
+    assert scored["reference_score"][0] == pytest.approx(mean, abs=2e-3)
 
 
 def test_lesser_drift_is_reported_and_predicted(model_file):
@@ -134,7 +160,7 @@ def test_the_summary_is_what_its_page_says_and_holds_no_cell(model_file):
         cells, own = rows[name].dropna(), known[name]["numbers"]
         assert own["below"] == pytest.approx([(cells < x).mean() for x in own["values"]], rel=1e-3)
         assert own["above"] == pytest.approx([(cells > x).mean() for x in own["values"]], rel=1e-3)
-        assert own["values"][2] == pytest.approx(cells.median(), rel=0.02)
+        assert own["values"][2] == pytest.approx(cells.quantile(0.5, "lower"), rel=0.02)
         assert known[name]["empty"] == pytest.approx(rows[name].isna().mean(), rel=1e-3)
     assert not set(known["income"]["numbers"]["values"]) & set(rows["income"])
     jobs = rows["job"].fillna("").value_counts(normalize=True).sort_index()

@@ -156,7 +156,7 @@ def test_a_row_of_units_is_nobody(units):
     assert "row 2 " in refused("predict", "m.json", file)
 
 
-@pytest.mark.parametrize("first", ["Female,-,no", "Other,,maybe", "NA,NA,NA"])
+@pytest.mark.parametrize("first", ["Female,-,no", "Other,,maybe", "NA,NA,NA", "Other,-,maybe"])
 def test_a_first_row_with_gaps_is_somebody(first):
     assert len(read_table(saved(CLEAN.replace("\n", f"\n{first}\n", 1)))) == 61
 

@@ -7,6 +7,7 @@ from math import comb
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import logit
 
@@ -176,3 +177,12 @@ def test_an_indicator_column_is_a_stand_in_too_and_stays_text(kind):
     page = Path("r.html").read_text("utf-8")
     assert "<b>" not in page
     assert len(re.findall("&lt;b&gt;", page)) >= 3
+
+
+def test_drivers_take_any_name_and_a_viewpoint_that_is_mostly_at_its_cap():
+    extra = {"self": 1 * (PEOPLE["age"] > 30), "capped": PEOPLE["age"].clip(upper=33)}
+    PEOPLE.join(pd.DataFrame(extra)).to_csv("a.csv", index=False)
+    words = "--inputs=self", "--sensitive-continuous=capped", "--positive=yes", "--eta=inf"
+    found = run_json(*fit_words("a.csv", *words))
+    assert found["stand_ins"][0]["input"] == "self"
+    assert (found["drivers"][0]["high"], found["drivers"][0]["input"]) == ("high", "years")

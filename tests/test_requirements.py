@@ -108,6 +108,33 @@ def test_a_period_that_lacks_a_group_shows_nothing():
     found = run_json(*AUDIT, SEX, "--period=month", "--max-eta=0.2", code=3)
     verdicts = [one["verdict"] for one in found["measures"] if one["verdict"]]
     assert verdicts == ["met", "met", "not shown", "not shown"]
+    assert found["measures"][-1]["estimate"] is None
+
+
+def test_a_gate_does_not_pass_where_groups_are_not_compared():
+    people = decisions(4000, 0.2, 0.7)
+    saved(people[people["sex"] == "M"])
+    alone = run_json(*AUDIT, SEX, "--min-impact-ratio=0.8", code=3)["measures"][0]
+    assert (alone["estimate"], alone["verdict"]) == (None, "not shown")
+    saved(people.assign(job=people["sex"]), decisions(1500, 0.5, job="both"))
+    found = run_json(*AUDIT, SEX, "--min-impact-ratio=0.8", "--control-features=job", code=3)
+    assert found["measures"][0]["verdict"] == "not shown"
+
+
+def test_mean_probabilities_cannot_stand_for_who_is_selected():
+    saved(decisions(500, 0).assign(decision=lambda x: np.where(x["sex"] == "F", 0.48, 0.52)))
+    words = *AUDIT[:3], SEX, "--min-impact-ratio=0.8"
+    assert mentions(error_of(*words, "--kind=probabilities", "--positive=decision"), "--threshold")
+    run(*words, "--threshold=0.5", code=3)
+
+
+def test_a_regression_fails_on_a_tail_beyond_its_cuts():
+    scores = np.random.default_rng(0).normal(size=8000)
+    scores[-120:] += 30
+    saved(decisions(4000, 0).assign(decision=scores))
+    found = run_json(*AUDIT[:3], SEX, "--target-noise=1", "--max-eta=0.6", code=3)["measures"]
+    verdicts = {one["measure"]: one["verdict"] for one in found if one["verdict"]}
+    assert verdicts == {"eta_hat_at_cuts": "met", "eta_hat": "failed"}
 
 
 def test_too_many_periods_are_refused():

@@ -123,6 +123,15 @@ def test_version_2_files_keep_their_predictions(name):
     pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["linear", "trees"])
+def test_version_3_files_keep_their_predictions_and_reasons(name):
+    """The fixtures are never regenerated."""
+    files = FIXTURES / f"model-v3-{name}.json", FIXTURES / "model-v1-rows.csv"
+    expected = pd.read_csv(FIXTURES / f"model-v3-{name}.csv", keep_default_na=False)
+    found = predictions(*files, "--reasons=2")
+    pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-9, atol=1e-12)
+
+
 def chain(n_leaves):
     return (
         0.0

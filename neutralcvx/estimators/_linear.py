@@ -101,7 +101,8 @@ def _check_cuts_apply(classifier: Any, training: Training) -> None:
         raise InputError(f"{option.cuts} cannot be combined with {obstacle}.", "cuts")
     if (n_classes := len(np.unique(training.y[training.given.weights > 0]))) > 2:
         raise InputError(
-            f"{option.cuts} needs one score, and so two classes; y has {n_classes}.", "cuts"
+            f"{option.cuts} needs one score, and so two classes; the target has {n_classes}.",
+            "cuts",
         )
 
 

@@ -43,7 +43,7 @@ def select(
     if not constraints.without(constraints.rate).stated or len(evidence.indicators.groups) < 2:
         raise InputError(
             f"{option.confidence} has nothing to guarantee: it needs two groups or more, and a "
-            "finite eta or another bound.",
+            f"finite {option.eta} or another bound.",
             "confidence",
         )
     # A low confidence narrows the limits but not the sampling error, so candidates assume 95%.

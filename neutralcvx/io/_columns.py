@@ -30,9 +30,9 @@ class NumberColumn:
         """The numbers, without gaps."""
         return np.where(np.isnan(numbers), self.fill, numbers)
 
-    def summarise(self, numbers: Any) -> NumberSummary:
+    def summarise(self, numbers: Any, weight: Array) -> NumberSummary:
         """The summary of some rows."""
-        return NumberSummary.of(numbers)
+        return NumberSummary.of(numbers, weight)
 
     def fits(self, summary: Any) -> bool:
         """Whether a summary can be this column's."""
@@ -57,9 +57,11 @@ class CategoryColumn:
         known |= {key(level): position for position, level in levels}
         return np.array([known.get(key(label), -1) for label in labels.categories])[labels.codes]
 
-    def summarise(self, labels: Any) -> CategorySummary:
+    def summarise(self, labels: Any, weight: Array) -> CategorySummary:
         """The summary of some rows."""
-        return CategorySummary(shares=shares_of(self.positions(labels), len(self.levels) + 1))
+        return CategorySummary(
+            shares=shares_of(self.positions(labels), len(self.levels) + 1, weight)
+        )
 
     def fits(self, summary: Any) -> bool:
         """Whether a summary can be this column's."""

@@ -1,7 +1,6 @@
 """New rows beside a model's training rows: what is refused, and what is only reported."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ _LEAST_FACTOR, _MOST_FACTOR = 2.0, 5.0  # between a gross shift and the median i
 _FAR = 3.0  # times beyond the outer quantiles: worth a word, however few the rows
 _NEARLY_NONE = 0.1  # of the share of cells that had a value in training
 _NOTICEABLE = 0.1  # a change in a share of the rows
-_MAX_LISTED = 10
+_FEW_ROWS, _MAX_LISTED = 100, 10
 
 
 class Drift:
@@ -70,9 +69,12 @@ class Drift:
         if self._is_drift(abs(1 - len(numbers) / len(cells) - known.empty), len(cells), n_rows):
             self._changes.append(gaps)
         nonzero, n_known = numbers[numbers != 0], n_rows * (1 - known.empty - known.zero)
+        # A failed join is often filled with zeros. But a column of 0 and 1 may well be all 0.
+        if len({*known.sizes.values}) > 1 and self._is_emptied(len(nonzero), n_known / n_rows):
+            self._faults.append(_shares(f"{name} is 0", np.mean(cells == 0), known.zero))
+            return
         for n_out, share in _outside(nonzero, known):
-            is_most = n_out > len(nonzero) * (1 + share) / 2
-            if is_most and self._is_beyond_chance(n_out, len(nonzero), share, n_known):
+            if self._is_shifted(n_out, len(nonzero), share, n_known):
                 # Most rows may be zeros, and then only the sizes show a change.
                 is_sparse = known.numbers.values[2] == 0
                 shown = (np.abs(nonzero), known.sizes) if is_sparse else (numbers, known.numbers)
@@ -112,10 +114,12 @@ class Drift:
             size - n_values, size, max(1 - known, 0), self._summary.n_rows
         )
 
-    @cached_property
-    def _distinct_share(self) -> float:
-        """Copies of a row are no further evidence."""
-        return 1 - float(pd.util.hash_pandas_object(self._inputs, index=False).duplicated().mean())
+    def _is_shifted(self, count: int, size: int, share: float, n_known: float) -> bool:
+        """Whether most numbers lie where a `share` did. A small table may be of one person."""
+        if count <= size * (1 + share) / 2:
+            return False
+        kept = 1 - self._inputs.duplicated().mean() if len(self._inputs) < _FEW_ROWS else 1
+        return self._is_beyond_chance(round(kept * count), round(kept * size), share, n_known)
 
     def _is_beyond_chance(self, count: int, size: int, share: float, n_known: float) -> bool:
         """Whether `count` of `size` rows are too many, where it was a `share` of `n_known`.
@@ -124,8 +128,6 @@ class Drift:
         """
         from scipy.stats import betabinom  # slow to import, and seldom needed
 
-        # Rows of a few discrete inputs repeat by nature, so a hundredth always counts.
-        count, size = (int(max(self._distinct_share, 0.01) * n + 1e-9) for n in (count, size))
         evidence = max(n_known, 0) * np.array([share, 1 - share]) + 1
         return (
             size > 1 and betabinom.sf(count - 1, size, *evidence) < _FALSE_REFUSAL / self._n_tests

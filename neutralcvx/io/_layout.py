@@ -20,7 +20,7 @@ from neutralcvx.io._cells import (
 )
 
 PREVIEW_ROWS = 50
-_FEW_ROWS, _ROWS_COMPARED = 5, 1000
+_ROWS_COMPARED = 1000
 
 _DASHES = {"-", "--", "–", "—"}  # the unit of a pure number
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
@@ -75,23 +75,27 @@ def _find_header(rows: Rows, filled: list[int]) -> int:
 
 
 def _check_first_row(cells: pd.DataFrame) -> None:
-    """Refuse a first row that shares nothing with the others, as one of units does."""
-    if len(cells) < _FEW_ROWS:
+    """Refuse a first row of units: of dashes alone, or with text where only numbers follow."""
+    typed = [str(cell).strip() for cell in cells.head(1).to_numpy().ravel() if str(cell).strip()]
+    if not typed or cells.shape[1] == 1 or any(map(is_number, typed)):
         return
-    has_units = False
-    for _, column in cells.head(_ROWS_COMPARED).items():
-        first, *others = plain_digits(as_text(column)).str.removesuffix("%").tolist()
-        if is_number(first) or (first and first in others):
-            return
-        values = [cell for cell in others if cell not in NO_NUMBER]
-        is_unit = first not in NO_NUMBER - _DASHES
-        has_units |= is_unit and bool(values) and all(map(is_number, values))
-    if has_units and cells.shape[1] > 1:
-        typed = [cell for cell in cells.iloc[0].tolist() if str(cell).strip()]
+    if _DASHES.issuperset(typed) or _has_units(cells.head(_ROWS_COMPARED)):
         raise ValueError(
             f"row {cells.index[0]} has no number, and no label that other rows have: "
             f"{quote(typed)}. If it holds units or a second header, delete it."
         )
+
+
+def _has_units(cells: pd.DataFrame) -> bool:
+    """Whether the first row shares no cell with the others, and has text above some numbers."""
+    is_found = False
+    for _, column in cells.items():
+        first, *others = plain_digits(as_text(column)).str.removesuffix("%").tolist()
+        if is_number(first) or (first and first in others):
+            return False
+        values = [cell for cell in others if cell not in NO_NUMBER]
+        is_found |= first not in NO_NUMBER and len(values) > 3 and all(map(is_number, values))
+    return is_found
 
 
 def _without_further_headers(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:

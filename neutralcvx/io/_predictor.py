@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat
 
+from neutralcvx._intervals import effective_size
 from neutralcvx._scores import decisions, probabilities
 from neutralcvx._terms import option
 from neutralcvx._typing import Array
@@ -167,17 +168,18 @@ class Predictor(ABC):
         """The model, with a table as the training rows that its `summary` describes."""
         return self.with_summary(self.read_inputs(table))
 
-    def with_summary(self, inputs: pd.DataFrame) -> Self:
-        """`summarised`, for what `read_inputs` returns."""
-        return replace(self, summary=self._summary_of(inputs))
+    def with_summary(self, inputs: pd.DataFrame, weight: Array | None = None) -> Self:
+        """`summarised`, for what `read_inputs` returns, with any positive weights."""
+        weight = np.ones(len(inputs)) if weight is None else weight
+        return replace(self, summary=self._summary_of(inputs, weight))
 
-    def _summary_of(self, inputs: pd.DataFrame) -> Summary:
-        scores = self._scores(inputs)
+    def _summary_of(self, inputs: pd.DataFrame, weight: Array) -> Summary:
+        scores, n_classes = self._scores(inputs), len(self.classes)
         return Summary(
-            n_rows=len(inputs),
-            inputs=[one.summarise(inputs[one.name].values) for one in self.inputs],
-            scores=list(map(Quantiles.of, scores.T)),
-            predictions=shares_of(self._chosen(scores), len(self.classes)) if self.classes else [],
+            n_rows=round(float(effective_size(weight))),
+            inputs=[one.summarise(inputs[one.name].values, weight) for one in self.inputs],
+            scores=[Quantiles.of(one, weight) for one in scores.T],
+            predictions=shares_of(self._chosen(scores), n_classes, weight) if n_classes else [],
         )
 
     def _used(self) -> set[str]:

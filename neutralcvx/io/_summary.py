@@ -10,16 +10,19 @@ from neutralcvx._typing import Array
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
+_SIDES: Any = "left", "right"
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-def shares_of(positions: Array, size: int) -> list[float]:
+def shares_of(positions: Array, size: int, weight: Array | None = None) -> list[float]:
     """The share of the rows at each position, of which −1 is the last."""
-    return _rounded(np.bincount(positions % size, minlength=size) / len(positions))
+    sums = np.bincount(positions % size, weight, size)
+    return _rounded(sums / sums.sum())
 
 
 def _rounded(shares: Any) -> list[float]:
-    return [float(f"{share:.4g}") for share in shares]
+    return [min(float(f"{share:.4g}"), 1.0) for share in shares]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,32 +42,28 @@ class Quantiles:
             raise ValueError(f"quantiles need {len(LEVELS)} values and shares, or none")
 
     @classmethod
-    def of(cls, numbers: Array) -> Self:
+    def of(cls, numbers: Array, weight: Array | None = None) -> Self:
         """Those of finite numbers, of shape (n,)."""
         if not len(numbers):
             return cls(values=[], below=[], above=[])
-        exact = np.quantile(numbers, LEVELS)
+        exact = np.quantile(numbers, LEVELS, weights=weight, method="inverted_cdf")
         scales = np.minimum(np.abs(exact), np.ptp(exact) or np.inf)
         digits = -np.floor(np.log10(np.where(scales > 0, scales, 1) / 30)).astype(int)
         values = list(map(round, exact.tolist(), digits.tolist()))
-        below, above = _beyond(numbers, values)
+        column = np.array(values)[:, None]
+        below, above = (np.average(x, 1, weight) for x in (numbers < column, numbers > column))
         return cls(values=values, below=_rounded(below), above=_rounded(above))
 
     def distance(self, numbers: Array) -> float:
         """The largest change of any of the shares, in other numbers."""
         if not (self.values and len(numbers)):
             return 0.0
-        return float(np.abs(_beyond(numbers, self.values) - [self.below, self.above]).max())
+        ordered = np.sort(numbers)
+        below, at_most = (ordered.searchsorted(self.values, x) / len(ordered) for x in _SIDES)
+        return float(np.abs(np.subtract([below, 1 - at_most], [self.below, self.above])).max())
 
     def __str__(self) -> str:
         return f"{self.values[0]:,.10g} to {self.values[-1]:,.10g}"
-
-
-def _beyond(numbers: Array, values: list[float]) -> Array:
-    """The shares below and above each value, of shape (2, n_values)."""
-    ordered = np.sort(numbers)
-    counts = ordered.searchsorted(values), len(ordered) - ordered.searchsorted(values, "right")
-    return np.array(counts) / len(ordered)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +80,13 @@ class NumberSummary:
     sizes: Quantiles
 
     @classmethod
-    def of(cls, cells: Array) -> Self:
+    def of(cls, cells: Array, weight: Array) -> Self:
         """That of a column with NaN for its empty cells."""
-        numbers = cells[~np.isnan(cells)]
-        empty, zero = _rounded([np.isnan(cells).mean(), (cells == 0).mean()])
-        sizes = Quantiles.of(np.abs(numbers[numbers != 0]))
-        return cls(empty=empty, zero=zero, numbers=Quantiles.of(numbers), sizes=sizes)
+        has_number, has_size = ~np.isnan(cells), np.abs(cells) > 0
+        empty, zero = _rounded(np.average([~has_number, cells == 0], 1, weight))
+        numbers = Quantiles.of(cells[has_number], weight[has_number])
+        sizes = Quantiles.of(np.abs(cells[has_size]), weight[has_size])
+        return cls(empty=empty, zero=zero, numbers=numbers, sizes=sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,10 +99,12 @@ class CategorySummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """The training rows, each counted once.
+    """The training rows, each counted by its weight.
 
     Attributes
     ----------
+    n_rows : int
+        With weights, their effective size.
     inputs : list
         In the order of the model's inputs.
     scores : list of Quantiles

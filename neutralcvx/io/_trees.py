@@ -111,11 +111,11 @@ class TreeModel(Predictor):
     def _used(self) -> set[str]:
         return {split.input for tree in self.trees for split in _splits(tree.root)}
 
-    def _summary_of(self, inputs: pd.DataFrame) -> Summary:
+    def _summary_of(self, inputs: pd.DataFrame, weight: Array) -> Summary:
         blocks = (sieve.leaves(self.inputs, inputs) for sieve in self._sieves())
         reached = (one for block in blocks for one in np.vstack([found for _, found in block]).T)
-        leaves = list(map(shares_of, reached, self._sizes))
-        return replace(super()._summary_of(inputs), leaves=leaves)
+        leaves = [shares_of(*pair, weight) for pair in zip(reached, self._sizes, strict=True)]
+        return replace(super()._summary_of(inputs, weight), leaves=leaves)
 
     def _parts(self, inputs: pd.DataFrame, contrast: Array, summary: Summary) -> dict[str, Array]:
         columns = {one.name: one for one in self.inputs}

@@ -103,8 +103,8 @@ def check_threshold(threshold: float, n_classes: int) -> float:
     threshold = check_number("threshold", threshold, high=1, ends="()")
     if n_classes > 2 and threshold != 0.5:
         raise InputError(
-            f"{option('threshold', threshold)} needs two classes, but y has {n_classes}. Leave it "
-            "at 0.5, and each row gets its most probable class.",
+            f"{option('threshold', threshold)} needs two classes, but the target has {n_classes}. "
+            "Leave it at 0.5, and each row gets its most probable class.",
             "threshold",
         )
     return threshold

@@ -13,8 +13,9 @@ def requirement_findings(found: TableAudit) -> list[str]:
     """Where each requirement fails and where it cannot be shown, or that it is met."""
     required, paragraphs = found.requirements, []
     for measure, rows in required.groupby("measure", sort=False):
-        limit = f"{'at most' if 'eta' in str(measure) else 'at least'} {rows['required'].iloc[0]:g}"
-        start = f"The requirement that the {MEASURES[str(measure)]} be {limit}"
+        name = MEASURES[str(measure)]
+        whose = " of the probabilities" * (found.settings["kind"] == "probabilities")
+        start = f"The requirement that the {name}{whose} be {_limit(name, rows)}"
         level = f"{100 * found.settings['confidence']:g}%"
         if (rows["verdict"] == MET).all():
             every = ", over all rows and in every period" * ("period" in found.settings)
@@ -28,6 +29,10 @@ def requirement_findings(found: TableAudit) -> list[str]:
                 "all get one decision."
             )
     return paragraphs
+
+
+def _limit(name: str, rows: pd.DataFrame) -> str:
+    return f"{'at most' if 'η' in name else 'at least'} {rows['required'].iloc[0]:g}"
 
 
 def _where(rows: pd.DataFrame) -> str:
@@ -51,15 +56,14 @@ def trend_sections(found: TableAudit, *, is_page: bool) -> list[Section]:
         for name, one in measures.items():
             table[name] = with_intervals(one[["estimate", "low", "high"]])
             if one["verdict"].notna().any():
-                table[
-                    f"{'at most' if 'η' in name else 'at least'}\n{one['required'].iloc[0]:g}"
-                ] = one["verdict"]
+                table[f"{name}\n{_limit(name, one)}"] = one["verdict"].fillna("")
         figure = None
         if is_page and period:
             from neutralcvx.report._figures import trend_figure  # Matplotlib is slow to import
 
             figure = trend_figure({x: one.dropna(subset="period") for x, one in measures.items()})
         remark = f"Each interval holds on its own, at {100 * found.settings['confidence']:g}%."
+        remark += " A dash means that nothing could be compared." * rows["estimate"].hasnans
         title = f"{f'By {period}' if period else 'Requirements'}, against {viewpoint}"
         sections.append(Section(title, table=table, figure=figure, remarks=[remark]))
     return sections

@@ -213,6 +213,7 @@ def audit(
         confidence,
         caveats=[*caveats, *about_groups, *remarks, *filter(applies.get, applies)],
         selection_rate=question.selection_rate(groups.weight),
+        compared_share=_compared_share(given),
         **tables,
     )
     if given.labelled_share:
@@ -280,6 +281,13 @@ def _quartiles(values: Array, weight: Array, are_counts: bool) -> Groups:
     names = [f"{low:g} to {high:g}" for low, high in ranges.to_numpy()]
     table = DiscreteViewpoint((quartile[:, None] == ranges.index.to_numpy()).astype(float), names)
     return Groups.of(table, weight, are_counts=are_counts, method="observed")
+
+
+def _compared_share(groups: Groups) -> float:
+    """The share of the strata's weight that lies where the viewpoint varies."""
+    strata = groups.strata.parts(groups.weight).values() if groups.strata else [slice(None)]
+    varies = [np.ptp(column_extremes(groups.proba[rows]), axis=0).max() > 1e-9 for rows in strata]
+    return float(np.average(varies, weights=[groups.weight[rows].sum() for rows in strata]))
 
 
 def _describe_groups(groups: Groups) -> tuple[pd.DataFrame, list[str]]:

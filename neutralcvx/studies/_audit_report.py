@@ -100,6 +100,8 @@ class Audit:
         The share of all rows that is selected, where there is an impact ratio.
     cuts : DataFrame or None
         measure, selection_rate, estimate, low, high: η̂ and the impact ratio at up to 17 cuts.
+    compared_share : float
+        Of the rows, or of those in the strata: the share with another group to compare with.
     """
 
     subject: str
@@ -118,6 +120,7 @@ class Audit:
     errors: pd.DataFrame | None = None
     selection_rate: float | None = None
     cuts: pd.DataFrame | None = None
+    compared_share: float = 1.0
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

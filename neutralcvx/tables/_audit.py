@@ -140,6 +140,12 @@ def audit_table(
         raise ValueError(
             f"{option.prediction} names {len(columns)} columns, but {option.kind} {kind} takes one."
         )
+    if min_impact_ratio is not None and kind == "probabilities" and cuts is None:
+        raise ValueError(
+            f"{option.min_impact_ratio} is a requirement on who is selected, and nearly equal "
+            f"probabilities can select very unequally. Give {option.threshold}, "
+            f"{option.top_share} or {option.cuts}."
+        )
     if conditional_on is not None and target is None:
         raise ValueError(
             f"{option.conditional_on} needs the true outcomes: name them with {option.target}."

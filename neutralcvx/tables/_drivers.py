@@ -49,7 +49,8 @@ class Drivers:
         """Each row's weight in each group. Labels are used where there are any."""
         features, proba = self._data.values[viewpoint.name]
         if viewpoint.kind == "continuous":
-            features = (features > features.median()).map({True: "high", False: "low"})
+            is_high = (features > features.median()) | (features == features.max())
+            features = is_high.map({True: "high", False: "low"})
         table = proba if features is None else pd.get_dummies(features)
         return table.loc[:, table.any()].mul(self._weight, axis=0)
 
@@ -60,7 +61,9 @@ class Drivers:
         The groups, `high` and `low`, are those that lie furthest apart without the bounds.
         """
         parts = {
-            name: model.with_summary(self._inputs).contributions(self._inputs, self.label)
+            name: model.with_summary(self._inputs, self._weight).contributions(
+                self._inputs, self.label
+            )
             for name, model in self._models.items()
         }
         tables = []
@@ -98,7 +101,8 @@ class Drivers:
         members, seen = self._members(viewpoint), set()
         overall, is_known = members.sum() / members.sum(axis=None), members.any(axis=1)
         for name, cells in self._inputs.items():
-            if cells.dtype != "category" and cells.nunique() > 2:
+            is_own = name in (*viewpoint.columns, *viewpoint.labels)  # and so no stand-in
+            if is_own or (cells.dtype != "category" and cells.nunique() > 2):
                 continue
             sizes = is_known.groupby(cells, observed=True).sum()
             sums = members.groupby(cells, observed=True).sum()
@@ -117,22 +121,28 @@ class Drivers:
         is_either = self._inputs[name].isin([level, other]).to_numpy()
         rows, weight = self._inputs[is_either], self._weight[is_either]
         found: dict[str, Any] = {"n_rows": len(rows)}
-        for when, model in self._models.items():
-            first, second = (
-                self._decide(model, rows.assign(**{name: rows[name].where(rows[name] == x, x)}))
-                for x in (level, other)
-            )
+        for when in self._models:
+            first, second = (self._decide(when, _with_level(rows, name, x)) for x in (level, other))
             chosen = self.label or True
             shares = {"rate": first == chosen, "other_rate": second == chosen}
             shares["changed"] = first != second
             found |= {f"{x}_{when}": np.average(one, weights=weight) for x, one in shares.items()}
         return found
 
-    def _decide(self, model: Predictor, rows: pd.DataFrame) -> Array:
-        predicted = model.outputs(rows)["prediction"].to_numpy()
-        if model.classes:
-            return predicted
-        return predicted > model.outputs(self._inputs)["prediction"].median()
+    def _decide(self, when: str, rows: pd.DataFrame) -> Array:
+        predicted = self._models[when].outputs(rows)["prediction"].to_numpy()
+        return predicted if self._data.classes else predicted > self._medians[when]
+
+    @cached_property
+    def _medians(self) -> dict[str, float]:
+        outputs = {when: model.outputs(self._inputs) for when, model in self._models.items()}
+        return {when: one["prediction"].median() for when, one in outputs.items()}
+
+
+def _with_level(rows: pd.DataFrame, name: str, level: Any) -> pd.DataFrame:
+    rows = rows.copy()
+    rows[name] = rows[name].where(rows[name] == level, level)
+    return rows
 
 
 def _contrast(pair: dict[str, Any]) -> float:

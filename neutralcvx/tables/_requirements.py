@@ -17,7 +17,7 @@ from neutralcvx.studies import Audit, Finding
 MAX_PERIODS = 200
 MET, FAILED, NOT_SHOWN = "met", "failed", "not shown"
 
-_ROUNDING = 1e-9
+_ROUNDING, _MOST = 1e-9, 0.5
 _UNKNOWN = Finding(np.nan, np.nan, np.nan, {})
 
 
@@ -63,18 +63,20 @@ def read_periods(table: UserTable, name: str) -> dict[str, Array]:
     return {one: np.flatnonzero(labels == one) for one in periods}
 
 
-def _finding(audit: Audit, measure: str, pick: Any) -> Finding:
-    """A measure. The worst cut takes its limits from the cuts that have intervals."""
-    if audit.cuts is None:
-        return audit.finding(measure)
-    worst, rows = audit.finding(f"{measure}_at_cuts"), audit.cuts[audit.cuts["measure"] == measure]
-    # Against a continuous viewpoint those are of its quartiles, and the worst η̂ is not.
-    if not len(rows) or (measure == "eta_hat" and "continuous viewpoint" in audit.subject):
-        return worst
-    low, high = (float(pick(rows[end].to_numpy(float))) for end in ("low", "high"))
-    return worst._replace(
-        low=np.minimum(low, worst.estimate), high=np.maximum(high, worst.estimate)
-    )
+def _findings(audit: Audit, measure: str, pick: Any) -> dict[str, Finding]:
+    """A measure, and with cuts that at the worst one, whose limits are those of the 17 cuts."""
+    found = {measure: audit.finding(measure)}
+    if audit.cuts is not None:
+        worst = audit.finding(f"{measure}_at_cuts")
+        rows = audit.cuts[audit.cuts["measure"] == measure]
+        # Against a continuous viewpoint those are of its quartiles, and the worst η̂ is not.
+        if len(rows) and not (measure == "eta_hat" and "continuous viewpoint" in audit.subject):
+            low, high = (float(pick(rows[end].to_numpy(float))) for end in ("low", "high"))
+            low, high = np.minimum(low, worst.estimate), np.maximum(high, worst.estimate)
+            worst = worst._replace(low=low, high=high)
+        is_uncut = measure == "eta_hat" and not np.isnan(found[measure].estimate)
+        found = {f"{measure}_at_cuts": worst} | (found if is_uncut else {})
+    return found
 
 
 def judge(
@@ -85,27 +87,33 @@ def judge(
 ) -> pd.DataFrame:
     """A row for each period and measure of one viewpoint, with its interval and any verdict.
 
-    `audit_rows` gives some rows' audit under each estimate that must hold. Where cuts are measured,
-    the worst one counts. Nothing is shown by rows that lack a group, or all get one decision.
+    `audit_rows` gives some rows' audit under each estimate that must hold. Nothing is shown by rows
+    that lack a group, all get one decision, or mostly have no other group to be compared with.
     """
-    records, suffix = [], "_at_cuts" * (whole.cuts is not None)
+    records = []
     for period, rows in periods.items():
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # the whole audit has said the same
-                audits = audit_rows(rows)
-        except ValueError:  # such as only one group, or none of the selected class
+                audits = [one for one in audit_rows(rows) if one.compared_share > 0]
+        except ValueError:  # such as where nobody is of the selected class
             audits = []
         is_informative = bool(audits) and all(
             (one.groups["size"] > 0).sum() == (whole.groups["size"] > 0).sum()
+            and one.compared_share >= _MOST
             and not one.has_one_decision
             for one in audits
         )
         for measure, one in requirements.items():
             pick = np.max if one.sign > 0 else np.min
-            worst = Finding.worst([_finding(x, measure, pick) for x in audits] or [_UNKNOWN], pick)
-            record = {"period": period, "n_rows": len(rows), "measure": measure + suffix}
-            record |= dict(zip(("estimate", "low", "high"), worst, strict=False))
-            verdict = one.verdict(worst, is_informative)
-            records.append(record | {"required": one.limit, "verdict": verdict})
+            found = [_findings(audit, measure, pick) for audit in audits]
+            for name in _findings(whole, measure, pick):
+                worst = Finding.worst([x.get(name, _UNKNOWN) for x in found] or [_UNKNOWN], pick)
+                verdict = one.verdict(worst, is_informative)
+                # The densities' η̂ has no interval, so beside cuts it can only fail.
+                if whole.cuts is not None and name == measure and np.isnan(worst.low):
+                    verdict = FAILED if verdict == FAILED else None
+                record = {"period": period, "n_rows": len(rows), "measure": name}
+                record |= dict(zip(("estimate", "low", "high"), worst, strict=False))
+                records.append(record | {"required": one.limit, "verdict": verdict})
     return pd.DataFrame(records).astype({"required": float, "period": object})

@@ -196,7 +196,7 @@ class TableStudy:
         if candidate is self.unconstrained:
             for unused in ("eta", "min_impact_ratio", "min_ratio", "difference", "confidence"):
                 record["settings"].pop(unused, None)
-        model = candidate.model.with_summary(self.data.inputs.frame)
+        model = candidate.model.with_summary(self.data.inputs.frame, self.data.weight)
         return replace(model, training=record | candidate.outcome())
 
     def drivers(self, candidate: MeasuredFit) -> Drivers:

@@ -7,15 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from neutralcvx._intervals import column_extremes
+from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_probabilities, list_some, warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._values import DiscreteViewpoint, Viewpoint
 
-_UNINFORMATIVE = (
-    "so every model is neutral to it. If it comes from a frozen model inside a Pipeline, that "
-    "model sees transformed columns: pass sensitive_proba=g.predict_proba(X_raw) instead."
-)
+
+def _uninformative() -> str:
+    pipeline = (
+        " If it comes from a frozen model inside a Pipeline, that model sees transformed columns: "
+        "pass sensitive_proba=g.predict_proba(X_raw) instead."
+    )
+    return "so every model is neutral to it." + pipeline * (not option.as_flag("sensitive_proba"))
 
 
 def screen(viewpoint: Viewpoint, weight: Array) -> Viewpoint:
@@ -28,7 +32,7 @@ def screen(viewpoint: Viewpoint, weight: Array) -> Viewpoint:
         return screen_groups(viewpoint if viewpoint.is_signed else _checked(viewpoint), weight)
     if np.ptp(viewpoint.prediction[weight > 0]) < 1e-9 * viewpoint.noise:
         cause = "has the same prediction in every row"
-        warn(f"{viewpoint.name} {cause}, {_UNINFORMATIVE}", "viewpoint")
+        warn(f"{viewpoint.name} {cause}, {_uninformative()}", "viewpoint")
     return viewpoint
 
 
@@ -89,12 +93,12 @@ def screen_columns(
         warn(f"{name}: no row has any weight in group {empty}, so it is left out.", source)
     if spread < 1e-9:
         cause = "has only one group, or the same probabilities in every row"
-        warn(f"{name} {cause}, {_UNINFORMATIVE}", source)
+        warn(f"{option(name)} {cause}, {_uninformative()}", source)
     elif (is_tiny := (n_members == 1) | ((n_members > 1) & (sizes < 0.1))).any():
         size = "only one row" if (n_members[is_tiny] == 1).all() else "only one row's worth or less"
         warn(
-            f"{name}: group {listed(is_tiny)} has {size}. It is kept, and that alone can decide η. "
-            "Consider merging it with another group.",
+            f"{option(name)}: group {listed(is_tiny)} has {size}. It is kept, and that alone can "
+            "decide η. Consider merging it with another group.",
             source,
         )
     return np.flatnonzero(n_members)
