@@ -124,7 +124,12 @@ class UserTable:
                 return text, ""
             return text.partition("=")[::-2] if side else text.rpartition("=")[::2]
 
-        texts = [[entry] if self.has(split(entry)[0]) else entry.split(",") for entry in entries]
+        def is_one(entry: str) -> bool:
+            name, value = split(entry)
+            is_list = "," in value and all(self.has(split(part)[0]) for part in entry.split(","))
+            return self.has(name) and not is_list
+
+        texts = [[entry] if is_one(entry) else entry.split(",") for entry in entries]
         pairs = [split(text) for group in texts for text in group]
         columns = self.each((name for name, _ in pairs), lambda name: self.find(name, role))
         return [(columns[name], value.strip()) for name, value in pairs]
