@@ -10,7 +10,6 @@ from neutralcvx._typing import Array
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
-_SIDES: Any = "left", "right"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -58,9 +57,11 @@ class Quantiles:
         """The largest change of any of the shares, in other numbers."""
         if not (self.values and len(numbers)):
             return 0.0
-        ordered = np.sort(numbers)
-        below, at_most = (ordered.searchsorted(self.values, x) / len(ordered) for x in _SIDES)
-        return float(np.abs(np.subtract([below, 1 - at_most], [self.below, self.above])).max())
+        counts = [
+            [np.count_nonzero(side(numbers, value)) for value in self.values]
+            for side in (np.less, np.greater)
+        ]
+        return float(np.abs(np.divide(counts, len(numbers)) - [self.below, self.above]).max())
 
     def __str__(self) -> str:
         return f"{self.values[0]:,.10g} to {self.values[-1]:,.10g}"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import string
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ from neutralcvx._terms import option
 from neutralcvx.io._cells import FORMULA, as_text, quote
 
 _BLOCK_ROWS = 2**16
+_FORMULA_INITIALS = {sign.encode() for sign in "=@+-" + string.whitespace}
 _RECORDS = TypeAdapter(list[dict[str, Any]], config=ConfigDict(ser_json_inf_nan="null"))
 
 
@@ -96,9 +98,8 @@ def _is_numeric(cells: Any) -> bool:
 
 def _defused(texts: Any) -> Any:
     """Texts with an apostrophe before each formula."""
-    chunks = getattr(texts, "chunks", [texts])
-    content = b"".join(one.buffers()[2] or b"" for one in chunks)
-    if not any(sign in content for sign in b"=@+-"):  # which spares most columns the pattern
+    initials = pc.unique(pc.binary_slice(texts.cast(pa.large_binary()), 0, 1)).to_pylist()
+    if _FORMULA_INITIALS.isdisjoint(initials):  # which spares most columns the pattern
         return texts
     is_formula = pc.match_substring_regex(texts, f"^{FORMULA}")
     return pc.if_else(is_formula, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
