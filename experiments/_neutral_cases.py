@@ -1,6 +1,9 @@
 """The paper's data sets as arrays with a viewpoint, for the studies of convexification."""
 
 from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
@@ -8,6 +11,8 @@ from sklearn.linear_model import LinearRegression
 from experiments._run import LOADERS, PAPER, SEED
 from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
 from neutralcvx.baselines import converged_logistic
+from neutralcvx.checker import check_proof
+from neutralcvx.convexification import save_proof
 from neutralcvx.datasets import make_encoder
 from neutralcvx.viewpoints import DiscreteViewpoint
 
@@ -44,3 +49,16 @@ def build(data, viewpoint, n_rows=None, **options):
     X, y, given, own = arrays(data, viewpoint, n_rows)
     model = (NeutralLinearRegression if data == "housing" else NeutralLogisticRegression)(**PAPER)
     return model.set_params(**own, **options).make_problem(X, y, **given)
+
+
+def checked(problem, certificate):
+    """The bound that the checker verifies, its time and the proof's size. A refusal raises."""
+    with TemporaryDirectory() as folder:
+        proof, rows = Path(folder, "proof.npz"), Path(folder, "rows.csv")
+        save_proof(problem, certificate, proof, rows=rows)
+        began, verdict = perf_counter(), check_proof(proof, rows)
+        return {
+            "checked_bound": verdict.lower_bound,
+            "check_seconds": perf_counter() - began,
+            "proof_mb": proof.stat().st_size / 1e6,
+        }

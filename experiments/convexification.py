@@ -4,7 +4,7 @@ import warnings
 from timeit import repeat
 
 from experiments import PAPER, Run
-from experiments._neutral_cases import arrays, build
+from experiments._neutral_cases import arrays, build, checked
 from neutralcvx import NeutralLogisticRegression, SideEffectWarning
 from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.convexification import certify
@@ -39,6 +39,7 @@ def certified_gap(data, viewpoint, eta, n_rows):
             "relaxed_objective": relaxed.objective,
             "relaxed_eta": relaxed.achieved_eta,
         }
+        | checked(problem, certificate)
     ]
 
 

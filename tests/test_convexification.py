@@ -161,7 +161,7 @@ def nonnegative(coef):
 @pytest.mark.parametrize(
     ("problem", "reason"),
     [
-        (GaussianProblem(X, DATA.score, sensitive_proba=G), "GaussianProblem"),
+        (GaussianProblem(X, DATA.score, sensitive_proba=G, coef_constraints=nonnegative), "coef_"),
         (LogisticProblem(X, y, sensitive_proba=G).sharpened(0.5), "decisions"),
         (
             LogisticProblem(X, y, sensitive_proba=G, coef_constraints=nonnegative),

@@ -12,6 +12,7 @@ import typer
 
 from neutralcvx import __version__
 from neutralcvx.cli._audit import audit
+from neutralcvx.cli._check import check
 from neutralcvx.cli._command import as_command
 from neutralcvx.cli._compare import compare
 from neutralcvx.cli._fit import fit, path
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit, predict, audit, path, compare):
+for _command in (fit, predict, audit, path, compare, check):
     app.command(cls=GroupedCommand)(as_command(_command))
 
 

@@ -1,6 +1,7 @@
 """Results on standard output, and progress and warnings on standard error."""
 
 import json
+import logging
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 2.0
 _MAX_TABLE_ROWS = 60
+_PROGRESS = logging.getLogger("neutralcvx.progress")
 
 
 def _console(*, stderr: bool = False) -> "Console":
@@ -21,7 +23,7 @@ def _console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-class Messages:
+class Messages(logging.Handler):
     """Standard error. Progress is a spinner on a terminal, and a line now and then elsewhere.
 
     Attributes
@@ -33,6 +35,7 @@ class Messages:
     def __init__(self, *, is_quiet: bool) -> None:
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+        super().__init__()
         self.warnings: list[str] = []
         self._console, self._is_quiet = _console(stderr=True), is_quiet
         self._stage, self._last_line = "", 0.0
@@ -48,12 +51,18 @@ class Messages:
         self._task = self._spinner.add_task("Starting")
 
     def __enter__(self) -> Self:
+        _PROGRESS.addHandler(self)
         if self._is_live:
             self._spinner.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        _PROGRESS.removeHandler(self)
         self.finish()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Show what the library logs of its progress."""
+        self.progress(record.getMessage())
 
     def finish(self) -> None:
         """Take the spinner away, before results are printed."""

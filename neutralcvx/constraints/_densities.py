@@ -119,6 +119,15 @@ class DensityRatios:
         pool = np.concatenate(candidates)
         return pool[largest(ratios.flat[pool], min(size, 4 * POINTS_PER_STEP))]
 
+    def coefficients(self, ids: Array, margin: float = 0.0) -> Array:
+        """The a (len(ids), n_rows) with which a constraint is Σ_i weight_i a_i K(t_i − t_j) ≤ 0.
+
+        Each bound is loosened by `margin`.
+        """
+        curves = ids // len(self.weight)
+        _, p, q = self.neighbourhoods(np.zeros(len(self.weight)), ids)
+        return (p - (1 + self.etas[curves] + margin) * q) / self.weight
+
     def neighbourhoods(self, positions: Array, ids: Array) -> tuple[Array, Array, Array]:
         """For the point at row j: δ_i = t_i − t_j, p_i ∝ q_i g(v | x_i) and q_i ∝ weight_i K(δ_i).
 

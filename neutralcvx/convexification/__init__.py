@@ -1,7 +1,16 @@
-"""A convex relaxation of η-neutral logistic regression, and a certificate of global optimality."""
+"""A convex relaxation, a global solver, and certificates of global optimality."""
 
-from neutralcvx.convexification._certificate import Certificate, certify
+from neutralcvx.convexification._branch_and_bound import BranchAndBound
+from neutralcvx.convexification._certificate import (
+    Certificate,
+    certify,
+    conclude,
+    declined,
+    obstacle_to,
+)
+from neutralcvx.convexification._proof_file import save_proof
 from neutralcvx.convexification._relaxation import relax
+from neutralcvx.convexification._search import GlobalSearch
 from neutralcvx.convexification._surrogates import SURROGATES, Setting, Surrogate, solve_surrogate
 
-__all__ = ["Certificate", "certify", "relax"]
+__all__ = ["BranchAndBound", "Certificate", "certify", "relax", "save_proof"]

@@ -1,4 +1,4 @@
-"""The data from which a certificate's bound is recomputed, as in docs/convexification.md."""
+"""The data from which a certificate's bound is recomputed, as in docs/global-solver.md."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,10 +14,11 @@ def loosen(problem: LogisticProblem, margin: float) -> LogisticProblem:
 
 @dataclass(frozen=True, eq=False)
 class Proof:
-    """The constraints that a bound uses: their `ids` (m,), each loosened by `margin`."""
+    """The constraints' `ids` (m,), each loosened by `margin`, and the best point that is known."""
 
     ids: Array
     margin: float
+    theta: Array
 
     def row_coefficients(self, problem: LogisticProblem) -> tuple[Array, Array, Array]:
         """`problem.row_coefficients` of those loosened constraints."""
@@ -40,33 +41,56 @@ class DualPoint(Proof):
     q: Array | None
 
 
-class ProofStep(NamedTuple):
-    """A quadratic, of which a `share` is mixed into those before it.
+class Tightening(NamedTuple):
+    """A quadratic, made of a parabola for each row. Its ellipsoid at `level` cuts the boxes.
 
-    Its parabolas touch at `tangents`, of shape (n_distinct,), and lie under the rows within the
-    boxes so far. The mixture's ellipsoid at `level` then cuts the boxes.
+    Attributes
+    ----------
+    parent, side : int
+        The step before it, or −1 for the opening; and 1 if it is on the upper side of a `Split`.
+    level : float
+    share : float
+        Its share in a mixture with the quadratic before it.
+    ids, multipliers : arrays
+        The constraints that it uses.
+    parabolas : array of shape (2, n_rows)
+        Each row's slope at 0, and curvature.
     """
 
+    parent: int
+    side: int
     level: float
-    multipliers: Array
-    tangents: Array
     share: float
+    ids: Array
+    multipliers: Array
+    parabolas: Array
+
+
+class Split(NamedTuple):
+    """Two cases: the score of `row` is at most `at`, on side 0, or at least that, on side 1."""
+
+    parent: int
+    side: int
+    row: int
+    at: float
 
 
 @dataclass(frozen=True, eq=False)
 class BoxProof(Proof):
-    """A chain of quadratics.
+    """A tree of boxes on the rows' scores.
 
     Attributes
     ----------
-    row_of : array of shape (n_rows,)
-        The number that each row shares with those that have its inputs; −1 if it has no weight.
-    steps : list of ProofStep
-    low, high : arrays of shape (n_distinct,)
-        The boxes on the scores that the last step used.
+    level : float
+        Only points up to this level are searched.
+    columns : array
+        The inputs that span the others.
+    opening : dict of arrays
+        What proves the first boxes.
+    steps : list of Tightening and Split
     """
 
-    row_of: Array
-    steps: list[ProofStep]
-    low: Array
-    high: Array
+    level: float
+    columns: Array
+    opening: dict[str, Array]
+    steps: list[Tightening | Split]

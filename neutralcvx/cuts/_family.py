@@ -227,6 +227,13 @@ class RegressionCuts(CutFamily):
                 return self._measured(first)
         return self._go_on(start, solves, bool(earlier))
 
+    def solve_from(self, start: Array) -> Result:
+        """The best model that is found, where the densities' problem has this start."""
+        first = self._exact(self.uncut.solve_from(start))
+        if first.status == Status.NO_NEUTRAL_POINT or self._meets_cuts(first.theta):
+            return self._measured(first)
+        return self._go_on(first.theta, [first])
+
     def _search(self, start: Array) -> CutSearch:
         parts = self.problem, self.is_bounded, self._at_cuts, self.uncut.solver
         return CutSearch(*parts, self.problem.make_neutral if self.is_bounded else np.array, start)

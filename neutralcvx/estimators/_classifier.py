@@ -1,7 +1,6 @@
 """η-neutral logistic regression."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,12 @@ from neutralcvx._ranking import Cuts
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import warn
 from neutralcvx.constraints import Bound
-from neutralcvx.convexification import Certificate, certify
-from neutralcvx.estimators._base import Prepared, Training
+from neutralcvx.estimators._base import Training
 from neutralcvx.estimators._linear import NeutralLinearModel, bounded_outputs, logistic_family
 from neutralcvx.estimators._predict import LinearClassifier
 from neutralcvx.exceptions import InputError
 from neutralcvx.problems import CoefConstraints, CoefPenalty
-from neutralcvx.solvers import LinearFamily, Result, Status
+from neutralcvx.solvers import LinearFamily, Result
 
 
 class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
@@ -173,13 +171,8 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
             )
         return family
 
-    def _solve(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
-        family, result = super()._solve(prepared, earlier)
-        self.__dict__.pop("certificate_", None)
-        if self.certify:
-            # A guarantee is for the model that was tested, and for no better one.
-            result, self.certificate_ = _certified(family, result, self.confidence is None)
-        return family, result
+    def _before_decisions(self, result: Result) -> Array:
+        return result.details.get("solves", [result])[0].theta
 
     def _keep(self, family: LinearFamily, theta: Array) -> None:
         super()._keep(family, theta)
@@ -187,25 +180,3 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
 
     def _outputs(self, X: Table, tables: dict[str, Table]) -> dict[str, dict[str, Any]]:
         return bounded_outputs(self, X)
-
-
-def _certified(
-    family: LinearFamily, result: Result, may_improve: bool
-) -> tuple[Result, Certificate]:
-    """The result, or a better one that the search for a certificate meets, and its certificate."""
-    problem, *decisions = family.problems.values()
-
-    def relaxed(result: Result) -> Array:
-        """The point before any search for decisions."""
-        return (result.details.get("solves", [result])[0] if decisions else result).theta
-
-    certificate = certify(problem, relaxed(result))
-    if may_improve and certificate.better_theta is not None:
-        other = family.solve_from(certificate.better_theta)
-        if other.status != Status.NO_NEUTRAL_POINT and other.objective < result.objective:
-            result, certificate = other, certify(problem, relaxed(other))
-    is_own = np.array_equal(result.theta, relaxed(result)) and certificate.better_theta is None
-    if decisions and not is_own:
-        certificate = certificate.with_decisions(result.objective)
-    # A proof has numbers for each training row, and a model keeps nothing of those.
-    return result, replace(certificate, proof=None)

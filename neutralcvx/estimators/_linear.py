@@ -1,5 +1,7 @@
 """What the estimators that call a solver share: two are linear in X, and one in its trees."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +14,14 @@ from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice
 from neutralcvx.constraints import read_bounds
+from neutralcvx.convexification import Certificate, GlobalSearch, conclude, declined, obstacle_to
 from neutralcvx.cuts import ClassifierCuts
 from neutralcvx.decisions import DecisionFamily
-from neutralcvx.estimators._base import NeutralModel, Training, routed
+from neutralcvx.estimators._base import NeutralModel, Prepared, Training, routed
 from neutralcvx.estimators._predict import LinearModel
 from neutralcvx.exceptions import InputError
 from neutralcvx.problems import INPUT_CHECKS, LogisticProblem, check_threshold
-from neutralcvx.solvers import LinearFamily, as_solver
+from neutralcvx.solvers import LinearFamily, Result, Status, as_solver
 
 OUTPUTS = {
     "both": ("probabilities", "decisions"),
@@ -31,6 +34,7 @@ class NeutralLinearModel(NeutralModel, LinearModel):
     """A model whose θ is its coefficients."""
 
     solver: Any
+    certify: bool
 
     def make_problem(
         self,
@@ -55,6 +59,35 @@ class NeutralLinearModel(NeutralModel, LinearModel):
     def _inputs(self, X: Table) -> Any:
         as_solver(self.solver)
         return validate_data(self, X, skip_check_array=is_dask(X), **INPUT_CHECKS)
+
+    def _solve(self, prepared: Prepared, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        family, result = super()._solve(prepared, earlier)
+        self.__dict__.pop("certificate_", None)
+        if self.certify:
+            result, certificate = self._certified(family, result)
+            # A proof has numbers for each training row, and a model keeps nothing of those.
+            self.certificate_ = replace(certificate, proof=None)
+        return family, result
+
+    def _certified(self, family: LinearFamily, result: Result) -> tuple[Result, Certificate]:
+        """The result, or a better one that the search for a bound meets, and its certificate."""
+        problem: Any = next(iter(family.problems.values()), None)
+        if reason := obstacle_to(problem) if problem else "The bound is on densities, not on cuts.":
+            return result, declined(reason)
+        search = GlobalSearch(problem, problem.at(self._before_decisions(result))).run()
+        # A guarantee is for the model that was tested, and for no better one.
+        if search.result is not None and self.confidence is None:
+            other = family.solve_from(search.best.theta)
+            if other.status != Status.NO_NEUTRAL_POINT and other.objective < result.objective:
+                result = other
+        certificate = conclude(problem.at(result.theta), search)
+        if len(family.evaluate(result.theta)) > 1 and not certificate.is_global:
+            certificate = conclude(search.best, search).with_decisions(result.objective)
+        return result, certificate
+
+    def _before_decisions(self, result: Result) -> Array:
+        """The θ that a fit had for the paper's problem alone, or else its last."""
+        return result.theta
 
     def _keep(self, family: LinearFamily, theta: Array) -> None:
         self.coef_, self.intercept_ = family.problem.coefficients(theta)

@@ -56,6 +56,9 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         selecting anything from the top half to the top tenth.
     min_ratio, min_impact_ratio, bounds
         As in `NeutralLogisticRegression`, at every cut. The rows above a cut are class 1, selected.
+    certify : bool
+        As in `NeutralLogisticRegression`. The bound is that of the densities' problem, so its gap
+        includes what the cuts cost.
 
     Attributes
     ----------
@@ -67,7 +70,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
     binding_ : DataFrame
         The training rows, by position, at which a density's ratio is at its bound; and the
         constraints within 0.005 of theirs at some cut, with that cut's quantile.
-    eta_, result_, n_iter_, viewpoint_, viewpoint_noise_
+    eta_, result_, n_iter_, certificate_, viewpoint_, viewpoint_noise_
         As in `NeutralLogisticRegression`.
     """
 
@@ -89,6 +92,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         min_ratio: float | None = None,
         min_impact_ratio: float | None = None,
         bounds: Sequence[Bound] = (),
+        certify: bool = False,
     ) -> None:
         self.eta = eta
         self.alpha = alpha
@@ -105,6 +109,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         self.min_ratio = min_ratio
         self.min_impact_ratio = min_impact_ratio
         self.bounds = bounds
+        self.certify = certify
 
     def _prepare(self, X: Table, y: Table, weight: Table, **tables: Table) -> Prepared:
         if self.confidence is not None:

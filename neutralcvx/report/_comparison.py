@@ -29,9 +29,7 @@ def comparison_section(case: Case, runs: pd.DataFrame) -> Section:
         f"η is that of the {case.constrained}, which is what is constrained. It and the {score} "
         "are measured on the training rows. Every solver starts from the unconstrained fit.",
         "The certified gap is the most by which the global optimum can lie below the objective, "
-        "as a share of it."
-        if case.score_name == "accuracy"
-        else "A regression has no certified gap.",
+        "as a share of it.",
     ]
     late = f"It was stopped at {option.time_limit}, and its best neutral point is shown."
     for solver, status, message in runs[["solver", "status", "message"]].to_numpy():

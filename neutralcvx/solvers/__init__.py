@@ -1,6 +1,6 @@
 """Solvers. Each sees only the `Problem` interface and returns a `Result`."""
 
-from neutralcvx.solvers._base import Solver
+from neutralcvx.solvers._base import Callback, Record, Solver
 from neutralcvx.solvers._family import Family, LinearFamily, TestableFamily
 from neutralcvx.solvers._ipopt import IPOPT
 from neutralcvx.solvers._kkt import fit_multipliers

@@ -1,6 +1,7 @@
 """SCP, Shor and SLSQP on one problem: a data set of the paper, or a user's table."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx.convexification import certify
 from neutralcvx.estimators import CONTINUOUS_ETA
-from neutralcvx.solvers import SLSQP, Result
+from neutralcvx.solvers import SCP, SLSQP, Result, Status
 from neutralcvx.studies import compare_solvers, paper_problem
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._design import FitArguments
@@ -21,6 +22,7 @@ from neutralcvx.tables._settings import Settings
 from neutralcvx.tables._stand_ins import warn_of_stand_ins
 
 _TITLES = {"adult": "Adult", "dutch": "Dutch Census", "housing": "Housing"}
+_ROUNDS = 150
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,16 @@ class Case:
             score = np.sqrt(np.average((scores - self.y) ** 2, weights=self.weight))
         else:
             score = np.average(problem.classes[decisions(scores)] == self.y, weights=self.weight)
-        gap = certify(problem, result.theta).relative_gap
-        return {self.score_name: float(score), "relative_gap": gap if np.isfinite(gap) else np.nan}
+        gap = max(1 - self.lower_bound / max(result.objective, 1e-300), 0.0)
+        is_known = np.isfinite(gap) and result.status != Status.NO_NEUTRAL_POINT
+        return {self.score_name: float(score), "relative_gap": gap if is_known else np.nan}
+
+    @cached_property
+    def lower_bound(self) -> float:
+        """One bound for every solver's point, from a short search."""
+        return certify(
+            self.problem, SCP().solve(self.problem).theta, max_rounds=_ROUNDS
+        ).lower_bound
 
 
 def paper_case(name: str, eta: float | None) -> Case:

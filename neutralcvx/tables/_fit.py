@@ -170,10 +170,6 @@ def _check_bounds(
     ratios: Sequence[float],
     certify: bool,
 ) -> None:
-    if certify and not data.classes:
-        raise ValueError(
-            f"{option.certify} applies to classification; a regression has no certificate."
-        )
     if certify and settings.model != "linear":
         raise ValueError(f"{option.certify} applies only to {option.model} linear.")
     if settings.selection_rate is not None:
