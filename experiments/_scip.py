@@ -1,19 +1,21 @@
 """The same problems for SCIP, a general global solver, with all that we know at the start.
 
 It gets SCP's point, the distinct rows only, and bounds on the coefficients that follow from that
-point's objective. Each function returns SCIP's best objective and its lower bound.
+point's objective. Each function returns SCIP's status, its best objective and its lower bound.
 """
 
 import numpy as np
 from scipy.special import expit
 
+GAP = 9e-6  # as wide as the widest that branch and bound calls global
 
-def _model(seconds):
+
+def _model(seconds, gap=GAP):
     from pyscipopt import Model
 
     model = Model()
     model.hideOutput()
-    model.setParams({"limits/time": seconds, "limits/absgap": 1e-6})
+    model.setParams({"limits/time": seconds, "limits/absgap": gap})
     return model
 
 
@@ -27,20 +29,18 @@ def _solve(model, start):
     solution = model.createSol()
     for variable, value in start:
         model.setSolVal(solution, variable, float(value))
+    has_start = model.checkSol(solution, printreason=False, original=True)
     model.addSol(solution)
     model.optimize()
-    return model.getPrimalbound(), model.getDualbound()
+    return {"status": model.getStatus(), "has_start": has_start}
 
 
 def logistic(problem, theta, X, y, weight, form, seconds):
     """Two classes. In the `form` "scores", p = σ(z); in "probabilities", z = log(p / (1 − p))."""
     from pyscipopt import exp, log
 
-    model, ceiling, ridge = (
-        _model(seconds),
-        problem.at(theta).objective,
-        1 / problem.C / weight.sum(),
-    )
+    model, ceiling = _model(seconds), problem.at(theta).objective
+    ridge = 1 / problem.C / weight.sum()
     X, places = np.unique(X, axis=0, return_inverse=True)
     classes, a, b = problem.row_coefficients()
     ones, zeros, *a = (np.bincount(places, row) for row in (weight * y, weight * (1 - y), *a))
@@ -59,7 +59,8 @@ def logistic(problem, theta, X, y, weight, form, seconds):
         share = ones[i] / (ones[i] + zeros[i])
         if form == "scores":
             model.addCons(p[i] == (1 + exp(-z[i])) ** -1)
-            model.addCons(loss[i] >= log(1 + exp(z[i])) - share * z[i])
+            # SCIP sees that this form of loss ≥ softplus(z) − share · z is convex.
+            model.addCons(exp((1 - share) * z[i] - loss[i]) + exp(-share * z[i] - loss[i]) <= 1)
         else:
             model.addCons(z[i] == log(p[i]) - log(1 - p[i]))
             model.addCons(loss[i] >= -share * log(p[i]) - (1 - share) * log(1 - p[i]))
@@ -68,19 +69,21 @@ def logistic(problem, theta, X, y, weight, form, seconds):
     penalty = model.addVar()
     model.addCons(penalty >= ridge / 2 * sum(one * one for one in w))
     model.setObjective(_sum(ones + zeros, loss) + penalty)
-    model.setObjlimit(ceiling + 1e-5)
     scores = X @ coef + intercept
     losses = np.logaddexp(0, scores) - scores * ones / (ones + zeros)
     values = *coef, intercept, *scores, *expit(scores), *losses, ridge / 2 * coef @ coef
-    found, bound = _solve(model, zip([*w, w0, *z, *p, *loss, penalty], values, strict=True))
-    return min(found, ceiling), min(bound, ceiling)
+    outcome = _solve(model, zip([*w, w0, *z, *p, *loss, penalty], values, strict=True))
+    # Where a probability is too near to 0 or 1 for SCIP, it can "prove" a bound that θ lies under.
+    bound = model.getDualbound() if model.getDualbound() <= ceiling + GAP else -np.inf
+    return outcome | {"objective": min(model.getPrimalbound(), ceiling), "lower_bound": bound}
 
 
 def regression(problem, theta, X, y, positions, seconds):
     """In the global solver's own parameters (u, s), with only the constraints that bind at θ."""
     from pyscipopt import exp
 
-    model, point = _model(seconds), problem.at(theta)
+    point = problem.at(theta)
+    model = _model(seconds, GAP / (2 * point.objective) ** 1.5)  # the same gap, in s
     joined = np.c_[X.mean(axis=0) - X, (y - y.mean()) / y.std()]
     moments = joined.T @ joined / len(X)
     v = [model.addVar(lb=-reach, ub=reach) for reach in np.sqrt(np.linalg.inv(moments).diagonal())]
@@ -98,4 +101,5 @@ def regression(problem, theta, X, y, positions, seconds):
         kernels = [exp(-0.5 * form(np.append(x - X[j], 0)) ** 2) for x in X]
         model.addCons(_sum((g / g.mean() - 1 - problem.eta) / len(X), kernels) <= 0)
     model.setObjective(v[-1], "maximize")
-    return point.objective, 1 / (2 * _solve(model, start)[1] ** 2)
+    outcome = _solve(model, start)
+    return outcome | {"objective": point.objective, "lower_bound": 0.5 / model.getDualbound() ** 2}

@@ -90,15 +90,16 @@ def race(case, solver, seconds):
     if solver == "branch and bound":
         solve = BranchAndBound(max_rounds=INF).solve
         result = solve(problem, theta, lambda *_: perf_counter() - began > seconds)
-        objective, bound = result.objective, result.details["certificate"].lower_bound
+        bound = result.details["certificate"].lower_bound
+        found = {"status": result.status, "objective": result.objective, "lower_bound": bound}
     elif name == "housing":
         v = given["sensitive_features"]
         prediction = LinearRegression().fit(X, v).predict(X)
         positions = prediction / np.std(v - prediction)
-        objective, bound = _scip.regression(problem, theta, X, y, positions, seconds)
+        found = _scip.regression(problem, theta, X, y, positions, seconds)
     else:
-        objective, bound = _scip.logistic(problem, theta, *rows, solver.split(", ")[1], seconds)
-    found = {"objective": objective, "lower_bound": bound, "taken": perf_counter() - began}
+        found = _scip.logistic(problem, theta, *rows, solver.split(", ")[1], seconds)
+    found["taken"] = perf_counter() - began
     labels = {"case": case if name == "small" else None, "data": name, "n_params": problem.n_params}
     return [labels | found]
 

@@ -33,6 +33,13 @@ def tabulate_race(folders, races):
     """For each kind of problem and each solver: how many it closed, its gap and its time."""
     gaps, lines = races["objective"] - races["lower_bound"].clip(lower=0), []
     races = races.assign(is_closed=gaps <= CLOSED, gap=gaps / races["objective"])
+    of_scip = races[races["solver"].str.startswith("SCIP, ")].sort_values(
+        ["is_closed", "gap"], ascending=[False, True]
+    )
+    of_scip = of_scip.assign(rank=np.where(of_scip["is_closed"], of_scip["taken"], np.inf))
+    best = of_scip.sort_values("rank", kind="stable").drop_duplicates(["data", "case"])
+    races = pd.concat([races, best.assign(solver="SCIP, the better of the two")])
+    races = races.sort_values("data", ascending=False, kind="stable")
     for (data, solver), rows in races.groupby(["data", "solver"], sort=False):
         lines.append(
             {

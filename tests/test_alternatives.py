@@ -517,6 +517,7 @@ def test_the_summary_names_a_budget_that_decisions_miss(constrain, is_missed):
     assert len(about(found["summary"], "--constrain")) == is_missed
 
 
+@pytest.mark.slow
 def test_a_path_of_regressions_does_not_open_with_the_constant():
     words = "path", "early.csv", "--target=years", "--sensitive=sex", "--inputs=income,score"
     found = run_json(*words, "--etas=0,0.5", "--folds=0")

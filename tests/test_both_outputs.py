@@ -278,6 +278,7 @@ def test_a_refit_changes_no_decision_and_is_the_optimum_for_those():
 
 @pytest.mark.parametrize("constrain", ["both", "decisions"])
 @pytest.mark.parametrize("seed", [2, 11, 12])
+@pytest.mark.slow
 def test_tiny_groups_leave_a_useful_model(seed, constrain):
     rng = np.random.default_rng(seed)
     X = (rng.normal(size=(1500, 5)) + rng.normal(size=5) / 4).round(1)

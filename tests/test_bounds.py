@@ -141,6 +141,7 @@ def test_a_step_over_all_parameters_reaches_the_same_optimum_under_a_budget(othe
 @pytest.mark.parametrize("is_rule", [False, True])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("name", BOUNDS)
+@pytest.mark.slow
 def test_decisions_meet_them(name, n_classes, is_rule):
     data, options, given = case(name, 3000, n_classes)
     model = paper.classifier(constrain="decisions", **options)

@@ -170,6 +170,7 @@ def test_a_classifier_takes_cuts_once_it_is_known_who_is_selected(people):
     assert mentions(found["summary"][0], f"{found['training']['eta_hat_at_cuts']:.3f}")
 
 
+@pytest.mark.slow
 def test_a_constant_regression_is_not_saved_and_the_flags_that_are_named_help(people):
     spread = np.random.default_rng(0).normal(size=len(people)) * (1 + (people["sex"] == "Male"))
     people.assign(x=spread, salary=spread + people["years"] / 9).to_csv("people.csv", index=False)

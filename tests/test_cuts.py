@@ -89,6 +89,7 @@ def real_data(name):
 @pytest.mark.parametrize(
     ("name", "eta", "r2"), [("adult", 0.1, 0.13), ("adult", None, 0.12), ("diabetes", None, 0.25)]
 )
+@pytest.mark.slow
 def test_real_data_keep_a_useful_model(name, eta, r2):
     inputs, target, sex = real_data(name)
     model = NeutralLinearRegression(eta=eta).fit(inputs, target, sensitive_features=sex)
@@ -122,6 +123,7 @@ def test_groups_and_a_continuous_viewpoint_each_keep_their_own_default():
 @pytest.mark.parametrize(
     "seed", [*range(8), *(pytest.param(x, marks=pytest.mark.slow) for x in range(8, 40))]
 )
+@pytest.mark.slow
 def test_awkward_problems_meet_every_cut_and_are_no_worse_than_constant(seed):
     data, rng = awkward_continuous_problem(seed), np.random.default_rng(seed)
     inputs = data.X if seed % 2 else (data.X / data.X.std(axis=0)).round()  # with many ties
@@ -249,6 +251,7 @@ def test_a_proxy_alone_holds_by_both_estimates_and_labels_reach_the_true_groups(
     assert max(truth[:2]) + 0.05 < truth[2]
 
 
+@pytest.mark.slow
 def test_signs_and_a_penalty_hold_beside_the_cuts():
     terms = {
         "coef_constraints": lambda w: [w[1] <= 0.3],
@@ -287,6 +290,7 @@ def test_the_stand_in_has_the_right_derivatives(kind):
     assert max(check_derivatives(stand_in, 1.2 * centre + 0.05).values()) < 1e-5
 
 
+@pytest.mark.slow
 def test_where_only_a_constant_is_found_the_changes_that_are_named_do_help():
     # The groups differ in spread alone, so only cuts near the middle are neutral.
     inputs = RANDOM.normal(size=(len(X), 1)) * (1 + GROUPS[:, None])

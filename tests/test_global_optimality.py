@@ -137,7 +137,7 @@ def verified(certificate, problem):
 def check_against_every_rival(data, seed):
     """Returns the number of SciPy's optima, and whether the global one was found and proved."""
     problem, optima = problem_of(data), local_optima(data, seed)
-    best = min([value for value, _ in optima], default=np.inf)
+    best = min([problem.constant_objective, *(value for value, _ in optima)])
     if data.X.shape[1] == 1:
         grid = np.sinh(np.mgrid[-4:4:201j, -4:4:201j]).reshape(2, -1).T
         values, ratios = objective_and_ratios(data, grid)
@@ -245,13 +245,9 @@ def test_the_dual_point_gives_the_relaxations_bound(n_classes, C):
 
 
 def test_fewer_rounds_only_loosen_the_bound():
-    data = make_data(n_rows=300, n_features=5)
-    groups = np.digitize(
-        data.X[:, 0] + 0.3 * np.random.default_rng(1).normal(size=300), [-0.8, 0.8]
-    )
-    problem = LogisticProblem(data.X, data.y, sensitive_proba=definitions.one_hot(groups), eta=0.02)
+    problem = clustered(5).problem
     result = SCP().solve(problem)
-    bounds = [certify(problem, result.theta, max_rounds=n).lower_bound for n in (0, 3.5, 5, 60)]
+    bounds = [certify(problem, result.theta, max_rounds=n).lower_bound for n in (0, 2.5, 5, 60)]
     assert bounds == sorted(bounds)
     assert bounds[0] < bounds[1] < bounds[-1] <= result.objective
 
@@ -468,6 +464,23 @@ def test_the_default_regression_has_the_papers_bound_and_a_gap_for_its_cuts():
     assert found["probabilities"].is_global
     assert found["both"].lower_bound == pytest.approx(found["probabilities"].lower_bound, abs=1e-5)
     assert found["decisions"].lower_bound == -np.inf
+
+
+@pytest.mark.parametrize(("noise", "tol"), [(0.3, 0.02), (0.002, 1e-6)])
+def test_a_tolerance_above_a_regressions_objective_proves_no_more(noise, tol):
+    data = two_inputs(0, "groups")
+    y = data.X @ [1, 0.06] + noise * np.random.default_rng(0).normal(size=40)
+    problem = GaussianProblem(data.X, y, eta=5, **data.given)
+    best = SCP().solve(problem)
+    assert certify(problem, 0.9999 * best.theta, tol=tol).lower_bound <= best.objective < tol
+
+
+@pytest.mark.parametrize("noise", [None, 1.0])
+@pytest.mark.parametrize(("columns", "eta", "reason"), [(0, 1, "varies"), (1, 0, "η = 0")])
+def test_a_regression_with_nothing_to_search_says_so(columns, eta, reason, noise):
+    data = two_inputs(0, "groups")
+    problem = GaussianProblem(data.X**columns, data.y, eta=eta, target_noise=noise, **data.given)
+    assert reason in BranchAndBound().solve(problem).details["certificate"].message
 
 
 def test_housing_is_global_at_the_papers_loosest_bound():

@@ -79,6 +79,7 @@ def test_a_plain_fit_breaks_its_bound_on_unseen_rows_and_a_guaranteed_one_does_n
     ],
     ids=["floor", "decisions", "post-processor"],
 )
+@pytest.mark.slow
 def test_every_kind_of_fit_keeps_its_promise(model):
     guarantee, ratios = model.fit(X, y, **BOTH).guarantee_, true_ratios(model)
     assert not guarantee.is_constant

@@ -160,6 +160,7 @@ class TestDask:
         return lambda array, rows=700: da.from_array(array, chunks=(rows, 2)[: array.ndim])
 
     @pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (3, 4)])
+    @pytest.mark.slow
     def test_fit_equals_the_in_memory_fit(self, lazy, n_classes, n_groups):
         data = make_data(n_rows=2000, n_classes=n_classes, n_groups=n_groups)
         weight = np.random.default_rng(0).integers(0, 4, 2000)

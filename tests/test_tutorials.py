@@ -52,6 +52,7 @@ def is_alike(line, other, tolerance):
     return words == other_words and (abs(np.subtract(numbers, other_numbers)) <= allowed).all()
 
 
+@pytest.mark.slow
 def test_first_tutorial():
     follow("tutorial.md", 0.003)
     assert "Coefficients" in Path("report.html").read_text(encoding="utf-8")

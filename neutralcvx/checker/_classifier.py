@@ -1,5 +1,6 @@
 """Logistic regression under bounds on its rates, rebuilt from the rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Any
@@ -25,8 +26,6 @@ from neutralcvx.checker._curves import LOGISTIC
 from neutralcvx.checker._rows import Rows
 from neutralcvx.checker._tree import Arrays, Block, Lagrangians, leaves
 
-_LISTED = 20
-
 
 class Classifier:
     """Minimise the mean log-loss plus ‖W‖² / (2 C N), subject to each
@@ -42,6 +41,8 @@ class Classifier:
         require(self._C is None or self._C > 0, "C is not positive.")
         require(np.isin(rows.y, range(self.n_classes)), "y is not always a class's position.")
         require(np.abs(proof["constraints"][:, 1]) == 1, "A constraint's sign is not 1 or −1.")
+        references = proof["indicators"][proof["constraints"][:, 4].astype(int)]
+        require(np.isnan(references[:, 1]), "A rate is compared with that near a value.")
         self.is_label = balls(rows.y[:, None] == np.arange(self.n_classes))
         self.ridge = arb(0) if self._C is None else 1 / (self._C * rows.total)
         self.indicator = lru_cache(256)(self._indicator)
@@ -68,30 +69,34 @@ class Classifier:
             limit += b * multiplier
         return costs, limit
 
-    def describe(self) -> list[str]:
-        """The problem in words."""
-
-        def rate(k: float, number: float) -> str:
-            column, centre, _ = self.proof["indicators"][int(number)]
-            who = "everybody" if column < 0 else f"v{column:.0f}"
-            who += "" if np.isnan(centre) else f" at {centre:.4g}"
-            return f"rate({self._labels[int(k)]!r}, {who})"
-
-        constraints = self.proof["constraints"]
-        lines = [f"Logistic regression with C = {self._C or np.inf:g}, subject to"]
-        for k, sign, own, factor, reference, limit in constraints[:_LISTED]:
-            right = [f"{factor:.9g} × {rate(k, reference)}"] * bool(factor)
+    def describe(self) -> str:
+        """The problem in words. Constraints that differ only in a kernel's centre share a line."""
+        lines: dict[tuple[str, int], set[float]] = defaultdict(set)
+        for k, sign, own, factor, reference, limit in self.proof["constraints"]:
+            right = [f"{factor:.9g} × {self._rate(k, reference)}"] * bool(factor)
             right += [f"{limit:.9g}"] * bool(limit or not factor)
-            lines.append(f"  {rate(k, own)} {'≤' if sign > 0 else '≥'} {' + '.join(right)}")
-        return lines + [f"  and {len(constraints) - _LISTED:,} more"] * (len(constraints) > _LISTED)
+            line = f"  {self._rate(k, own)} {'≤' if sign > 0 else '≥'} {' + '.join(right)}"
+            column, centre, _ = self.proof["indicators"][int(own)]
+            lines[line, int(column)] |= set() if np.isnan(centre) else {centre}
+        words = [f"Logistic regression with C = {self._C or np.inf:g} on {self.rows}, subject to"]
+        for (line, column), centres in lines.items():
+            values = set(self.rows.V[:, column]) if centres else set()
+            require(centres <= values, "A kernel's centre is no row's value.")
+            words.append(line + f", at {len(centres):,} of {len(values):,} values" * bool(centres))
+        return "\n".join(words)
 
-    def at_point(self) -> tuple[Balls, float]:
-        """The objective of the proof's point, and by how much it may miss a bound."""
+    def _rate(self, k: float, number: float) -> str:
+        column, centre, is_signed = self.proof["indicators"][int(number)]
+        who = "everybody" if column < 0 else f"v{column:.0f}"
+        if not np.isnan(centre):
+            who += " near a value"
+        elif is_signed and column >= 0 and (self.rows.V[:, int(column)] < 0).any():
+            who += " over its mean absolute value"
+        return f"rate({self._labels[int(k)]!r}, {who})"
+
+    def at_point(self) -> tuple[Balls, Iterator[Balls]]:
+        """The objective of the proof's point, and each constraint's excess there."""
         coef, weight = balls(self.proof["coef"]), self.rows.weight
-        require(
-            len(coef) == (1 if self.n_classes == 2 else self.n_classes),
-            "Its point has another shape.",
-        )
         scores = balls(self.rows.X) @ coef.T + balls(self.proof["intercept"])
         if self.n_classes == 2:
             scores = np.c_[0 * scores, scores]
@@ -99,8 +104,7 @@ class Classifier:
         loss = weight @ (np.log(total) - (scores * self.is_label).sum(axis=1))
         shares = odds.T * (weight / total)
         each = map(self.constraint, range(len(self.proof["constraints"])))
-        miss = max(ceiling(shares[k] @ a - b) for k, a, b in each)
-        return loss + self.ridge * (coef * coef).sum() / 2, miss
+        return loss + self.ridge * (coef * coef).sum() / 2, (shares[k] @ a - b for k, a, b in each)
 
     def bounds(self, statement: dict[str, Any]) -> Iterator[float]:
         """Lower bounds, of which the least holds everywhere."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neutralcvx.checker._balls import Balls, balls
+from neutralcvx.checker._balls import Balls, balls, require
 
 
 class Rows:
@@ -18,33 +18,34 @@ class Rows:
         Each row's share, and the sum of the weights as they were given.
     """
 
-    def __init__(self, path: str | Path, n_inputs: int, n_viewpoints: int) -> None:
-        table = pd.read_csv(path, engine="pyarrow")  # which rounds every number correctly
-        inputs, viewpoints = (
-            [f"x{j}" for j in range(n_inputs)],
-            [f"v{j}" for j in range(n_viewpoints)],
-        )
+    def __init__(self, path: str | Path, shape: tuple[int, int, int]) -> None:
+        try:
+            table = pd.read_csv(path, engine="pyarrow")  # which rounds every number correctly
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be read as a CSV file with a header.") from error
+        inputs, viewpoints = ([f"{x}{j}" for j in range(shape[k])] for x, k in (("x", 1), ("v", 2)))
         if missing := [name for name in ("y", *inputs, *viewpoints) if name not in table]:
             raise ValueError(f"{path} lacks the column {missing[0]!r}, which the proof is about.")
+        own = len(table), *(table.filter(regex=rf"^{x}\d+$").shape[1] for x in "xv")
+        fault = "It is about {} rows, inputs and viewpoint columns, and the file has {}."
+        require(own == tuple(shape), fault.format(tuple(shape), own))
+
         table = table.assign(weight=table.get("weight", 1.0), stratum=table.get("stratum", 0))
-        table = table[["y", "weight", "stratum", *inputs, *viewpoints]].apply(
-            pd.to_numeric, errors="coerce"
-        )
-        is_faulty = ~np.isfinite(table.astype(float)).assign(
-            weight=lambda t: t["weight"] & (table["weight"] > 0)
-        )
-        if table.empty or is_faulty.any(axis=None):
-            row, column = np.argwhere(is_faulty)[0] if len(table) else (0, 0)
-            name = table.columns[column]
-            kind = "positive" if name == "weight" else "finite"
+        table = table[["y", "weight", "stratum", *inputs, *viewpoints]]
+        self._table = table = table.apply(pd.to_numeric, errors="coerce").astype(float)
+        is_sound = np.isfinite(table.assign(weight=table["weight"].where(table["weight"] > 0)))
+        if not is_sound.all(axis=None):
+            row, column = np.argwhere(~is_sound)[0]
+            kind = "positive" if (name := table.columns[column]) == "weight" else "finite"
             raise ValueError(f"{path} needs a {kind} number for {name!r} in row {row + 2}.")
-        self.X, self.V, self.y = (
-            table[names].to_numpy(float) for names in (inputs, viewpoints, "y")
-        )
-        self.stratum, weight = table["stratum"].to_numpy(), balls(table["weight"])
-        self._table = table
-        self.total = weight.sum()
-        self.weight = weight / self.total
+        self.X, self.V = table[inputs].to_numpy(), table[viewpoints].to_numpy()
+        self.y, self.stratum = table["y"].to_numpy(), table["stratum"].to_numpy()
+        self.total = balls(table["weight"]).sum()
+        self.weight = balls(table["weight"]) / self.total
+
+    def __str__(self) -> str:
+        weighted = " weighted" * bool((self._table["weight"] != 1).any())
+        return f"{len(self.y):,}{weighted} rows of {self.X.shape[1]:,} inputs"
 
     def differing(self, checksums: dict[str, float]) -> list[str]:
         """The columns whose Σ_i cos(i) x_i is not the given one, beyond rounding."""

@@ -19,6 +19,8 @@ class BranchAndBound(Solver):
     is called after every round, or by Ctrl-C. The status is that of the point as a local optimum,
     or "interrupted". A problem that `certify` declines gets SCP's answer, and that reason.
 
+    An estimator that also bounds decisions or cuts has a result of its own, so ask it to `certify`.
+
     Parameters
     ----------
     gap : float

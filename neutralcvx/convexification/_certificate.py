@@ -131,6 +131,8 @@ def obstacle_to(problem: Problem) -> str | None:
     """Why there is no certificate for a problem, or None if there may be one."""
     is_regression = isinstance(problem, GaussianProblem)
     reason = None if is_regression else obstacle(problem)
+    if is_regression and problem.needs_constant:
+        return "At η = 0 a regression is the constant model, and nothing is searched."
     if reason is None and problem.user_terms is not None:
         reason = "The bound does not cover coef_constraints or coef_penalty"
         return reason + ("." if is_regression else "; solve relax(problem).")
@@ -182,7 +184,7 @@ def _failure(search: GlobalSearch) -> str | None:
             f"A regression's bound takes up to {MAX_PARAMS} inputs, and {MAX_NUMBERS:,} rows × "
             "inputs."
         )
-    return "A regression's bound needs at least one round, and a residual that is not 0."
+    return "A regression's bound needs a round, an input that varies, and no near-perfect fit."
 
 
 def _within(relative_gap: float) -> str:

@@ -149,7 +149,9 @@ class Proven(NamedTuple):
 
     def dual_point(self) -> tuple[Array, Array]:
         """ν of shape (n_rows,), and Q of shape (n_rows, n_classes)."""
-        nu, q = map(np.hstack, self.saddle.sum(_envelope.dual_point, self.tilt))
+        saddle = self.saddle  # whose own sums may run over merged rows
+        arguments = saddle.linear, saddle.theta, saddle.duals, self.tilt
+        nu, q = map(np.hstack, saddle.problem.rows.all.sum(_envelope.dual_point, *arguments))
         return nu, q.T
 
 

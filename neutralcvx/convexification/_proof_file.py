@@ -13,7 +13,7 @@ from neutralcvx.constraints import NOBODY
 from neutralcvx.convexification._certificate import Certificate
 from neutralcvx.convexification._logistic import weighted_rows
 from neutralcvx.convexification._proofs import BoxProof, DualPoint, Split, loosen
-from neutralcvx.convexification._search import MAX_NUMBERS, is_neutral
+from neutralcvx.convexification._search import MAX_NUMBERS
 from neutralcvx.convexification._separable import independent_columns
 from neutralcvx.exceptions import InputError
 from neutralcvx.problems import GaussianProblem, Problem
@@ -52,14 +52,12 @@ def save_proof(
     block, point = weighted_rows(known), problem.at(proof.theta)
     describe = _regression if isinstance(problem, GaussianProblem) else _classifier
     statement, arrays, columns = describe(known, proof, block)
-    arrays["coef"], arrays["intercept"] = known.coefficients(proof.theta)
+    is_within = point.violation <= proof.margin
     statement |= {
         "format": FORMAT,
         "shape": [*block.inputs.shape, sum(name.startswith("v") for name in columns)],
         "lower_bound": certificate.lower_bound - _ROUNDING,
-        "objective": point.objective
-        if point.violation <= proof.margin and is_neutral(point)
-        else None,
+        "objective": point.objective if is_within else None,
     }
     if isinstance(proof, BoxProof):
         statement["level"] = float(proof.level)
@@ -67,8 +65,9 @@ def save_proof(
     inputs = {f"x{j}": column for j, column in enumerate(block.inputs.T)}
     table = pd.DataFrame({"y": block.target, "weight": weight} | columns | inputs)
     statement["checksums"] = (np.cos(np.arange(len(table))) @ table).to_dict()
+    arrays["statement"] = json.dumps(statement, default=float)
     with Path(path).open("wb") as file:
-        np.savez_compressed(file, statement=json.dumps(statement), **arrays)
+        np.savez_compressed(file, **arrays)
     if rows is not None:
         table.to_csv(rows, index=False)
 
@@ -88,6 +87,7 @@ def _classifier(problem: Any, proof: Any, block: Any) -> tuple[dict[str, Any], .
         "constraints": np.c_[each.only_class, each.sign, each.indicator, factor, reference, limit],
         "indicators": np.c_[source, indicators.centre, numbers > indicators.everybody],
     }
+    arrays["coef"], arrays["intercept"] = problem.coefficients(proof.theta)
     if isinstance(proof, DualPoint):
         has_weight, X = problem.rows.all.column("weight") > 0, block.inputs
         arrays |= {"used": proof.ids, "multipliers": proof.multipliers / shares[proof.ids]}
@@ -111,12 +111,13 @@ def _regression(problem: Any, proof: Any, block: Any) -> tuple[dict[str, Any], .
         curves.append([j, isinstance(g, GaussianAxis), 1 + constraints.etas[j, 0] + proof.margin])
     if constraints.strata is not None:
         columns["stratum"] = constraints.strata.numbers
+    own = {"curves": np.array(curves, float), "coef": problem.coefficients(proof.theta)[0]}
     statement = {
         "model": "regression",
         "alpha": problem.alpha,
         "target_noise": problem.target_noise,
     }
-    return statement, _tree(proof, None) | {"curves": np.array(curves, float)}, columns
+    return statement, _tree(proof, None) | own, columns
 
 
 def _tree(proof: BoxProof, units: Array | None) -> dict[str, Array]:

@@ -25,7 +25,7 @@ class Forms:
         self._squares = None
         is_zero = matrix == 0
         n_entries = width - is_zero.sum(axis=1).min(initial=width)
-        if 4 * n_entries < width:  # as with one-hot columns, so that each a aᵀ is worth storing
+        if 0 < 4 * n_entries < width:  # as with one-hot columns, so that each a aᵀ is worth storing
             columns = np.argsort(is_zero, axis=1, kind="stable")[:, :n_entries].astype(np.int32)
             values, (p, q) = np.take_along_axis(matrix, columns, 1), np.triu_indices(n_entries)
             products = values.take(p, 1) * values.take(q, 1) * (1 + (p != q))

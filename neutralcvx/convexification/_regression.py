@@ -32,10 +32,13 @@ class SeparableRegression(Separable):
         self.problem, self._margin, model = problem, margin, problem.model
         X = model.inputs(np.arange(problem.rows.count))
         X = np.asarray(X - model.weight @ X)
-        has_far_cells = problem.rows.scaling.far is not None
-        self.columns = independent_columns(np.c_[np.ones(len(X)), X], has_far_cells)[1:] - 1
-        self._kept = np.arange(X.shape[1]) if problem.alpha else self.columns
-        self._all, self._X, self._ridge = X, X[:, self._kept], problem.ridge[self._kept]
+        self.columns = np.arange(X.shape[1])
+        if not problem.alpha:
+            has_far_cells = problem.rows.scaling.far is not None
+            self.columns = independent_columns(np.c_[np.ones(len(X)), X], has_far_cells)[1:] - 1
+        if not len(self.columns):
+            raise np.linalg.LinAlgError("Every input is constant.")
+        self._all, self._X, self._ridge = X, X[:, self.columns], problem.ridge[self.columns]
         joined = np.c_[-self._X, model.target]
         self._moments = (joined.T * model.weight) @ joined  # ‖s y − X u‖² in (u, s)
 
@@ -43,11 +46,7 @@ class SeparableRegression(Separable):
         (n_rows, width), constraints = self._X.shape, self.problem.constraints
         pairs = np.zeros((len(ids), n_rows, len(self.objective.gradient)))
         pairs[..., :width] = self._X - self._X[ids % n_rows, None]
-        a = (
-            block_diag(*constraints.coefficients(ids, self._margin))
-            if len(ids)
-            else np.empty((0, 0))
-        )
+        a = block_diag(*constraints.coefficients(ids, self._margin))
         a = np.pad(a, ((0, bool(self.ellipsoid)), (0, 0)))
         return Lagrangian(
             ids,
@@ -73,13 +72,13 @@ class SeparableRegression(Separable):
     def _slopes(self, point: Any) -> Array:
         """The u at a point."""
         theta = point.theta
-        if len(self._kept) < len(theta):
+        if len(self.columns) < len(theta):
             theta = np.linalg.lstsq(self._X, self._all @ theta)[0]
         return theta * self.problem.model.unit / point.noise
 
     def theta(self, parameters: Array) -> Array:
-        slopes = parameters[: len(self._kept)] * self._noise(parameters)
-        return np.bincount(self._kept, slopes, self.problem.n_params)
+        slopes = parameters[: len(self.columns)] * self._noise(parameters)
+        return np.bincount(self.columns, slopes, self.problem.n_params)
 
     @abstractmethod
     def _noise(self, parameters: Array) -> float:
@@ -123,11 +122,12 @@ class WithResidualNoise(SeparableRegression):
     def __init__(self, problem: GaussianProblem, margin: float, point: Any) -> None:
         super().__init__(problem, margin)
         self._reference, self._around = point.objective, point
-        width, moments = len(self._kept), self._moments
-        self.ellipsoid = Quadratic(-1 - ROUNDING, np.zeros(width + 1), 2 * moments)
-        spanning = np.append(np.searchsorted(self._kept, self.columns), width)
-        # No model's squared error is below that of least squares, which so bounds s, and ‖p‖.
-        least_error = np.linalg.cholesky(moments[np.ix_(spanning, spanning)])[-1, -1] ** 2
+        width, moments = len(self.columns), self._moments
+        lowered = moments - ROUNDING * np.diag(moments.diagonal())
+        self.ellipsoid = Quadratic(-1 - ROUNDING, np.zeros(width + 1), 2 * lowered)
+        self._fraction = max(np.geomspace(1e-6, 1, 13), key=self._least_error) * bool(problem.alpha)
+        if not (least_error := self._least_error(self._fraction)) > 0:
+            raise np.linalg.LinAlgError("A better point might have no residual at all.")
         longest = np.sqrt(2 * self._reference / least_error)
         pull = np.append(self._ridge * self._slopes(point), 0)
         length = np.sqrt(1 + pull[:-1] @ self._slopes(point))
@@ -137,14 +137,23 @@ class WithResidualNoise(SeparableRegression):
         hessian = (np.diag(np.append(self._ridge, 0)) - np.outer(slope, slope)) / longest
         self.objective = Quadratic(along + (1 - along**2) / (2 * longest), gradient, hessian)
 
+    def _least_error(self, fraction: float) -> float:
+        """A bound on a better point's squared error. Its penalty is at most twice its objective."""
+        penalised = self._moments + fraction * np.diag(np.append(self._ridge, 0))
+        try:
+            return np.linalg.cholesky(penalised)[-1, -1] ** 2 - 2 * fraction * self._reference
+        except np.linalg.LinAlgError:
+            return -np.inf
+
     def opening(self, level: float) -> tuple[Quadratic, dict[str, Array]]:
         def with_ellipsoid(logarithm: float) -> Quadratic:
             return self.objective.plus(self.ellipsoid, np.exp(logarithm))
 
         best = minimize_scalar(lambda x: -with_ellipsoid(x).minimum, (-1, 0), tol=1e-8).x
         coef, _ = self.problem.coefficients(self._around.theta)
-        around = np.append(coef[self._kept] / self._around.noise, self._reference)
-        return with_ellipsoid(best), {"around": around, "first_multiplier": np.exp([best])}
+        around = np.append(coef[self.columns] / self._around.noise, self._reference)
+        proof = {"first_multiplier": np.exp([best]), "fraction": np.array([self._fraction])}
+        return with_ellipsoid(best), proof | {"around": around}
 
     def parameters(self, point: Any) -> Array:
         return np.append(self._slopes(point), self.problem.model.unit / point.noise)
@@ -153,7 +162,7 @@ class WithResidualNoise(SeparableRegression):
         return 1 / max(parameters[-1], 1e-3)
 
     def level(self, objective: float) -> float:
-        return 1 - np.sqrt(self._reference / objective)
+        return 1 - np.sqrt(self._reference / max(objective, 1e-300))
 
     def bound(self, level: float) -> float:
         return self._reference / (1 - level) ** 2

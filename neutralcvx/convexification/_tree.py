@@ -133,7 +133,7 @@ class Tree:
 
     def _replace_lowest(self, nodes: list[_Node]) -> None:
         self._closed = min([self._closed, *(n.bound for n in nodes if n.bound >= self._goal)])
-        self._open = sorted([*self._open[1:], *(n for n in nodes if n.bound < self._goal)])
+        self._open = sorted([*self._open[1:], *(n for n in nodes if not n.bound >= self._goal)])
 
     def _advanced(self, barrier: float) -> tuple[_Node, float]:
         """The lowest node after a round, and the share by which its gap or its boxes shrank."""
