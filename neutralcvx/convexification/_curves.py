@@ -44,6 +44,11 @@ class Curve(ABC):
     def turns(cost: Array) -> Array:
         """The zeros of h‴ in rising order, of shape (k, n). Between them h″ is monotone."""
 
+    @staticmethod
+    def on_envelope(cost: Array, z: Array) -> Array:
+        """A point whose tangent is that of h's convex envelope at z, or else z."""
+        return z
+
 
 class LogisticCurve(Curve):
     """h = softplus(z) + c σ(z)."""
@@ -74,6 +79,12 @@ class LogisticCurve(Curve):
         with np.errstate(divide="ignore", over="ignore"):
             peak, trough = 2 * np.arctanh(np.clip([-cost / root, root / (3 * cost)], -1, 1))
         return np.array([np.minimum(peak, trough), np.maximum(peak, trough)])
+
+    @staticmethod
+    def on_envelope(cost: Array, z: Array) -> Array:
+        side = np.copysign(1, cost)
+        with np.errstate(divide="ignore"):  # with |c| ≤ 1, h is convex throughout
+            return side * np.minimum(side * z, -np.log(np.maximum(np.abs(cost) - 1, 0)))
 
 
 class GaussianCurve(Curve):

@@ -64,6 +64,7 @@ class GlobalSearch:
         self.result: Result | None = None
         self.proof: Proof | None = None
         self.relaxed_theta: Array | None = None
+        self._saddles: dict[bytes, tuple[Array, Array]] = {}  # by their constraints
         self._is_regression = isinstance(problem, GaussianProblem)
         self.is_separable = (
             not self._is_regression and np.isinf(problem.C) and problem.is_separable()
@@ -157,6 +158,7 @@ class GlobalSearch:
         self.proof = DualPoint(self._ids, self._margin, point.theta, multipliers, *rows)
         self.bound = proven.bound - ROUNDING * (1 + float(multipliers.sum()))
         self.relaxed_theta = saddle.theta
+        self._saddles[self._ids.tobytes()] = saddle.theta, multipliers
 
     def _trees(self, budget: float) -> Iterator[None]:
         """One tree for each best point, since a better point makes every box smaller."""
@@ -170,9 +172,9 @@ class GlobalSearch:
     def _grow(self, budget: float) -> Iterator[None]:
         """Rounds of one tree, until it is done, a better point turns up or the budget is spent."""
         ids = self._ids[self._multipliers > 0] if self._is_regression else self._ids
-        gap = max(self.best.objective - self.bound, self.tol)
+        relaxed = self._saddles.get(ids.tobytes())
         with np.errstate(all="ignore"):
-            tree = Tree(self._form(), self.best, self._goal, ids, gap)
+            tree = Tree(self._form(), self.best, self._goal, ids, relaxed)
         self._note(tree)
         may_branch = budget >= _ROUNDS_TO_BRANCH * self.problem.n_params
         for rounds, limit, is_branching in (

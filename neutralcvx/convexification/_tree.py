@@ -19,7 +19,7 @@ from neutralcvx.problems import Point
 # but can itself be what holds the gap open, so the two take turns.
 _BARRIERS = 0.14, 0.035
 _ACCURACY = 0.15  # of a round's convex problem, as a share of the gap
-_LEAST_PROGRESS = 0.03
+_LEAST_PROGRESS = 0.02
 _RISE, _PRECISION = 0.15, 0.1  # of a lower level, as shares of the gap
 
 
@@ -28,7 +28,6 @@ class _Node:
     """A part of the space: the boxes `ends` that are left on one `side` of a `step`."""
 
     bound: float
-    gap: float = field(compare=False)
     rows: Lagrangian = field(compare=False)
     ends: Array = field(compare=False)
     moments: Moments = field(compare=False)
@@ -53,8 +52,8 @@ class Tree:
         A bound that would do.
     ids : array
         The constraints to begin with.
-    gap : float
-        A guess at what the first round will leave.
+    relaxed : (θ, λ), optional
+        The relaxation's saddle point, whose tangents make a cheap first step.
 
     Attributes
     ----------
@@ -63,7 +62,14 @@ class Tree:
         With `opening`, the proof of `bound`.
     """
 
-    def __init__(self, form: Separable, point: Point, goal: float, ids: Array, gap: float) -> None:
+    def __init__(
+        self,
+        form: Separable,
+        point: Point,
+        goal: float,
+        ids: Array,
+        relaxed: tuple[Array, Array] | None,
+    ) -> None:
         self.form, self._goal = form, form.level(goal)
         self._level = level = form.level(point.objective)
         first, self.opening = form.opening(level)
@@ -72,12 +78,17 @@ class Tree:
         multipliers = np.maximum(rows.stationary_multipliers(self._point), LEAST_MULTIPLIER)
         self.steps: list[Tightening | Split] = []
         self._ellipsoids = {-1: (first, level)}
-        self._closed, self._turn, gap = np.inf, 0, min(gap, level - first.minimum)
+        self._closed, self._turn = np.inf, 0
         moments = Moments(self._point, first.root, multipliers)
         ends = first.boxes(rows.forms, level)
-        self._open = [root := _Node(first.minimum, gap, rows, ends, moments, first)]
-        if root.bound < self._goal:
-            self._try_point(root)
+        self._open = [root := _Node(first.minimum, rows, ends, moments, first)]
+        if relaxed is not None and root.bound < self._goal:
+            centre, multipliers = form.parameters(point.problem.at(relaxed[0])), relaxed[1]
+            boxes = rows.boxes(multipliers, ends)
+            scores = rows.curve.on_envelope(boxes.cost, rows.forms.matrix @ centre)
+            self._cut(root, Mixture(1.0, multipliers, boxes.tangent(scores.clip(*ends))))
+            root.moments = Moments(centre, root.quadratic.root, multipliers.clip(LEAST_MULTIPLIER))
+        self._try_point(root)
         self._replace_lowest([root])
         self._root = root, len(self.steps)
 
@@ -141,21 +152,20 @@ class Tree:
         self._choose_constraints(node)
         if node.bound >= self._goal:
             return node, 1.0
-        widths, before = np.ptp(node.ends, axis=0), self._level - node.bound
-        gap = min(node.gap, before)
+        widths, gap = np.ptp(node.ends, axis=0), self._level - node.bound
         start = Relaxed(node.rows, node.ends, barrier * gap, node.moments)
         node.moments, mixture = optimise(start, node.quadratic, self._goal, _ACCURACY * gap)
         if mixture.share > 0:
             self._cut(node, mixture)
-        node.gap = self._level - node.bound
-        if node.gap < node.tried_at / 2 and node.bound < self._goal:
-            node.tried_at = node.gap
-            self._try_point(node)
+        self._try_point(node)
         kept = np.average(np.ptp(node.ends, axis=0) / (widths + 1e-300), weights=node.rows.weight)
-        return node, 1 - min(kept, (self._level - node.bound) / before)
+        return node, 1 - min(kept, (self._level - node.bound) / gap)
 
     def _try_point(self, node: _Node) -> None:
         """The point's own quadratic. If that has a minimum, the point is the node's best."""
+        if node.bound >= self._goal or self._level - node.bound > node.tried_at / 2:
+            return
+        node.tried_at = self._level - node.bound
         rows, scores = node.rows, node.rows.forms.matrix @ self._point
         if ((node.ends[0] <= scores) & (scores <= node.ends[1])).all():
             multipliers = rows.stationary_multipliers(self._point)
@@ -186,7 +196,7 @@ class Tree:
         A row holds as much of the gap as its parabola's mean lies below h at the score's mean.
         """
         rows, (centre, root, multipliers) = node.rows, node.moments
-        point = Relaxed(rows, node.ends, _BARRIERS[0] * node.gap, node.moments)
+        point = Relaxed(rows, node.ends, _BARRIERS[0] * (self._level - node.bound), node.moments)
         shortfall = rows.curve(point.boxes.cost, point.mean).value - point.least_means
         forms = rows.forms.matrix @ root
         axes = forms / (np.linalg.norm(forms, axis=1, keepdims=True) + 1e-300)
@@ -205,7 +215,7 @@ class Tree:
             move = (at + (2 * side - 1) * shift - mean) / np.linalg.norm(forms[row])
             narrowed = root - (1 - 0.7 * shift / spread) * np.outer(way, axes[row])
             moments = Moments(centre + move * way, narrowed, multipliers)
-            state = node.bound, node.gap, rows, ends, moments, node.quadratic
+            state = node.bound, rows, ends, moments, node.quadratic
             parts.append(_Node(*state, len(self.steps) - 1, side))
         return parts
 
