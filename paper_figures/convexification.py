@@ -57,7 +57,7 @@ def draw_frontier(folders, frontier, gaps):
             top.set_ylim(low - 0.05 * (high - low), high + 0.7 * (high - low))
             bottom.set_ylim(-1.2, 9 if data == "adult" else 3)
         is_housing = data == "housing"
-        top.set_title(DATA_NAMES[data] + " (no certificate)" * is_housing)
+        top.set_title(DATA_NAMES[data] + " (no bound drawn)" * is_housing)
         top.set_ylabel("mean squared error / (2 var y)" if is_housing else "objective")
         bottom.set(xlabel="achieved η", ylabel="% above SCP at the same η")
     shared_legend(figure)
