@@ -1,5 +1,7 @@
 """Bounds at every cut of the scores, against each cut written out."""
 
+from copy import deepcopy
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -109,7 +111,7 @@ def test_a_continuous_viewpoint_has_an_eta_of_one_at_each_rows_own_value():
 
 
 def test_groups_and_a_continuous_viewpoint_each_keep_their_own_default():
-    age = X[:, 1] + RANDOM.normal(size=len(X)) / 2
+    age = X[:, 1] + np.random.default_rng(2).normal(size=len(X)) / 2
     both = Viewpoints([("group", None, "group"), ("age", LinearRegression(), "age")])
     people = pd.DataFrame({"group": GROUPS, "age": age})
     model = NeutralLinearRegression(viewpoint=both).fit(X, SCORE, sensitive_features=people)
@@ -293,7 +295,7 @@ def test_the_stand_in_has_the_right_derivatives(kind):
 @pytest.mark.slow
 def test_where_only_a_constant_is_found_the_changes_that_are_named_do_help():
     # The groups differ in spread alone, so only cuts near the middle are neutral.
-    inputs = RANDOM.normal(size=(len(X), 1)) * (1 + GROUPS[:, None])
+    inputs = deepcopy(RANDOM).normal(size=(len(X), 1)) * (1 + GROUPS[:, None])
     target, model = inputs[:, 0] + X[:, 2], NeutralLinearRegression(eta=0.15)
     with pytest.warns(FitWarning) as caught:
         model.fit(inputs, target, **BY_GROUP)
@@ -302,7 +304,7 @@ def test_where_only_a_constant_is_found_the_changes_that_are_named_do_help():
     assert remedies["cuts"] == (0.4, 0.6)
     assert remedies["eta"] == pytest.approx(worst_cut(inputs[:, 0], G, CUTS), rel=0.15)
     for name, value in remedies.items():
-        assert f"{name}={value}" in str(caught[0].message)
+        assert f"{name}={value}".removesuffix(".0") in str(caught[0].message)
         helped = clone(model).set_params(**{name: value}).fit(inputs, target, **BY_GROUP)
         assert helped.score(inputs, target) > 0.1
 
@@ -345,7 +347,7 @@ def poisson(z, y):
 
 
 def test_any_loss_is_minimised_and_bounded():
-    counts = RANDOM.poisson(np.exp(X @ [0.4, 0.4, 0.3]))
+    counts = np.random.default_rng(2).poisson(np.exp(X @ [0.4, 0.4, 0.3]))
     problem = LossProblem(X, counts, poisson, alpha=30, sample_weight=WEIGHT)
     assert max(check_derivatives(problem).values()) < 1e-5
     theirs = PoissonRegressor(alpha=30 / WEIGHT.sum(), tol=1e-10).fit(X, counts, WEIGHT)

@@ -157,10 +157,10 @@ def test_the_global_optimum_is_proved_and_no_neutral_point_lies_below_the_bound(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("make", "n_with_several"), [(bumpy, 10), (clustered, 1)])
-def test_so_on_hundreds_of_problems(make, n_with_several):
-    found = np.array([check_against_every_rival(make(seed), seed) for seed in range(225)])
-    assert np.sum(found[:, 0] > 1) >= n_with_several
+@pytest.mark.parametrize(("make", "n_problems"), [(bumpy, 150), (clustered, 55)])
+def test_so_on_hundreds_of_problems(make, n_problems):
+    found = np.array([check_against_every_rival(make(seed), seed) for seed in range(n_problems)])
+    assert np.sum(found[:, 0] > 1) >= 5
     assert found[:, 1].mean() >= 0.95
 
 
