@@ -50,9 +50,14 @@ class Comparisons(NamedTuple):
         return Comparisons(*(field[places] for field in np.broadcast_arrays(*self)))
 
     @property
-    def _factor(self) -> Array:
+    def factor(self) -> Array:
         """The multiple of the reference's rate that is subtracted."""
         return np.where(self.is_difference, 1.0, self.bound)
+
+    @property
+    def limit(self) -> Array:
+        """The constant that is subtracted: the bound, unless that multiplies another rate."""
+        return self.bound * ((self.reference == NOBODY) | self.is_difference)
 
     def linear_form(self, indicators: Indicators, scale: Any = 1.0) -> tuple[Coefficients, Array]:
         """The a and b, times `scale`. The fields must be arrays."""
@@ -60,10 +65,8 @@ class Comparisons(NamedTuple):
         terms = np.array(
             [self.indicator, np.where(is_absolute, indicators.everybody, self.reference)]
         )
-        factors = np.array([scale, -scale * self._factor * ~is_absolute])
-        return indicators.mix(terms, factors), scale * self.bound * (
-            is_absolute | self.is_difference
-        )
+        factors = np.array([scale, -scale * self.factor * ~is_absolute])
+        return indicators.mix(terms, factors), scale * self.limit
 
     def values(self, rates: Array) -> tuple[Array, Array]:
         """From `Indicators.rates`: mean(f a) − b, and what it changes by with a unit of the bound.
@@ -71,7 +74,7 @@ class Comparisons(NamedTuple):
         Both have shape (n_classes, n_comparisons).
         """
         own, reference = rates[:, self.indicator], with_nobody(rates)[:, self.reference]
-        excess = own - self._factor * reference - self.is_difference * self.bound
+        excess = own - self.factor * reference - self.is_difference * self.bound
         return self.sign * excess, np.where(self.is_difference, 1.0, reference)
 
     def applies(self, n_classes: int) -> Array:

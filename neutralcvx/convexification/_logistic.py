@@ -159,12 +159,16 @@ class SeparableLogistic(Separable):
                 return quadratic, proof | {"separated": np.flatnonzero(self.is_separated)}
         raise np.linalg.LinAlgError("No boxes hold the loss's level set.")
 
+    def _on_design(self, theta: Array) -> Array:
+        """The problem's θ as coefficients of all the design's columns."""
+        return np.append(theta[-1] - theta[:-1] @ self._shift, theta[:-1])
+
     def _scores(self, theta: Array) -> Array:
-        return self._design @ np.append(theta[-1] - theta[:-1] @ self._shift, theta[:-1])
+        return self._design @ self._on_design(theta)
 
     def _parameters(self, theta: Array) -> Array:
         if len(self._kept) == len(theta) and not self.is_separated.any():
-            return np.append(theta[-1] - theta[:-1] @ self._shift, theta[:-1])
+            return self._on_design(theta)
         forms, scores = self._rows.forms, self._scores(theta)[~self.is_separated]
         return np.linalg.solve(forms.gram(np.ones(len(scores))), scores @ forms.matrix)
 

@@ -77,8 +77,7 @@ def _classifier(problem: Any, proof: Any, block: Any) -> tuple[dict[str, Any], .
     indicators, each = constraints.indicators, constraints.of(np.arange(len(constraints)))
     numbers, shares = np.arange(len(indicators.source)), constraints.class_shares[each.only_class]
     is_absolute = each.reference == NOBODY
-    factor = np.where(is_absolute, 0, np.where(each.is_difference, 1, each.bound))
-    limit = each.bound * (is_absolute | each.is_difference)
+    factor, limit = np.where(is_absolute, 0, each.factor), each.limit
     if constraints.offsets is not None:
         limit = limit - each.sign * constraints.offsets * shares
     reference = np.where(is_absolute, indicators.everybody, each.reference)

@@ -129,8 +129,9 @@ class WithResidualNoise(SeparableRegression):
         if not (least_error := self._least_error(self._fraction)) > 0:
             raise np.linalg.LinAlgError("A better point might have no residual at all.")
         longest = np.sqrt(2 * self._reference / least_error)
-        pull = np.append(self._ridge * self._slopes(point), 0)
-        length = np.sqrt(1 + pull[:-1] @ self._slopes(point))
+        u = self._slopes(point)
+        pull = np.append(self._ridge * u, 0)
+        length = np.sqrt(1 + pull[:-1] @ u)
         along, slope = 1 / length, pull / length  # eᵀp = along + slopeᵀ(u, s)
         gradient = slope * (1 - along / longest)
         gradient[-1] = -np.sqrt(2 * self._reference)

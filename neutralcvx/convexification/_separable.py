@@ -126,9 +126,9 @@ class Separable(ABC):
         """The inverse of `level`."""
         return level
 
+    @abstractmethod
     def needed(self, ids: Array, parameters: Array) -> Array:
         """The constraints that a Lagrangian should have near some parameters, beside `ids`."""
-        return ids
 
 
 def independent_columns(matrix: Array, has_far_cells: bool = False) -> Array:
