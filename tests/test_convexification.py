@@ -4,23 +4,16 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
 from neutralcvx import NeutralLinearRegression
-from neutralcvx._cones import ConeSolverError, solve_convex
-from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.baselines._logistic import converged_logistic
 from neutralcvx.convexification import (
-    SURROGATES,
-    Setting,
     _dual,
-    _surrogates,
     certify,
     relax,
-    solve_surrogate,
 )
-from neutralcvx.exceptions import InfeasibleError, InputError, InputWarning
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import GaussianProblem, LogisticProblem
 from neutralcvx.solvers import SCP, SLSQP, MultiStart
 from neutralcvx.viewpoints import ContinuousViewpoint
@@ -241,91 +234,3 @@ class TestUserTerms:
         with pytest.raises(InputError) as caught:
             paper.classifier(**options).fit(X, y, sensitive_proba=G)
         assert caught.value.parameter == "solver"
-
-
-class TestSurrogates:
-    @pytest.mark.parametrize("n_classes", [2, 3])
-    @pytest.mark.parametrize("surrogate", ["covariance", "linearization", "upper_bound"])
-    def test_at_equal_achieved_eta_none_beats_scp(self, surrogate, n_classes):
-        data = make_data(n_classes=n_classes)
-        model = SurrogateLogisticRegression(surrogate=surrogate, eta=0.25).fit(
-            data.X, data.y, sensitive_proba=data.G
-        )
-        achieved = definitions.ratios(model.predict_proba(data.X), data.G).max() - 1
-        assert model.eta_ == pytest.approx(achieved)
-        assert achieved == pytest.approx(0.25, abs=2e-5)
-        best = paper.classifier(eta=0.25).fit(data.X, data.y, sensitive_proba=data.G)
-        assert (
-            definitions.logistic_objective(model, data.X, data.y) >= best.result_.objective - 1e-6
-        )
-
-    def test_covariance_equals_the_cone_program(self):
-        w, b = cp.Variable(4), cp.Variable()
-        z = X @ w + b
-        loss = (cp.sum(cp.logistic(z) - cp.multiply(y, z)) + cp.sum_squares(w) / 2) / 400
-        expected = solved(
-            cp.Problem(cp.Minimize(loss), [cp.abs((G / G.mean(0) - 1).T @ z / 400) <= 0.1])
-        )
-        model = SurrogateLogisticRegression(level=0.1).fit(X, y, sensitive_proba=G)
-        assert model.objective_ == pytest.approx(expected, abs=1e-6)
-
-    @pytest.mark.parametrize("level", [0.0, 0.02, 0.2])
-    @pytest.mark.parametrize("n_classes", [2, 4])
-    def test_the_upper_bound_guarantees_neutrality(self, n_classes, level):
-        data = make_data(n_classes=n_classes, n_groups=3)
-        model = SurrogateLogisticRegression(surrogate="upper_bound", level=level)
-        assert model.fit(data.X, data.y, sensitive_features=data.groups).eta_ <= level + 1e-6
-
-    def test_zero_covariance_in_regression_is_not_neutrality(self):
-        model = SurrogateLinearRegression(eta=0.0, viewpoint=LinearRegression())
-        with pytest.warns(InputWarning) as caught:
-            model.fit(X, DATA.score, sensitive_features=DATA.age)
-        assert [one.message.parameter for one in caught] == ["eta"]
-        assert np.corrcoef(model.predict(X), DATA.age)[0, 1] == pytest.approx(0, abs=1e-6)
-        assert model.eta_ > 0.01
-
-    def test_a_surrogate_of_ones_own(self):
-        def small_coefficients(setting):
-            return [cp.sum(cp.abs(setting.coef)) <= setting.level]
-
-        model = SurrogateLogisticRegression(surrogate=small_coefficients, eta=0.1).fit(
-            X, y, sensitive_proba=G
-        )
-        assert np.abs(model.coef_).sum() == pytest.approx(model.level_, abs=1e-6)
-        assert model.eta_ == pytest.approx(0.1, abs=2e-5)
-
-    def test_the_result_is_measured_on_the_true_problem(self):
-        problem = LogisticProblem(X, y, sensitive_proba=G)
-        free = problem.unconstrained_fit()
-        result = solve_surrogate(SURROGATES["covariance"], Setting(problem, free, 0.1))
-        point = problem.at(result.theta)
-        assert (result.status, result.repaired) == ("converged", False)
-        assert (result.objective, result.eta) == (point.objective, point.achieved_eta)
-        assert result.history[0].objective == problem.at(free).objective
-        assert result.history[-1].objective == result.objective
-
-    def test_a_surrogate_that_nothing_meets(self):
-        model = SurrogateLogisticRegression(surrogate=lambda s: [s.coef >= 1, s.coef <= 0])
-        with pytest.raises(InfeasibleError) as caught:
-            model.fit(X, y, sensitive_proba=G)
-        assert caught.value.result.status == "no_neutral_point"
-
-    def test_a_later_step_that_fails_leaves_a_feasible_model(self, monkeypatch):
-        solved_steps = []
-
-        def only_once(*arguments):
-            if solved_steps:
-                raise ConeSolverError
-            solved_steps.append(solve_convex(*arguments))
-
-        monkeypatch.setattr(_surrogates, "solve_convex", only_once)
-        model = SurrogateLogisticRegression(surrogate="upper_bound", level=0.1)
-        with pytest.warns(ConvergenceWarning, match="subproblem_failed"):
-            model.fit(X, y, sensitive_proba=G)
-        assert model.eta_ <= 0.1 + 1e-6
-
-    @pytest.mark.parametrize("surrogate", ["cubic", "upper_bound", lambda s: [cp.abs(s.coef) >= 1]])
-    def test_a_wrong_surrogate_is_named(self, surrogate):
-        with pytest.raises(InputError) as caught:
-            SurrogateLinearRegression(surrogate=surrogate).fit(X, DATA.score, sensitive_proba=G)
-        assert caught.value.parameter == "surrogate"

@@ -67,6 +67,13 @@ def test_a_scorer_scores_the_same(release, tmp_path):
         assert scorer(model, X, y, **given) == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_old_surrogate_measures_its_eta(release, tmp_path):
+    data, X, _, given, _ = recorded(release)[0]["surrogate"]
+    model = opened(data, tmp_path)
+    assert model.measure_eta(X, **given) == pytest.approx(model.eta_)
+
+
 def test_an_old_model_keeps_the_defaults_of_its_time(tmp_path):
     first, second = (recorded(release)[0] for release in ("f85217d", "d098f2c"))
     for data, *_ in first["certified"], first["post-processor"], second["rule on a proxy"]:

@@ -1,155 +1,94 @@
-"""Estimators that replace the neutrality constraint by a convex surrogate."""
+"""Estimators that replace the neutrality constraint by a surrogate."""
 
 import warnings
-from collections.abc import Callable
-from functools import cache
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any
 
-from scipy.optimize import brentq
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import validate_data
 
-from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_choice, check_number, warn
-from neutralcvx.constraints import TOLERANCE
-from neutralcvx.convexification import SURROGATES, Setting, Surrogate, solve_surrogate
-from neutralcvx.estimators import (
-    LinearClassifier,
-    LinearModel,
-    LinearRegressor,
-    NeutralLinearRegression,
-    NeutralLogisticRegression,
-)
-from neutralcvx.exceptions import InfeasibleError
+from neutralcvx._ranking import DEFAULT_CUTS
+from neutralcvx._validation import warn
+from neutralcvx.estimators import NeutralLinearRegression, NeutralLogisticRegression
+from neutralcvx.exceptions import FitWarning, InfeasibleError
 from neutralcvx.solvers import Result, Status
+from neutralcvx.surrogates import LevelSearch, as_surrogate
 
-_LARGEST_LEVEL = 1e6
 
+class _SurrogateModel:
+    """A neutral estimator's course, with a search among a surrogate's levels as its solve."""
 
-class _SurrogateModel(LinearModel):
-    """The fit that both estimators share."""
+    # The neutral estimators' other parameters.
+    solver, proxy_estimator, certify = "scp", "weighted", False
+    confidence: Any = None
+    coef_constraints: Any = None
+    coef_penalty: Any = None
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sensitive_proba": True}
-
-    _neutral: ClassVar[Any]
-    surrogate: str | Surrogate
+    surrogate: Any
     level: float | None
 
-    def fit(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: Table = None,
-        *,
-        sensitive_features: Table = None,
-        sensitive_proba: Table = None,
-    ) -> Self:
-        """Fit the model. The arguments are those of `NeutralLogisticRegression.fit`."""
-        options = self.get_params(deep=False)
-        surrogate, level = options.pop("surrogate"), options.pop("level")
-        if not callable(surrogate):
-            check_choice("surrogate", surrogate, SURROGATES)
-            surrogate = SURROGATES[surrogate]
-        problem = self._neutral(proxy_estimator="weighted", **options).make_problem(
-            X,
-            y,
-            sample_weight,
-            sensitive_features=sensitive_features,
-            sensitive_proba=sensitive_proba,
-        )
-        unconstrained = problem.unconstrained_fit()
+    def _solve(self, prepared: Any, earlier: Sequence[Result] = ()) -> tuple[Any, Result]:
+        family, known = prepared.family, earlier[-1].details["levels"] if earlier else None
+        surrogate = as_surrogate(self.surrogate)
+        search = LevelSearch(surrogate, family.problem, evaluate=family.evaluate, known=known)
+        result = search.run() if self.level is None else search.run_at(self.level)
+        if np.isnan(result.details["level"]):
+            raise InfeasibleError(result.message, result=result)
+        self.objective_, self.level_ = result.objective, float(result.details["level"])
+        # The model is kept even if it is not neutral, and is then described at the η that it has.
+        return family.with_eta(result.eta) if result.violation else family, result
 
-        @cache
-        def fit_at(level: float) -> Result:
-            result = solve_surrogate(surrogate, Setting(problem, unconstrained, level))
+    def _warn(self, *fits: tuple[Any, Result]) -> None:
+        for _, result in fits:
             if result.status == Status.NO_NEUTRAL_POINT:
-                raise InfeasibleError(
-                    f"No model was found that meets this surrogate at level {level:g}. "
-                    f"{result.details['cause']}",
-                    result=result,
-                )
-            return result
-
-        if level is None:
-            level = _matching_level(problem, unconstrained, fit_at)
-        result = fit_at(check_number("level", level))
-        validate_data(self, X, skip_check_array=True)
-        self.coef_, self.intercept_ = problem.coefficients(result.theta)
-        self.eta_, self.objective_, self.level_ = result.eta, result.objective, float(level)
-        if hasattr(problem, "classes"):
-            self.classes_ = problem.classes
-        if not result.converged:
-            message = f'Newton\'s method ended with status "{result.status}" under this surrogate.'
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        if self.level is None and result.eta - problem.eta > TOLERANCE:
-            warn(
-                f"This surrogate does not reach eta={problem.eta:g}: at level 0, its tightest, it "
-                f"achieves {self.eta_:.4f}.",
-                "eta",
-            )
-        return self
+                warn(result.message, "eta")
+            elif result.status in (Status.CONSTANT, Status.WORSE_THAN_CONSTANT):
+                warnings.warn(result.message, FitWarning, stacklevel=5)
+            elif not result.converged:
+                warnings.warn(result.message, ConvergenceWarning, stacklevel=5)
 
 
-def _matching_level(problem: Any, unconstrained: Array, fit_at: Callable[[float], Result]) -> float:
-    """A level at which the achieved η is the problem's or just below; 0 if there is none."""
-    neutral_levels = [0.0]
+class SurrogateLogisticRegression(_SurrogateModel, NeutralLogisticRegression):
+    """Logistic regression under a surrogate of the neutrality constraint.
 
-    def excess(level: float) -> float:
-        difference = fit_at(level).eta - problem.eta
-        if difference <= TOLERANCE:
-            neutral_levels.append(level)
-        # An exact 0 ends the search.
-        return 0.0 if -1e-5 <= difference <= TOLERANCE else difference
-
-    floor = problem.at(unconstrained).objective + 1e-9
-    low, high = 0.0, max(problem.eta, 0.01)
-    while excess(high) < 0:
-        if fit_at(high).objective <= floor or high > _LARGEST_LEVEL:
-            return high
-        low, high = high, 4 * high
-    if excess(high) > 0 and excess(low) < 0:
-        brentq(excess, low, high, xtol=1e-9)
-    return max(neutral_levels)
-
-
-class SurrogateLogisticRegression(LinearClassifier, _SurrogateModel):
-    """Logistic regression under a convex surrogate of the neutrality constraint.
+    `fit`, `measure_eta`, `measure_etas` and `eta_path` work as for `NeutralLogisticRegression`.
 
     Parameters
     ----------
-    surrogate : {"covariance", "linearization", "upper_bound"} or callable
-        A bound on the covariance of score and viewpoint; the constraint linearised once at the
-        unconstrained fit; or a convex upper bound on it. A function of your own takes a setting,
-        with `level`, `theta`, `coef`, `viewpoint`, `weight`, `mean_scores(factors)`, `problem`
-        and `unconstrained`, and returns a list of CVXPY constraints.
+    surrogate : Surrogate, str or callable
+        An object from `neutralcvx.surrogates`, or its name in snake case, such as "covariance". A
+        function stands for `Surrogate.constraints`.
     eta : float
-        The level is searched for so that the model achieves this η, which makes surrogates
-        comparable. A warning says if none does.
+        The levels are searched for the best model that achieves this η, which makes surrogates
+        comparable. If none is found, the nearest is kept, with a warning.
     level : float, optional
-        The surrogate's own bound. If it is given, `eta` is ignored.
-    C, viewpoint, viewpoint_noise
+        The surrogate's own setting. If it is given, `eta` is ignored.
+    constrain : {"probabilities", "decisions", "both"}
+        The outputs that must achieve `eta`. The model is chosen for its log-loss in each case.
+    C, viewpoint, viewpoint_noise, pos_label, conditional_on
         As in `NeutralLogisticRegression`.
 
     Attributes
     ----------
-    eta_ : float
-        The η that the probabilities really achieve on the training rows.
     objective_, level_ : float
-    coef_, intercept_, classes_
-        As in scikit-learn.
+    coef_, intercept_, classes_, eta_, etas_, result_
+        As in `NeutralLogisticRegression`: `eta_` is what the model really achieves.
     """
 
-    _neutral = NeutralLogisticRegression
+    threshold, cuts = 0.5, None
 
     def __init__(
         self,
         *,
-        surrogate: str | Surrogate = "covariance",
+        surrogate: Any = "covariance",
         eta: float = 0.05,
         level: float | None = None,
         C: float = 1.0,
         viewpoint: Any = None,
         viewpoint_noise: float | None = None,
+        constrain: str = "probabilities",
+        pos_label: Any = None,
+        conditional_on: str | None = None,
     ) -> None:
         self.surrogate = surrogate
         self.eta = eta
@@ -157,31 +96,35 @@ class SurrogateLogisticRegression(LinearClassifier, _SurrogateModel):
         self.C = C
         self.viewpoint = viewpoint
         self.viewpoint_noise = viewpoint_noise
+        self.constrain = constrain
+        self.pos_label = pos_label
+        self.conditional_on = conditional_on
 
 
-class SurrogateLinearRegression(LinearRegressor, _SurrogateModel):
-    """Linear regression under a convex surrogate of the neutrality constraint.
+class SurrogateLinearRegression(_SurrogateModel, NeutralLinearRegression):
+    """Linear regression under a surrogate of the neutrality constraint.
 
     Parameters
     ----------
     surrogate, eta, level
-        As in `SurrogateLogisticRegression`, without "upper_bound".
-    alpha, viewpoint, target_noise, viewpoint_noise
-        As in `NeutralLinearRegression`.
+        As in `SurrogateLogisticRegression`.
+    alpha, viewpoint, target_noise, viewpoint_noise, constrain
+        As in `NeutralLinearRegression`, with its default `cuts`.
     """
 
-    _neutral = NeutralLinearRegression
+    cuts = DEFAULT_CUTS
 
     def __init__(
         self,
         *,
-        surrogate: str | Surrogate = "covariance",
+        surrogate: Any = "covariance",
         eta: float = 1.0,
         level: float | None = None,
         alpha: float = 0.0,
         viewpoint: Any = None,
         target_noise: float | None = None,
         viewpoint_noise: float | None = None,
+        constrain: str = "probabilities",
     ) -> None:
         self.surrogate = surrogate
         self.eta = eta
@@ -190,3 +133,4 @@ class SurrogateLinearRegression(LinearRegressor, _SurrogateModel):
         self.viewpoint = viewpoint
         self.target_noise = target_noise
         self.viewpoint_noise = viewpoint_noise
+        self.constrain = constrain

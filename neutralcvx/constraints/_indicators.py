@@ -110,7 +110,7 @@ class Indicators:
     def peers(self) -> Array:
         """A number for each group, which it shares with those of its viewpoint and stratum."""
         names = np.unique([name for name, _ in self.groups], return_inverse=True)[1]
-        return names * len(self.source) + self.references
+        return names * len(self.source) + self.references[: len(names)]
 
     @property
     def strata(self) -> list[Any]:

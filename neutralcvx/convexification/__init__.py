@@ -11,6 +11,5 @@ from neutralcvx.convexification._certificate import (
 from neutralcvx.convexification._proof_file import save_proof
 from neutralcvx.convexification._relaxation import relax
 from neutralcvx.convexification._search import GlobalSearch
-from neutralcvx.convexification._surrogates import SURROGATES, Setting, Surrogate, solve_surrogate
 
 __all__ = ["BranchAndBound", "Certificate", "certify", "relax", "save_proof"]

@@ -128,6 +128,12 @@ def _fitted_model(state: State) -> State:
     return {"_strata": None} | state if "eta_" in state else state
 
 
+def _surrogate(state: State) -> State:
+    """A surrogate's fit kept no viewpoint model, so `measure_eta` takes the viewpoint as given."""
+    given = [_today("viewpoints", "FittedViewpoint")("viewpoint")]
+    return {"_viewpoints": given} | state if "eta_" in state else state
+
+
 def _post_processor(state: State) -> State:
     """The first release had no threshold, and neither shared the other estimators' attributes."""
     if isinstance(groups := state.get("_groups"), list):
@@ -146,4 +152,5 @@ _UPGRADES: dict[str, Callable[[State], State]] = {
     "NeutralModel": _fitted_model,
     "NeutralPostProcessor": _post_processor,
     "Result": _result,
+    "_SurrogateModel": _surrogate,
 }

@@ -192,8 +192,11 @@ class Regression:
         """`coef_` as an expression in θ."""
         return cp.multiply(self.unit / self.scaling.scale, theta)
 
+    def cvxpy_predictions(self, theta: cp.Expression, links: Links) -> cp.Expression:
+        """The standardised predictions, of shape (n_rows, 1)."""
+        return cvxpy_product(self._rows.gather(), cp.reshape(theta, (-1, 1), order="C"), 0.0, links)
+
     def cvxpy_residuals(self, theta: cp.Expression, links: Links) -> cp.Expression:
         """The residuals, each times the root of its weight."""
-        slopes = cp.reshape(theta, (-1, 1), order="C")
-        prediction = cvxpy_product(self._rows.gather(), slopes, 0.0, links)[:, 0]
+        prediction = self.cvxpy_predictions(theta, links)[:, 0]
         return cp.multiply(np.sqrt(self.weight), prediction - self.target)

@@ -72,10 +72,10 @@ class Solver(BaseEstimator, ABC):
         Result
         """
         self.check(problem)
-        log, ceiling = _Log(callback), problem.constant_objective
+        log, ceiling = Log(callback), problem.constant_objective
         if problem.needs_constant:
             start = problem.constant()
-        start = self.default_start(problem) if start is None else _check_start(problem, start)
+        start = self.default_start(problem) if start is None else check_start(problem, start)
         # The objective changes with the square of the gradient, so a loose `tol` allows its root.
         tol = getattr(self, "tol", None)
         allowance = np.clip(10 * np.sqrt(tol if isinstance(tol, float) else 0), 1e-3, 0.1)
@@ -85,11 +85,11 @@ class Solver(BaseEstimator, ABC):
                 stop = Stop(start, Status.CONSTANT)
             else:
                 stop = self._search(problem, start, log, allowance)
-        except _Interrupted:
+        except Interrupted:
             stop = Stop(log.latest, Status.INTERRUPTED)
         return _conclude(problem, stop, log, ceiling, allowance)
 
-    def _search(self, problem: Problem, start: Array, log: "_Log", allowance: float) -> Stop:
+    def _search(self, problem: Problem, start: Array, log: "Log", allowance: float) -> Stop:
         """`minimize`, resumed for as long as that leads to a better point."""
         stop = self.minimize(problem, start, log.record)
         for _ in range(_MAX_RESUMPTIONS):
@@ -102,7 +102,7 @@ class Solver(BaseEstimator, ABC):
         return stop
 
     def _resumptions(
-        self, problem: Problem, stop: Stop, log: "_Log", allowance: float
+        self, problem: Problem, stop: Stop, log: "Log", allowance: float
     ) -> Iterator[Stop]:
         """Searches on each scale where the point is not stationary, and from a better iterate."""
         if not np.isfinite(stop.theta).all():
@@ -132,7 +132,8 @@ def _rank(problem: Problem, stop: Stop) -> float:
     return rank(point.total_objective, stop.status == Status.CONVERGED)
 
 
-def _check_start(problem: Problem, start: Array) -> Array:
+def check_start(problem: Problem, start: Array) -> Array:
+    """The start as an array, if it is a θ of the problem."""
     start = np.array(start, dtype=np.float64)
     if start.shape != (problem.n_params,) or not np.isfinite(start).all():
         raise InputError(
@@ -141,11 +142,11 @@ def _check_start(problem: Problem, start: Array) -> Array:
     return start
 
 
-class _Interrupted(Exception):
+class Interrupted(Exception):
     """The callback asked for the search to end."""
 
 
-class _Log:
+class Log:
     """The history, the clock, and the best neutral point so far."""
 
     def __init__(self, callback: Callback | None) -> None:
@@ -156,9 +157,11 @@ class _Log:
 
     @property
     def seconds(self) -> float:
+        """The time so far, without the callback's."""
         return perf_counter() - self._began
 
     def record(self, point: Point) -> None:
+        """Enter a point, and raise `Interrupted` if the callback asks for that."""
         objective, violation = point.total_objective, point.violation
         self.latest = np.array(point.theta)
         self.history.append(Iteration(len(self.history), self.seconds, objective, violation))
@@ -170,7 +173,7 @@ class _Log:
             must_stop = self._callback(self.history[-1], self.latest)
             self._began += perf_counter() - paused
             if must_stop:
-                raise _Interrupted
+                raise Interrupted
 
     def has_passed(self, point: Point, stop: Stop) -> bool:
         """Whether a neutral iterate was better than a stop, by more than its violation is worth."""
@@ -184,7 +187,7 @@ def _is_acceptable(point: Point) -> bool:
     return is_neutral and (terms is None or terms.allow(point.theta))
 
 
-def _conclude(problem: Problem, stop: Stop, log: _Log, ceiling: float, allowance: float) -> Result:
+def _conclude(problem: Problem, stop: Stop, log: Log, ceiling: float, allowance: float) -> Result:
     """Check the solver's point, and replace it if it is not neutral or not good enough."""
     theta, details = np.array(stop.theta, dtype=np.float64), stop.details
     if stop.status in list(Status):

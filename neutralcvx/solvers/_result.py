@@ -72,7 +72,8 @@ class Result:
     Attributes
     ----------
     theta : array of shape (n_params,)
-        Neutral and no worse than the constant model, unless the status is "no_neutral_point".
+        Neutral and no worse than the constant model, unless the status is "no_neutral_point". A
+        surrogate's is never repaired, so there its `violation` and status say how it stands.
     status : Status
     objective : float
     eta : float
