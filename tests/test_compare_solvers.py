@@ -3,7 +3,7 @@ import pytest
 
 from neutralcvx import InputError
 from neutralcvx.problems import LogisticProblem
-from neutralcvx.solvers import SCP, SLSQP, Solver, Stop
+from neutralcvx.solvers import SCP, SLSQP, MultiStart, Solver, Stop
 from neutralcvx.studies import _timed_run, compare_solvers
 from tests.synthetic import make_data
 
@@ -129,6 +129,26 @@ def test_a_time_out_is_not_repeated_and_is_no_optimum():
     row = race({"SCP": SCP()}, time_limit=0, repeats=3).loc["SCP"]
     assert (row["status"], row["repeats"]) == ("time_limit", 1)
     assert np.isnan(row["cpu_to_accuracy"])
+
+
+@pytest.mark.parametrize(("n_points", "n_iterations"), [(2, 2), (5, 3)])
+def test_the_limit_is_on_the_clock_that_is_reported(clock, n_points, n_iterations):
+    row = race({"slow": Scripted(clock, [OPTIMUM] * n_points, [4])}, time_limit=10).loc["slow"]
+    assert (row["iterations"], row["cpu_seconds"]) == (n_iterations, 4 * n_iterations)
+    assert (row["status"] == "time_limit") == (row["cpu_seconds"] > 10)
+
+
+def test_the_limit_covers_all_starts_and_a_solver_that_never_calls_back(clock):
+    class Deaf:
+        def solve(self, problem, start, callback):
+            clock.now += 11
+            return SCP().solve(problem)
+
+    several = MultiStart(Scripted(clock, [OPTIMUM], [4] * 9), n_starts=9)
+    table = race({"several": several, "deaf": Deaf()}, time_limit=10)
+    assert table["status"].tolist() == ["time_limit"] * 2
+    assert table["cpu_seconds"].tolist() == [12, 11]
+    assert table["message"].str.contains("limit of 10 CPU seconds").all()
 
 
 def test_a_failing_measure_or_start_costs_only_its_own_rows():

@@ -29,7 +29,10 @@ def compare(
         ),
     ] = Path("neutralcvx-results"),
     time_limit: Annotated[
-        float, typer.Option(metavar="SECONDS", help="For each solver.", rich_help_panel=Topic.MODEL)
+        float,
+        typer.Option(
+            metavar="SECONDS", help="CPU time for each solver.", rich_help_panel=Topic.MODEL
+        ),
     ] = 120,
     target: Annotated[
         str | None, option(Topic.START, "COL", "The column of FILE to predict.")

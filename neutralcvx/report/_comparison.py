@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from neutralcvx._terms import option
 from neutralcvx.io import as_csv, count, write_atomically
 from neutralcvx.report._sections import Section, digits_for, number
 from neutralcvx.tables import Case
@@ -31,10 +30,9 @@ def comparison_section(case: Case, runs: pd.DataFrame) -> Section:
         "The certified gap is the most by which the global optimum can lie below the objective, "
         "as a share of it.",
     ]
-    late = f"It was stopped at {option.time_limit}, and its best neutral point is shown."
     for solver, status, message in runs[["solver", "status", "message"]].to_numpy():
         if status not in ("converged", "constant"):
-            remarks.append(f"{solver}: {late if status == 'time_limit' else message}")
+            remarks.append(f"{solver}: {message}")
     return Section(_title(case), table=table, remarks=remarks)
 
 

@@ -46,8 +46,8 @@ def compare_solvers(
     ----------
     problems : dict of name to Problem
     solvers : dict of name to solver
-        Objects with `solve(problem, start, callback)`, or "scp", "shor", "slsqp", "ipopt" and
-        "trust-constr".
+        Objects with `solve(problem, start, callback)`, such as a `Surrogate`, or "scp", "shor",
+        "slsqp", "ipopt" and "trust-constr".
     start : {"unconstrained", "neutral", "own"} or callable
         All solvers start from the unconstrained fit, as in the paper, from `problem.start()`, or
         from `start(problem)`; finding that point is not timed. With "own", each finds its usual
@@ -58,7 +58,8 @@ def compare_solvers(
     accuracy : float
         For `cpu_to_accuracy`. Relative where the objective is above 1.
     time_limit : float, optional
-        Seconds for each run, checked after every iteration.
+        For each run's `cpu_seconds`, and checked after every iteration. A run that takes longer has
+        the status "time_limit", even if its last iteration finished the search.
     measure : callable, optional
         `measure(problem, result)` gives further columns, such as an accuracy. It is not timed.
     progress : callable, optional

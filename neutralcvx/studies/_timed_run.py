@@ -30,7 +30,7 @@ class TimedRun:
         time_limit: float,
         progress: Callable[[Iteration], None],
     ) -> Self:
-        """Run the solver. Neither `start` nor `progress` is timed."""
+        """Run the solver for `time_limit` CPU seconds. Neither `start` nor `progress` is timed."""
         run, began = cls(), 0.0
 
         def watch(iteration: Iteration, _: Array) -> bool:
@@ -39,7 +39,7 @@ class TimedRun:
             run.steps.append(iteration._asdict() | {"cpu_seconds": paused - began})
             progress(iteration)
             began += process_time() - paused
-            return iteration.seconds > time_limit
+            return run.steps[-1]["cpu_seconds"] > time_limit
 
         try:
             theta = start()
@@ -50,6 +50,8 @@ class TimedRun:
             run.row |= _summarise(result)
             run.row |= {"evaluations": len(tally.evaluations), "hessians": len(tally.hessians)}
             run.result = result
+            if run.row["cpu_seconds"] > time_limit:
+                run.row |= {"status": "time_limit", "message": _overrun(result, time_limit)}
         except Exception as error:  # one run's failure is a finding, not the study's end
             run.row = {"status": "error", "message": describe_error(error)}
         return run
@@ -81,9 +83,16 @@ def describe_error(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def _overrun(result: Result, time_limit: float) -> str:
+    limit = f"the time limit of {time_limit:g} CPU seconds"
+    if result.status == Status.INTERRUPTED:
+        return f"Stopped at {limit}, with the best point so far."
+    return f"Ended after {limit}, as {result.status}. {result.message}"
+
+
 def _summarise(result: Result) -> dict[str, Any]:
     return {
-        "status": "time_limit" if result.status == Status.INTERRUPTED else str(result.status),
+        "status": str(result.status),
         "objective": result.objective,
         "achieved_eta": result.eta,
         "violation": result.violation,
