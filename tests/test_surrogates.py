@@ -224,6 +224,24 @@ class TestSearch:
         assert np.corrcoef(model.predict(X), DATA.age)[0, 1] == pytest.approx(0, abs=1e-4)
         assert model.eta_ > 0.01
 
+    def test_a_fault_in_a_function_is_raised_but_not_the_root_of_a_negative_level(self):
+        def rooted(setting):
+            return Covariance().constraints(setting.at(np.sqrt(setting.level)))
+
+        def faulty(setting):
+            return (
+                rooted(setting) if setting.level < 1 else [setting.y @ np.ones(3) <= setting.coef]
+            )
+
+        model = SurrogateLogisticRegression(surrogate=rooted, eta=0.1)
+        assert model.fit(X, y, sensitive_proba=G).eta_ == pytest.approx(0.1, abs=2e-5)
+        with pytest.raises(ValueError, match="matmul"):
+            model.set_params(surrogate=faulty).fit(X, y, sensitive_proba=G)
+
+    def test_a_callback_can_stop_it_at_a_level_without_a_model(self):
+        result = Relabelled(lambda _: -1).solve(PROBLEM, callback=lambda *_: True)
+        assert (result.status, len(result.details["levels"])) == ("interrupted", 1)
+
     def test_a_constant_model_is_no_success(self):
         model = SurrogateLogisticRegression(surrogate=lambda setting: [setting.coef == 0])
         with pytest.warns(FitWarning):

@@ -86,7 +86,10 @@ def describe_error(error: Exception) -> str:
 def _overrun(result: Result, time_limit: float) -> str:
     limit = f"the time limit of {time_limit:g} CPU seconds"
     if result.status == Status.INTERRUPTED:
-        return f"Stopped at {limit}, with the best point so far."
+        found = (
+            "the best neutral point so far" if result.violation <= TOLERANCE else "no neutral point"
+        )
+        return f"Stopped at {limit}, with {found}."
     return f"Ended after {limit}, as {result.status}. {result.message}"
 
 

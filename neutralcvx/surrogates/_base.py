@@ -21,7 +21,8 @@ class Surrogate(BaseEstimator):
     """A tractable problem in the place of the true one, with one number to set: its level.
 
     A new kind supplies `constraints`. If it is not a set of convex constraints, it supplies
-    `minimize` instead. Either may raise a `ValueError` at a level that makes no sense for it.
+    `minimize` instead. Either may turn down a level with `require`. At levels up to 0, any
+    `ValueError` or `ArithmeticError` does the same.
     """
 
     def constraints(self, setting: Setting) -> list[cp.Constraint]:
@@ -64,7 +65,7 @@ class Surrogate(BaseEstimator):
         return LevelSearch(self, problem).run_at(level)
 
     def require(self, condition: bool, scope: str) -> None:
-        """Refuse a problem that lies outside this surrogate's `scope`."""
+        """Refuse a problem or a level that lies outside this surrogate's `scope`."""
         if not condition:
             raise InputError(f"{type(self).__name__} is for {scope}.", "surrogate")
 

@@ -3,12 +3,13 @@
 The search wants the neutral model of least objective. It starts from a few levels on both sides of
 0, and then takes the first of these that applies:
 
-1. Between a neutral model and a better one that is not neutral, close in on the bound.
+1. Between a neutral model and a better one that is not neutral, close in on the bound. Between the
+   best neutral model and a level without a model, close in on the edge.
 2. Around a model that is nearer to neutral than both its neighbours, look for a dip. A level
    without a model counts as infinitely far, so this also leads to the edge of those that have one.
 3. Go further out on a side where the objective may still fall.
 4. Halve any gap among the better models that spans over an eighth of their objectives' range, or a
-   64th while none is neutral.
+   48th unless the best lies on its bound.
 
 If no model is neutral then, it scans 4 levels to a decade from ±0.001 to ±1,000, or 16 if no level
 has had a model, and goes on as before. A neutral window that is narrower than all this is missed,
@@ -104,6 +105,8 @@ def _crossings(ordered: list[Trial], goal: float) -> Iterator[float]:
             inside.n_uses, outside.n_uses = inside.n_uses + 1, outside.n_uses + 1
             share = np.clip(room / (room + excess), 1e-3, 0.999) if room < np.inf else 0.5
             yield inside.level + share * (outside.level - inside.level)
+        elif is_open and outside.objective == np.inf and inside.objective <= goal + 2 * LEAST_GAIN:
+            yield _middle(*pair)
 
 
 def _dips(ordered: list[Trial], goal: float) -> Iterator[float]:
@@ -142,7 +145,9 @@ def _outwards(ordered: list[Trial], goal: float, floor: float, hopeless: float) 
 def _gaps(ordered: list[Trial], goal: float, hopeless: float) -> Iterator[float]:
     capped = [min(one.objective, goal, hopeless) for one in ordered]
     reached = [value for one, value in zip(ordered, capped, strict=True) if one.objective < np.inf]
-    widest = max(np.ptp(reached or [0]) / (8 if goal < np.inf else 64), SAME_OPTIMUM)
+    # A best model that stops short of its bound has met a jump, and the excess may have more.
+    is_at_bound = abs(best_trial(ordered).excess) <= _AT_THE_BOUND
+    widest = max(np.ptp(reached or [0]) / (8 if is_at_bound else 48), SAME_OPTIMUM)
     for pair, objectives in zip(pairwise(ordered), pairwise(capped), strict=True):
         have_models = max(one.objective for one in pair) < np.inf
         if have_models and np.ptp(objectives) > widest and _is_wide(*pair):

@@ -9,6 +9,7 @@ import numpy as np
 from neutralcvx._newton import minimise
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_number
+from neutralcvx.exceptions import InputError
 from neutralcvx.problems import loss_curvature
 from neutralcvx.solvers import (
     SAME_OPTIMUM,
@@ -89,12 +90,12 @@ class LevelSearch:
     def _try(self, level: float) -> None:
         if level not in self._stops:
             self._stops[level] = self._minimize(float(level))
-        if (stop := self._stops[level]).status == Status.NO_NEUTRAL_POINT:
-            self._trials.append(Trial(level))
-            return
-        point, outputs = self._problem.at(stop.theta), self._evaluate(stop.theta).values()
-        excess = max(one.violation or -one.slack().min() for one in outputs)
-        self._trials.append(Trial(level, point.objective, excess))
+        point, trial = self._problem.at((stop := self._stops[level]).theta), Trial(level)
+        if stop.status != Status.NO_NEUTRAL_POINT:
+            outputs = self._evaluate(stop.theta).values()
+            excess = max(one.violation or -one.slack().min() for one in outputs)
+            trial = Trial(level, point.objective, excess)
+        self._trials.append(trial)
         self._log.record(point)
 
     def _minimize(self, level: float) -> Stop:
@@ -103,14 +104,17 @@ class LevelSearch:
         nearest = min(useful, key=lambda other: abs(other - level), default=None)
         start = self._free.theta if nearest is None else self._stops[nearest].theta
         try:
-            with np.errstate(invalid="raise", divide="raise"):
+            with np.errstate(invalid="ignore", divide="ignore"):
                 return self._surrogate.minimize(self._setting.at(level), start)
-        except (ValueError, ArithmeticError) as error:  # such as the root of a negative level
+        except (ValueError, ArithmeticError) as error:
+            # Up to 0 an error is likely the level's fault, as in a root, and above it the code's.
+            if level > 0 and not isinstance(error, InputError):
+                raise
             self._errors.append(error)
             return Stop(start, Status.NO_NEUTRAL_POINT, details={"cause": str(error)})
 
     def _conclude(self, status: Status | None = None) -> Result:
-        if len(self._errors) == len(self._trials):
+        if len(self._errors) == len(self._trials) and status != Status.INTERRUPTED:
             raise self._errors[0]
         best = best_trial(self._trials)
         stop, has_model = self._stops[best.level], best.objective < np.inf
