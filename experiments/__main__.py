@@ -23,10 +23,24 @@ def main(
     out: Annotated[
         Path | None, typer.Option(help="Write here, and leave the repository's results alone.")
     ] = None,
+    surrogates: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A Python file whose Surrogate classes enter the study surrogates. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Run the studies and draw the figures. After an interruption, repeat the command to resume."""
     with joblib.parallel_config(n_jobs=jobs):
-        reproduce(studies or (), quick=quick, without=without or (), out=out)
+        reproduce(
+            studies or (),
+            quick=quick,
+            without=without or (),
+            out=out,
+            surrogate_files=surrogates or (),
+        )
 
 
 if __name__ == "__main__":

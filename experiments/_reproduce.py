@@ -14,6 +14,7 @@ def reproduce(
     quick: bool = False,
     without: Sequence[str] = (),
     out: Path | None = None,
+    surrogate_files: Sequence[Path] = (),
 ) -> None:
     """Run the named studies, or all of them, and draw every figure whose tables exist.
 
@@ -25,13 +26,15 @@ def reproduce(
     without : sequence of {"shor", "exact"}
     out : Path, optional
         Write there, and leave the repository's tables and figures alone.
+    surrogate_files : sequence of Path
+        Python files. Each `Surrogate` class that they define enters the study "surrogates".
     """
     known = [name for name in scripts_in(Path(__file__).parent) if "benchmark" not in name]
     check_names("studies", studies, known)
     check_names("without", without, SLOW_RUNS)
     folders = Folders(quick=quick, out=out)
     left_out: dict[str, str] = {}
-    runs = [Run(name, folders, without, left_out) for name in studies or known]
+    runs = [Run(name, folders, without, left_out, surrogate_files) for name in studies or known]
     for run in runs:
         import_module(f"experiments.{run.name}").study(run)
     draw_all(folders)

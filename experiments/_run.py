@@ -49,12 +49,15 @@ class Run:
     without : sequence of {"shor", "exact"}
     left_out : dict
         What could not be run or was not wanted, with the reason. Studies share it.
+    surrogate_files : sequence of Path
+        Python files with surrogates of your own.
     """
 
     name: str
     folders: Folders = field(default_factory=Folders)
     without: Sequence[str] = ()
     left_out: dict[str, str] = field(default_factory=dict)
+    surrogate_files: Sequence[Path] = ()
 
     @property
     def quick(self) -> bool:

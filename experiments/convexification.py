@@ -1,4 +1,4 @@
-"""The certified gap over η, and the convex surrogates at equal achieved η."""
+"""The certified gap over η."""
 
 import warnings
 from timeit import repeat
@@ -6,16 +6,10 @@ from timeit import repeat
 from experiments import PAPER, Run
 from experiments._neutral_cases import arrays, build, checked
 from neutralcvx import NeutralLogisticRegression, SideEffectWarning
-from neutralcvx.baselines import SurrogateLinearRegression, SurrogateLogisticRegression
 from neutralcvx.convexification import certify
-from neutralcvx.solvers import SCP, Shor
+from neutralcvx.solvers import SCP
 
 PAPER_GRID = [step / 100 for step in range(41)]
-ETAS = {
-    "adult": [0.0, 0.02, 0.05, 0.1, 0.15, 0.2],
-    "dutch": [0.0, 0.02, 0.05, 0.08, 0.11],
-    "housing": [0.3, 1.0, 3.0, 10.0],
-}
 
 
 def certified_gap(data, viewpoint, eta, n_rows):
@@ -57,25 +51,8 @@ def certificate_time(data, viewpoint, eta, n_rows):
         return [{name: min(repeat(call, number=1, repeat=2)) for name, call in calls.items()}]
 
 
-def frontier(data, method, eta, n_rows):
-    """One method's objective, aimed at η against the modelled viewpoint."""
-    if method in ("SCP", "Shor"):
-        result = (SCP() if method == "SCP" else Shor()).solve(
-            build(data, "modelled", n_rows, eta=eta)
-        )
-        return [
-            {"objective": result.objective, "achieved_eta": result.eta, "status": result.status}
-        ]
-    X, y, given, own = arrays(data, "modelled", n_rows)
-    estimator = SurrogateLinearRegression if data == "housing" else SurrogateLogisticRegression
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This surrogate does not reach")  # achieved_eta shows it
-        model = estimator(surrogate=method, eta=eta, **own).fit(X, y, **given)
-    return [{"objective": model.objective_, "achieved_eta": model.eta_, "level": model.level_}]
-
-
 def study(run: Run) -> None:
-    """Write the tables `gap`, `frontier` and `frontier_shor`."""
+    """Write the tables `gap` and `gap_many_groups`."""
     n_rows, every = ([600], 4) if run.quick else ([None], 1)
     for viewpoints, etas, name in (
         (["modelled", "observed"], PAPER_GRID[:: every**2], "gap"),
@@ -85,14 +62,3 @@ def study(run: Run) -> None:
         grid = {"data": data, "viewpoint": viewpoints, "eta": etas, "n_rows": n_rows}
         gaps, times = run.sweep(certified_gap, grid), run.sweep(certificate_time, grid, timed=True)
         run.write(name, gaps.join(times.filter(like="seconds")), by="data")
-
-    for data in run.available("adult", "housing") if run.quick else run.available(*ETAS):
-        surrogates = ["covariance"] + ["linearization", "upper_bound"] * (data != "housing")
-        surrogates = surrogates[:1] if run.quick else surrogates
-        tables = {"frontier": ["SCP", *surrogates]}
-        if run.includes("shor"):
-            tables["frontier_shor"] = ["Shor"]
-        for name, methods in tables.items():
-            etas = ETAS[data][2:3] if run.quick else ETAS[data]
-            grid = {"data": [data], "method": methods, "eta": etas, "n_rows": n_rows}
-            run.write(name, run.sweep(frontier, grid), by="data")

@@ -12,7 +12,8 @@ To add one, add a file `paper_figures/NAME.py` with a function `draw(folders)`::
         ...
         folders.save(figure, "NAME")         # PDF and PNG; `save_table` writes CSV and LaTeX
 
-It must cope with the small tables of `--quick`, and with tables that lack the Dutch Census.
+It must cope with the small tables of `--quick`, and with tables that lack the Dutch Census. If it
+writes under other names than its own, it lists them all in `OUTPUTS`.
 """
 
 from paper_figures._folders import (
@@ -21,8 +22,18 @@ from paper_figures._folders import (
     Folders,
     draw_all,
     messages,
+    outputs,
     paper_figure,
     scripts_in,
 )
 
-__all__ = ["COLUMN", "DATA_NAMES", "Folders", "draw_all", "messages", "paper_figure", "scripts_in"]
+__all__ = [
+    "COLUMN",
+    "DATA_NAMES",
+    "Folders",
+    "draw_all",
+    "messages",
+    "outputs",
+    "paper_figure",
+    "scripts_in",
+]

@@ -1,5 +1,6 @@
 """Where tables are read and figures are written."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -24,10 +25,14 @@ class MissingTableError(FileNotFoundError):
 
 @dataclass(frozen=True, kw_only=True)
 class Folders:
-    """The folders of one run. A quick run never shares one with a full run."""
+    """The folders of one run. A quick run never shares one with a full run.
+
+    If `only` names some figures or tables, no others are written.
+    """
 
     quick: bool = False
     out: Path | None = None
+    only: Collection[str] = ()
 
     @property
     def tables(self) -> Path:
@@ -53,12 +58,19 @@ class Folders:
         parts = [pd.read_csv(path, keep_default_na=False, na_values=[""]) for path in paths]
         return pd.concat(parts, ignore_index=True)
 
+    def wants(self, name: str) -> bool:
+        """Whether the figure or table of that name is to be written."""
+        return not self.only or name in self.only
+
     def save(self, figure: Figure, name: str) -> None:
         """Write `name`.pdf and `name`.png."""
-        save_figure(figure, self.figures / name)
+        if self.wants(name):
+            save_figure(figure, self.figures / name)
 
     def save_table(self, table: pd.DataFrame, name: str, *, n_labels: int = 1) -> None:
         """Write formatted cells as `name`.csv, and through `latex_table` as `name`.tex."""
+        if not self.wants(name):
+            return
         self.figures.mkdir(parents=True, exist_ok=True)
         table.to_csv(self.figures / f"{name}.csv", index=False)
         source = latex_table(table.reset_index(drop=True), n_labels=n_labels)
@@ -77,12 +89,25 @@ def scripts_in(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("[!_]*.py"))
 
 
-def draw_all(folders: Folders) -> None:
-    """Call `draw` in every script of this package, and name those that have no table yet."""
-    for name in scripts_in(Path(__file__).parent):
+def outputs() -> dict[str, list[str]]:
+    """Each script of this package, with the names of the figures and tables that it writes."""
+    return {
+        name: getattr(import_module(f"paper_figures.{name}"), "OUTPUTS", [name])
+        for name in scripts_in(Path(__file__).parent)
+    }
+
+
+def draw_all(folders: Folders) -> bool:
+    """Call `draw` in every script that is wanted, and say whether all of them had their tables."""
+    is_complete = True
+    for script, names in outputs().items():
+        if not (wanted := ", ".join(filter(folders.wants, names))):
+            continue
         try:
-            import_module(f"paper_figures.{name}").draw(folders)
+            import_module(f"paper_figures.{script}").draw(folders)
         except MissingTableError as error:
-            messages.print(f"Not drawn: {name}, because {error}.")
+            messages.print(f"Not drawn: {wanted}, because {error}.")
+            is_complete = False
         else:
-            messages.print(f"Drawn: {name}")
+            messages.print(f"Drawn: {wanted}")
+    return is_complete

@@ -3,6 +3,7 @@
 from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import Folders, paper_figure
 
+OUTPUTS = ["benchmark", "scaling"]
 NAMES = {
     "SCP": "neutral fit",
     "with cuts": "neutral fit, with every cut",

@@ -7,6 +7,7 @@ from neutralcvx.plots import method_styles, plot_tradeoff, print_style, shared_l
 from paper_figures import DATA_NAMES, Folders, paper_figure
 from paper_figures.decisions import draw_times
 
+OUTPUTS = ["boosting", "boosting_lead", "boosting_overfit"]
 NAMES = DATA_NAMES | {"bank": "Bank"}
 OURS, PLAIN = "boosted", "plain LightGBM"
 ROWS = {

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from neutralcvx.plots import method_styles, plot_curves, plot_tradeoff, print_style, shared_legend
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
+OUTPUTS = ["figure1", "figure1_imputed", "figure1_eta", "classification"]
 SYMBOLS = {"eta": "η", "strength": "λ"}
 SCORES = {
     "accuracy": ("Accuracy", ".3f"),

@@ -6,6 +6,7 @@ import pandas as pd
 from neutralcvx.plots import plot_predictions, print_style
 from paper_figures import Folders, paper_figure
 
+OUTPUTS = ["figure2_residual", "figure2_unit", "housing"]
 NOISES = {"residual": "each model's residual", "unit": "β = 1 for both"}
 SCORES = {
     "rmse": ("RMSE", ".3f"),

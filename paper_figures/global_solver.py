@@ -7,6 +7,7 @@ import pandas as pd
 
 from paper_figures import DATA_NAMES, Folders
 
+OUTPUTS = ["global_paper", "global_race"]
 CLOSED = 1e-5  # the most that the loosening of the bounds may be worth
 
 

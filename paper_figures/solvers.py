@@ -13,6 +13,14 @@ from neutralcvx.plots import (
 )
 from paper_figures import DATA_NAMES, Folders, paper_figure
 
+OUTPUTS = [
+    "solvers",
+    "solver_race",
+    "solver_parts",
+    "solver_convergence",
+    "solver_times",
+    "solver_profile",
+]
 NAMES = DATA_NAMES | {"adult_sample": "Adult, 2,000 rows"}
 STARTS = {"unconstrained": "from the unconstrained fit", "neutral": "from a neutral model"}
 TIME = "cpu_to_accuracy"
