@@ -89,6 +89,6 @@ def study(run: Run) -> None:
     grid = {
         "setting": SETTINGS[-1:] if run.quick else SETTINGS,
         "kind": ["decisions", "probabilities"],
-        "n_draws": [2 if run.quick else 500],
+        "n_draws": [2 if run.quick else 200],
     }
     run.write("audit_true_groups", run.sweep(measure, grid).drop(columns="setting"))

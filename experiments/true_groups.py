@@ -14,7 +14,7 @@ from experiments._populations import Draw, Setting, draw
 from neutralcvx import NeutralLogisticRegression
 from neutralcvx.metrics import ratio_table
 
-ETA, SURE = 0.1, {"confidence": 0.95}
+ETA = 0.1
 LABELS, SIGNALS = [200, 600, 2000, 6000], [0.6, 1.2, 2.4]
 BATCH = 20
 
@@ -27,16 +27,10 @@ METHODS: dict[str, Method] = {
     "proxy and labels": ("proxy and labels", {}),
     "labelled rows alone": ("labelled rows", {}),
     "every label": ("every label", {}),
-    "proxy and labels, 95%": ("proxy and labels", SURE),
-    "proxy, regression, 95%": ("proxy", {"proxy_estimator": "regression"} | SURE),
-    "floor of 0.7, η = 0.3, 95%": ("proxy and labels", {"eta": 0.3, "min_ratio": 0.7} | SURE),
 }
-SWEPT = list(METHODS)[:7]
 FURTHER = [
-    (Setting(), ["proxy, regression, 95%"]),
-    (Setting(sharpness=2.5), ["proxy, regression", "proxy and labels", "proxy and labels, 95%"]),
-    (Setting("five races"), ["proxy, regression", "proxy and labels", "proxy and labels, 95%"]),
-    (Setting("three races"), ["floor of 0.7, η = 0.3, 95%"]),
+    (Setting(sharpness=2.5), ["proxy, regression", "proxy and labels"]),
+    (Setting("five races"), ["proxy, regression", "proxy and labels"]),
 ]
 
 
@@ -65,7 +59,7 @@ def score(model: Any, ratios: np.ndarray, decisions: np.ndarray, sample: Draw) -
     return {
         "true_eta": ratios.max() - 1,
         "accuracy": np.mean(decisions == sample.y),
-        "broken": ratios.max() > 1 + model.eta or ratios.min() < (model.min_ratio or 0),
+        "broken": ratios.max() > 1 + model.eta,
         "constant": len(np.unique(decisions)) == 1,
     }
 
@@ -95,7 +89,7 @@ def summarise(draws: pd.DataFrame) -> pd.DataFrame:
 def study(run: Run) -> None:
     """Write the table true_groups."""
     swept = [Setting(n_labels=n) for n in LABELS] + [Setting(signal=s) for s in SIGNALS]
-    cases = [(setting, SWEPT) for setting in dict.fromkeys(swept)] + FURTHER
+    cases = [(setting, list(METHODS)) for setting in dict.fromkeys(swept)] + FURTHER
     batches = [range(start, start + BATCH) for start in range(0, 300, BATCH)]
     if run.quick:
         kept = [cases[0], cases[LABELS.index(Setting().n_labels)], FURTHER[-1]]

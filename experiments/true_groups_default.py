@@ -3,26 +3,22 @@
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from experiments import Run
 from experiments._populations import Setting, draw
-from experiments.true_groups import ETA, SURE, Method, fit, score, summarise, true_ratios
-from neutralcvx import NeutralLogisticRegression, NeutralPostProcessor
+from experiments.true_groups import ETA, Method, fit, score, summarise, true_ratios
+from neutralcvx import NeutralLogisticRegression
 
 N_DRAWS, BATCH = 60, 10
 METHODS: dict[str, Method] = {
     "default, proxy alone": ("proxy", {}),
     "default, proxy and labels": ("proxy and labels", {}),
     "default, every label": ("every label", {}),
-    "default, proxy and labels, 95%": ("proxy and labels", SURE),
-    "post-processor, proxy and labels, 95%": ("proxy and labels", SURE),
     "default, no bound": ("proxy", {"eta": np.inf}),
 }
-ALONE, GUARANTEED = "default, proxy alone", "default, proxy and labels, 95%"
+ALONE = "default, proxy alone"
 CASES = [
     *((Setting(), method) for method in METHODS),
-    (Setting(n_labels=6000), GUARANTEED),
     (Setting(signal=0.6), ALONE),
     (Setting(signal=2.4), ALONE),
     (Setting(sharpness=2.5), ALONE),
@@ -35,15 +31,10 @@ def measure(case: tuple[Setting, str], numbers: range) -> list[dict[str, Any]]:
     """A row for each draw. `true_eta` is the larger of the bounded outputs'."""
     (setting, method), lines = case, []
     for number in numbers:
-        sample, needed = draw(setting, number), {}
-        model: Any = NeutralLogisticRegression(eta=ETA)
-        if method.startswith("post-processor"):
-            model = NeutralPostProcessor(LogisticRegression(solver="newton-cholesky"), eta=ETA)
-            needed = {"sensitive_proba": sample.proxy}
-        decisions = fit(model, METHODS[method], sample).predict(sample.X, **needed)
-        ratios = {"decisions": true_ratios(decisions, sample)}
-        if method.startswith("default"):
-            ratios["probabilities"] = true_ratios(model.predict_proba(sample.X), sample)
+        sample, model = draw(setting, number), NeutralLogisticRegression(eta=ETA)
+        decisions = fit(model, METHODS[method], sample).predict(sample.X)
+        outputs = {"decisions": decisions, "probabilities": model.predict_proba(sample.X)}
+        ratios = {name: true_ratios(output, sample) for name, output in outputs.items()}
         scores = score(model, np.hstack([*map(np.ravel, ratios.values())]), decisions, sample)
         scores |= {f"true_eta_{output}": own.max() - 1 for output, own in ratios.items()}
         lines.append(setting._asdict() | {"method": method} | scores)

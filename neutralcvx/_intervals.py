@@ -72,6 +72,28 @@ def tail_probability(confidence: float, n_intervals: int) -> float:
     return (1 - confidence ** (1 / n_intervals)) / 2
 
 
+class Nuisance(NamedTuple):
+    """Estimated parameters on which memberships depend. Each row depends on at most one.
+
+    Attributes
+    ----------
+    shifts : array of shape (n_rows, n_groups)
+        The slopes of a row's memberships in its own parameter.
+    own, influence : arrays of shape (n_rows, n_parameters)
+        Which one that is, and what a unit of the row's weight adds to each.
+    covariance : array of shape (n_parameters, n_parameters)
+    """
+
+    shifts: Array
+    own: Array
+    influence: Array
+    covariance: Array
+
+    def take(self, rows: Array) -> "Nuisance":
+        """Select rows."""
+        return Nuisance(self.shifts[rows], self.own[rows], self.influence[rows], self.covariance)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows, with their predictions and groups.
@@ -84,21 +106,20 @@ class Sample:
     weight : array of shape (n_rows,)
     weight_squared : array of shape (n_rows,)
         What a row adds to a variance: w² if it is one observation, w if it stands for w of them.
-    powers : tuple of arrays like `membership`
-        The expected g² and g³, if a row's membership is known only on average.
+    nuisance : Nuisance or None
     """
 
     outcome: Array
     membership: Any
     weight: Array
     weight_squared: Array
-    powers: tuple[Array, ...] = ()
+    nuisance: Nuisance | None = None
 
     def take(self, rows: Array) -> "Sample":
         """Select rows."""
         parts = self.outcome, self.membership, self.weight, self.weight_squared
-        f, g, weight, squared, *powers = (part[rows] for part in (*parts, *self.powers))
-        return Sample(f, g, weight, squared, tuple(powers))
+        f, g, weight, squared = (part[rows] for part in parts)
+        return Sample(f, g, weight, squared, self.nuisance and self.nuisance.take(rows))
 
     @property
     def class_shares(self) -> Array:
@@ -113,7 +134,7 @@ class Sample:
     def moments(self) -> Array:
         """Σ w fᵃ gᵇ and Σ w² fᵃ gᵇ for a, b ≤ 3, of shape (2, 4, 4, n_classes, n_groups)."""
         g, (n_rows, n_classes) = self.membership, self.outcome.shape
-        powers = np.ones((n_rows, 1)), g, *(self.powers or (g**2, g**2 * g))
+        powers = np.ones((n_rows, 1)), g, g**2, g**2 * g
         sums = np.empty((2, 4, 4, n_classes, g.shape[1]))
         for table, weight in zip(sums, (self.weight, self.weight_squared), strict=True):
             weighted = np.tile(weight, (n_classes, 1))
@@ -122,6 +143,26 @@ class Sample:
                     table[a, b] = weighted @ power
                 weighted *= self.outcome.T
         return sums
+
+    def further_variance(self, influence: dict[tuple[int, int], Array]) -> Any:
+        """What the `nuisance` adds to the variance of estimates with the c_ab in `influence`.
+
+        That is DᵀC D + 2 Dᵀ cov(estimate, parameters), for the estimate's slopes D and the
+        parameters' covariance C. Any gain is left out, so the result is never negative.
+        """
+        if self.nuisance is None:
+            return 0.0
+        shifts, own, pull, covariance = self.nuisance
+        f, g = [np.ones((len(own), 1)), self.outcome], [np.ones((len(own), 1)), self.membership]
+
+        def total(a: int, table: Array, weight: Array, parameters: Array) -> Array:
+            parts = f[a], table, weight[:, None] * parameters
+            return np.einsum("nk,nv,np->kvp", *parts, optimize=True)
+
+        terms = [(a, b, c[..., None]) for (a, b), c in influence.items()]
+        slopes = sum(c * total(a, shifts, self.weight, own) for a, b, c in terms if b)
+        shared = sum(c * total(a, g[b], self.weight_squared, pull) for a, b, c in terms)
+        return np.sum(slopes * (slopes @ covariance + 2 * shared), axis=-1).clip(0)
 
 
 class Estimates(NamedTuple):
@@ -157,7 +198,7 @@ def _power_sum(influence: dict[tuple[int, int], Array], power: int, sums: Array)
 
 @np.errstate(all="ignore")  # a class or a group may have no weight, or next to none
 def score_limits(
-    moments: Array, outcomes: Array, extremes: Array, z: float, continuity: float = 0.0
+    sample: Sample, outcomes: Array, extremes: Array, z: float, continuity: float = 0.0
 ) -> Limits:
     """Limits on the rates and on the ratios that hold where a cell has few rows, or none.
 
@@ -171,15 +212,16 @@ def score_limits(
 
     Parameters
     ----------
-    moments : array
-        The result of `Sample.moments`.
+    sample : Sample
     outcomes, extremes : arrays of shape (2, n_classes) and (2, n_groups)
         The largest and the smallest outcome and membership that a row could have.
     z : float
     continuity : float
         How many times b is added to δ.
     """
-    (value, error, influence), (sums, squares) = estimate(moments), moments
+    sums, squares = moments = sample.moments()
+    value, error, influence = estimate(moments)
+    error = np.sqrt(error**2 + sample.further_variance(influence))
     target = sums[1, 0] / sums[0, 0]
     top, bottom = outcomes[:, None, :, None] / np.array([np.ones_like(target), target])
     value = np.where(sums[0, 1] > 0, np.clip(value, bottom, top), np.nan)

@@ -6,13 +6,13 @@ from matplotlib.ticker import NullLocator
 from neutralcvx.plots import method_styles, print_style, shared_legend, styled
 from paper_figures import Folders, paper_figure
 
-ETA, CONFIDENCE = 0.1, 0.95
+ETA = 0.1
 USUAL = {"n_labels": 2000, "signal": 1.2}
 ACROSS = {"n_labels": "labelled rows (signal 1.2)", "signal": "the proxy's signal (2,000 labels)"}
 QUANTITIES = {
     "true_eta": ("true η, mean ± deviation", ETA),
     "accuracy": ("accuracy, mean ± deviation", None),
-    "broken": ("share of bounds broken", 1 - CONFIDENCE),
+    "broken": ("share of bounds broken", None),
 }
 
 
@@ -34,7 +34,7 @@ def draw(folders: Folders) -> None:
             for number, (method, rows) in enumerate(part.groupby("method", sort=False)):
                 shown = rows.sort_values(across)
                 # Several methods coincide, so each stands a little to one side.
-                x, y = shown[across] * step ** (number - 3), shown[quantity]
+                x, y = shown[across] * step ** (number - 2.5), shown[quantity]
                 ax.plot(x, y, label=method, markersize=3.6, **styles[method])
                 if (spread := shown.get(f"{quantity}_sd")) is not None:
                     ax.vlines(x, y - spread, y + spread, styles[method]["color"], linewidth=0.7)

@@ -43,6 +43,12 @@ def make_proxied(n_rows, n_groups=2, seed=0):
     return Bunch(X=X, y=y, score=score, G=G, groups=groups, known=known, head=head)
 
 
+def volunteered(data, chances, seed=0):
+    """The `groups` of the rows that give them, with a chance for each group."""
+    draws = np.random.default_rng([seed, 1]).random(len(data.groups))
+    return np.where(draws < np.take(chances, data.groups), data.groups, np.nan)
+
+
 def awkward_problem(seed):
     """Rare classes, rare groups, bad scaling, near-separable rows, and η down to 0."""
     rng = np.random.default_rng(seed)

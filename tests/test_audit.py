@@ -203,8 +203,8 @@ def test_labels_of_the_selected_alone_are_noticed():
     data = make_proxied(2000)
     known = np.where(selected(data), data.groups, np.nan)
     report = audit(selected(data), sensitive_proba=data.G, sensitive_features=known)
-    assert says(report, "more than chance")
-    assert not says(audit(selected(data), **data.head(2000)), "more than chance")
+    assert says(report, "differ from the others")
+    assert not says(audit(selected(data), **data.head(2000)), "differ from the others")
 
 
 def test_without_labels_two_estimates_stand_side_by_side_with_no_interval():

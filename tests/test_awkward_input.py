@@ -344,7 +344,7 @@ def test_weights_problems_and_metrics_in_different_orders_are_noticed():
 @every_classifier
 def test_a_failed_fit_leaves_the_model_as_it_was(model):
     model, other = clone(model), {"X": X[:, :2], "y": np.array(["b", "a"])[y]}
-    if isinstance(model, NeutralLogisticRegression):  # it then fails as late as it can
+    if "coef_constraints" in model.get_params():  # it then fails as late as it can
         bad = {"eta": 0.0, "coef_constraints": lambda coef: [coef[0] == [3, 0]]}
     else:
         names = ("min_ratio", "alpha", "strength", "scale", "level", "C")
@@ -353,7 +353,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model):
     before = predict(model.fit(X, y, sensitive_features=DATA.groups))
     good = {name: model.get_params()[name] for name in bad}
     for one in unfitted, model.set_params(**bad):
-        with pytest.raises(ValueError, match=r"must be|no_neutral_point"):
+        with pytest.raises(ValueError, match=r"must be|no_neutral_point|No model was found"):
             one.fit(**other, sensitive_features=DATA.groups)
     assert (predict(model.set_params(**good)) == before).all()
     with pytest.raises(NotFittedError):

@@ -374,7 +374,6 @@ def test_any_loss_is_minimised_and_bounded():
         (NeutralLinearRegression(bounds=[SelectionRate(0.2)]), "bounds"),
         (NeutralLinearRegression(viewpoint=Ridge(), min_impact_ratio=0.8), "min_impact_ratio"),
         (NeutralLogisticRegression(cuts=CUTS, constrain="probabilities"), "cuts"),
-        (NeutralLogisticRegression(cuts=CUTS, confidence=0.9), "cuts"),
     ],
 )
 def test_what_cuts_cannot_do_is_refused(model, parameter):

@@ -1,6 +1,8 @@
 """`confidence`: its limits, its coverage, what it reports and what it refuses."""
 
+import re
 import warnings
+from functools import partial
 
 import dask.array
 import numpy as np
@@ -8,15 +10,20 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from neutralcvx import (
     FitWarning,
+    NeutralLinearRegression,
+    NeutralLogisticRegression,
     NeutralPostProcessor,
     eta_path,
 )
 from neutralcvx._intervals import Sample, estimate, score_limits
 from tests import definitions, paper
-from tests.synthetic import make_proxied
+from tests.synthetic import make_proxied, volunteered
 
 DATA, FRESH = make_proxied(8000), make_proxied(200_000, seed=1000)
 X, y, BOTH = DATA.X, DATA.y, DATA.head(8000)
@@ -39,9 +46,9 @@ def true_ratios(model):
 @pytest.mark.parametrize(("k", "n"), [(0, 12), (1, 30), (3, 200), (40, 100), (197, 200)])
 def test_the_limits_of_a_count_are_no_tighter_than_the_exact_ones(k, n):
     f = (np.arange(n) < k).astype(float)[:, None]
-    moments = Sample(f, np.ones((n, 1)), np.ones(n), np.ones(n)).moments()
+    sample = Sample(f, np.ones((n, 1)), np.ones(n), np.ones(n))
     ends, z = np.array([[1.0], [0.0]]), stats.norm.isf(0.05)
-    rates, _ = score_limits(moments, ends, np.ones((2, 1)), z, continuity=0.5)
+    rates, _ = score_limits(sample, ends, np.ones((2, 1)), z, continuity=0.5)
     exact = stats.binomtest(k, n).proportion_ci(0.9, method="exact")
     assert exact.high - 0.002 <= rates.high.item() <= exact.high + 0.04
     assert exact.low - 0.04 <= rates.low.item() <= exact.low + 0.002
@@ -57,16 +64,21 @@ def test_standard_errors_match_the_jackknife():
     assert found.error[1] == pytest.approx(np.sqrt(1499) * np.std(left_out, axis=0), rel=0.02)
 
 
-def test_a_plain_fit_breaks_its_bound_on_unseen_rows_and_a_guaranteed_one_does_not():
-    def true_etas(confidence):
-        for seed in range(20):
+@pytest.mark.slow
+@pytest.mark.parametrize("chances", [(0.25, 0.25), (0.15, 0.45)], ids=["random", "volunteered"])
+def test_a_plain_fit_breaks_its_bound_on_unseen_rows_and_a_guaranteed_one_does_not(chances):
+    def true_etas(confidence, n_draws):
+        for seed in range(n_draws):
             data = make_proxied(4000, seed=seed)
-            model = sure(confidence=confidence).fit(data.X, data.y, **data.head(4000))
-            yield true_ratios(model).max() - 1
+            given = {
+                "sensitive_proba": data.G,
+                "sensitive_features": volunteered(data, chances, seed),
+            }
+            yield true_ratios(sure(confidence=confidence).fit(data.X, data.y, **given)).max() - 1
 
-    plain, guaranteed = (np.array(list(true_etas(level))) for level in (None, 0.95))
+    plain, guaranteed = np.array([*true_etas(None, 20)]), np.array([*true_etas(0.95, 100)])
     assert np.count_nonzero(plain > 0.2) >= 5
-    assert np.count_nonzero(guaranteed > 0.2) <= 2
+    assert np.count_nonzero(guaranteed > 0.2) <= stats.binom.ppf(0.95, 100, 0.05)
     assert guaranteed.mean() > 0.13  # and not by being constant
 
 
@@ -98,24 +110,116 @@ def test_a_useless_model_of_the_groups_cannot_void_the_promise():
     assert true_ratios(guaranteed).max() <= 1.2 < true_ratios(plain).max()
 
 
-def test_nothing_is_fitted_on_the_rows_set_aside():
-    seen = []
+def test_a_small_model_is_fitted_and_tested_on_every_row():
+    guarantee = (model := sure().fit(X, y, **BOTH)).guarantee_
+    assert (guarantee.sets_rows_aside, guarantee.n_rows, guarantee.n_labelled) == (
+        False,
+        8000,
+        2000,
+    )
+    assert model.eta_ == pytest.approx(model.measure_eta(X, sensitive_proba=DATA.G))
+    assert model.viewpoint_.coef_ == pytest.approx(
+        sure(confidence=None).fit(X, y, **BOTH).viewpoint_.coef_
+    )
 
-    class Spy(LogisticRegression):
+
+def test_a_model_that_needs_no_margin_is_the_plain_one():
+    guaranteed, plain = (sure(eta=1.0, confidence=x).fit(X, y, **BOTH) for x in (0.95, None))
+    assert guaranteed.coef_ == pytest.approx(plain.coef_)
+    assert guaranteed.guarantee_.more_labels == 0
+
+
+def test_a_wide_model_has_rows_set_aside():
+    wide = np.hstack([X, np.random.default_rng(0).normal(size=(8000, 40))])
+    assert sure().fit(wide, y, **BOTH).guarantee_.sets_rows_aside
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), PolynomialFeatures()])
+def test_a_pipeline_that_may_add_columns_has_rows_set_aside(step):
+    rule = paper.post_processor(make_pipeline(step, LogisticRegression()), eta=0.3, confidence=0.95)
+    assert rule.fit(X, y, **BOTH).guarantee_.sets_rows_aside == isinstance(step, PolynomialFeatures)
+
+
+def test_a_regression_that_is_constant_anyway_does_not_blame_the_labels():
+    model = NeutralLinearRegression(eta=0.02, confidence=0.95, constrain="decisions")
+    with pytest.warns(FitWarning, match="So is the fit without"):
+        model.fit(X[:500, :1], DATA.score[:500], sensitive_features=DATA.groups[:500])
+    assert (model.guarantee_.is_class_rare, model.guarantee_.small_groups) == (False, [])
+
+
+def test_nothing_is_fitted_on_the_rows_set_aside():
+    seen = set()
+
+    class Spy(DecisionTreeClassifier):
         def fit(self, X, y):
-            seen.append(len(X))
+            seen.update(X[:, 0])
             return super().fit(X, y)
 
-    model = sure(viewpoint=Spy())
+    model = sure(viewpoint=Spy(max_depth=4))
     guarantee = model.fit(X, y, **BOTH).guarantee_
-    assert seen == [1000]
+    assert len(seen) == 1000
     assert (guarantee.n_rows, guarantee.n_labelled) == (1000 + 1200, 1000)
     assert len(model.make_problem(X, y, **BOTH).scores(model.result_.theta)) == 8000 - 2200
 
 
+def test_rows_without_weight_change_nothing():
+    weight = 1.0 * (np.arange(8000) < 6000)
+    weighted, cut = (
+        sure().fit(X, y, weight, **BOTH),
+        sure().fit(X[:6000], y[:6000], **DATA.head(6000)),
+    )
+    assert weighted.coef_ == pytest.approx(cut.coef_, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "method"),
+    [
+        (NeutralLinearRegression(), DATA.score, "predict"),
+        (
+            NeutralLinearRegression(viewpoint=DecisionTreeClassifier(max_depth=4)),
+            DATA.score,
+            "predict",
+        ),
+        (NeutralLogisticRegression(), y, "decision_function"),
+    ],
+    ids=["regression", "rows set aside", "classifier"],
+)
+def test_the_promise_holds_at_every_cut(model, target, method):
+    model.set_params(eta=0.3, cuts=(0.2, 0.8), confidence=0.95).fit(X, target, **BOTH)
+    scores = getattr(model, method)(FRESH.X[:40_000])
+    is_above = scores[:, None] > np.quantile(scores, np.linspace(0.2, 0.8, 121))
+    groups = definitions.one_hot(FRESH.groups[:40_000])
+    worst = max(definitions.ratios(definitions.one_hot(one), groups).max() for one in is_above.T)
+    assert worst <= 1.3
+    assert model.guarantee_.accuracy > 0.6 * model.guarantee_.plain_accuracy
+    assert "every cut" in model.guarantee_.message
+    assert model.guarantee_.ratios.query("output == 'cuts'")["high"].max() <= 1.3
+
+
+def test_groups_that_are_too_small_are_named_with_what_would_help():
+    data = make_proxied(8000, seed=1)
+    groups = np.select(
+        [np.arange(8000) % 100 == k for k in (0, 1)], ["p", "q"], data.groups.astype(str)
+    )
+    model = NeutralLogisticRegression(eta=0.17, confidence=0.95)
+    with pytest.warns(
+        FitWarning, match="too few labelled rows of .* together would have"
+    ) as caught:
+        guarantee = model.fit(data.X, data.y, sensitive_features=groups).guarantee_
+    assert set(guarantee.small_groups) <= {"p", "q"}
+    assert guarantee.small_groups
+    assert guarantee.more_rows > 0
+    forecast = float(re.search(r"would have about ([\d.]+\d)", str(caught[0].message))[1])
+    pooled = model.set_params(eta=1.0).fit(
+        data.X, data.y, sensitive_features=np.char.replace(groups, "q", "p")
+    )
+    table = pooled.guarantee_.ratios.query("group == 'p' and output == 'decisions'")
+    assert forecast == pytest.approx((table["high"] - table["ratio"]).max(), rel=0.3)
+
+
 def test_the_message_says_what_is_promised_and_against_what():
     guarantee = sure().fit(X, y, **BOTH).guarantee_
-    for words in "95%", "at most 1.2", "true groups", "2,200 rows", "1,000 of them", "more labels":
+    for words in "95%", "at most 1.2", "true groups", "8,000 rows, 2,000 of them", "more labels":
         assert words in str(guarantee)
     assert guarantee.limiting_group in (0, 1)
     unlabelled = sure(proxy_estimator="regression").fit(X, y, sensitive_proba=DATA.G).guarantee_
@@ -148,16 +252,17 @@ def test_a_class_that_is_never_predicted_is_named():
         rule.fit(X, np.where(np.arange(8000) % 40, y, 2), sensitive_features=DATA.groups)
 
 
-def test_labels_that_are_no_random_sample_are_noticed():
+def test_labels_that_depend_on_the_target_are_noticed():
     known = np.where((y == 1) & (np.arange(8000) < 5000), DATA.groups, np.nan)
     with pytest.warns(UserWarning, match="differ from the others"):
         model = sure().fit(X, y, sensitive_proba=DATA.G, sensitive_features=known)
-    assert "do not look like one" in model.guarantee_.message
+    assert not model.guarantee_.labels_look_random
 
 
-def test_the_seed_decides_the_fit_and_a_path_agrees():
-    first, other = (sure(random_state=seed).fit(X, y, **BOTH) for seed in (3, 4))
-    _, on_path = eta_path(sure(random_state=3), X, y, etas=[0.3, 0.2], **BOTH)
+def test_the_seed_decides_which_rows_are_set_aside_and_a_path_agrees():
+    flexible = partial(sure, viewpoint=DecisionTreeClassifier(max_depth=4, random_state=0))
+    first, other = (flexible(random_state=seed).fit(X, y, **BOTH) for seed in (3, 4))
+    _, on_path = eta_path(flexible(random_state=3), X, y, etas=[0.3, 0.2], **BOTH)
     assert on_path.coef_ == pytest.approx(first.coef_, abs=1e-4)
     assert other.coef_ != pytest.approx(first.coef_, abs=1e-4)
     pd.testing.assert_frame_equal(on_path.guarantee_.ratios, first.guarantee_.ratios, atol=1e-4)
@@ -171,7 +276,7 @@ def test_the_seed_decides_the_fit_and_a_path_agrees():
         (sure(), X[:50], DATA.head(50), "100 rows or more"),
         (sure(), dask.array.from_array(X), {"sensitive_proba": DATA.G}, "Dask"),
         (sure(viewpoint=LinearRegression()), X, {"sensitive_features": DATA.score}, "continuous"),
-        (paper.regressor(confidence=0.95), X, BOTH, "continuous"),
+        (paper.regressor(confidence=0.95), X, BOTH, "needs bounds at the cuts"),
         (
             paper.post_processor(LogisticRegression(), confidence=0.95),
             X,

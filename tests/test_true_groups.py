@@ -250,7 +250,12 @@ def test_bad_input(options, given, parameter, rows):
 
 def test_debiased_memberships_are_right_on_average_for_any_guess():
     truth, guess, folds = DATA.groups[:40], G[40:80], np.arange(40) % 4
-    each = [Groups.read(np.where(folds == k, truth, np.nan), G[:40], np.ones(40)) for k in range(4)]
+    each = [
+        Groups.read(
+            np.where(folds == k, truth, np.nan), G[:40], np.ones(40), label_proba=np.full(40, 0.25)
+        )
+        for k in range(4)
+    ]
     mean = np.mean([one.debiased(guess).proba for one in each], axis=0)
     assert mean == pytest.approx(definitions.one_hot(truth))
 

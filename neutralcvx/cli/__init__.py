@@ -17,6 +17,7 @@ from neutralcvx.cli._command import as_command
 from neutralcvx.cli._compare import compare
 from neutralcvx.cli._fit import fit, path
 from neutralcvx.cli._help import GroupedCommand
+from neutralcvx.cli._plan import plan
 from neutralcvx.cli._predict import predict
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit, predict, audit, path, compare, check):
+for _command in (fit, predict, audit, path, plan, compare, check):
     app.command(cls=GroupedCommand)(as_command(_command))
 
 

@@ -244,6 +244,7 @@ def _audit_options(study: "TableStudy", shared: Shared) -> list[str]:
     for one in roles.viewpoints:
         names = (f"{one.paired[x]}={x}" if x in one.paired else x for x in one.columns)
         pairs.append((_FLAGS[one.kind], ",".join(names)))
+    pairs += [("--label-proba", one.label_proba) for one in roles.viewpoints if one.label_proba]
     pairs += [("--viewpoint-noise", repr(noise)) for noise in study.viewpoint_noise.values()]
     pairs += [("--control-features", name) for name in roles.control]
     grouping = {*roles.control, *(name for one in roles.viewpoints for name in one.columns)}

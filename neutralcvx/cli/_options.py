@@ -54,6 +54,16 @@ Cuts = Annotated[
         rich_help_panel=Topic.SELECTION,
     ),
 ]
+PoolBelow = Annotated[
+    int | None,
+    Option(
+        min=1,
+        metavar="N",
+        help="Count groups of under N people as one.",
+        rich_help_panel=Topic.GROUPS,
+    ),
+]
+Weight = Annotated[str | None, option(Topic.COLUMNS, "COL", "The weight of each row.")]
 
 
 @dataclass
@@ -66,7 +76,7 @@ class Viewpoint:
             Topic.START,
             "COL[,COL]",
             "Groups. Commas mean intersections; repeat it for separate bounds. Beside "
-            "--sensitive-proba, the true groups of a random sample of the rows.",
+            "--sensitive-proba, the true groups of some of the rows.",
         ),
     ] = None
     sensitive_proba: Annotated[
@@ -77,23 +87,21 @@ class Viewpoint:
             "Group probabilities, one column for each group, as in White=p_w,Black=p_b.",
         ),
     ] = None
+    label_proba: Annotated[
+        str | None,
+        option(
+            Topic.GROUPS, "COL", "Each row's chance of a true group; by default estimated by group."
+        ),
+    ] = None
     sensitive_continuous: Annotated[
         list[str] | None, option(Topic.GROUPS, "COL", "A continuous viewpoint, such as age.")
     ] = None
-    pool_below: Annotated[
-        int | None,
-        Option(
-            min=1,
-            metavar="N",
-            help="Count groups of under N people as one.",
-            rich_help_panel=Topic.GROUPS,
-        ),
-    ] = None
+    pool_below: PoolBelow = None
     control_features: Annotated[
         list[str] | None,
         option(Topic.GROUPS, "COL,...", "Compare groups only within each value of these."),
     ] = None
-    weight: Annotated[str | None, option(Topic.COLUMNS, "COL", "The weight of each row.")] = None
+    weight: Weight = None
     positive: Annotated[
         str | None,
         option(

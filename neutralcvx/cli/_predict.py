@@ -1,21 +1,17 @@
 """`neutralcvx predict`."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from neutralcvx.cli import _options as options
-from neutralcvx.cli._command import check_outputs
 from neutralcvx.cli._help import Topic
 from neutralcvx.cli._options import given, option
-from neutralcvx.cli._steps import read
+from neutralcvx.cli._steps import beside, check_csv, read
 from neutralcvx.cli._terminal import Messages
-
-_OTHER_FORMATS = (".xlsx", ".parquet", ".dta", ".arff", ".gz", ".zip", ".xz", ".bz2", ".zst")
 
 
 @dataclass
@@ -67,14 +63,12 @@ def predict(
       neutralcvx predict model.json new.csv > scored.csv
       neutralcvx predict model.json new.xlsx --keep id --reasons 4 --out scored.csv
     """  # noqa: D301 (Click needs the character \b)
-    check_outputs([model_file, file], out=out)
-    if out is not None and out.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"--out is written as plain text, so it cannot be a {out.suffix!r} file.")
+    check_csv([model_file, file], out)
     from neutralcvx.io import csv_pieces, json_pieces, load_model, write_atomically
 
     model, table = load_model(model_file), read(messages, file, reading)
     cells = table.cells if keep is None else table.cells[table.find_all(keep, "--keep")]
-    scored = _beside(cells, model.predict_table(table, **given(serving)))
+    scored = beside(cells, model.predict_table(table, **given(serving)))
     if serving.reasons is not None:
         messages.note(
             "Each effect is an input's part of model_score, measured from reference_score: the "
@@ -88,14 +82,3 @@ def predict(
     else:
         write_atomically(out, pieces)
         messages.note(f"Saved {out}")
-
-
-def _beside(cells: Any, outputs: Any) -> Any:
-    """The table's own cells, followed by the model's outputs."""
-    for name in cells.columns.intersection(outputs.columns):
-        new_name = f"input_{name}"
-        while new_name in cells:
-            new_name = f"input_{new_name}"
-        warnings.warn(f"The file's own column {name!r} is written as {new_name!r}.", stacklevel=1)
-        cells = cells.rename(columns={name: new_name})
-    return cells.join(outputs)

@@ -8,10 +8,11 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from neutralcvx._intervals import SMALL_GROUP
 from neutralcvx._ranking import Cuts, Ranking
+from neutralcvx._scores import linear_scores
 from neutralcvx._terms import option
 from neutralcvx._typing import Array
 from neutralcvx.constraints import TOLERANCE, Constraints, name_of
@@ -25,19 +26,20 @@ from neutralcvx.cuts._constraints import (
 from neutralcvx.cuts._search import BRIEF, CutSearch
 from neutralcvx.cuts._stand_in import StandIn, Subsample
 from neutralcvx.decisions import DecisionFamily
-from neutralcvx.solvers import Family, Result, Status
+from neutralcvx.solvers import Result, Status, TestableFamily
 
 _FOUND = "Every cut meets the bounds. The model comes from a local search, not a proven optimum."
 _NOT_FOUND = "No ranking was found that meets the bounds at every cut."
 _TRIMS = 0.5, 0.375, 0.25, 0.125  # of the range of cuts, from either end
 _FACTORS = 3, 2, 1.4, 1.06  # of the η that the nearest miss has
+_N_TESTED = 41  # cuts, evenly spaced in the log odds of their quantiles
 _LEAST_GAIN = 1e-7  # on the constant model's objective
 # Trees follow a blurred cut best, and the solver's later offsets cover what chance adds to it.
 _WIDE, _MOST_OFFSET = 0.3, 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class CutFamily(Family):
+class CutFamily(TestableFamily):
     """The models of an `uncut` family, with its bounds at every quantile in `cuts` too.
 
     An iteration of a result is one check of the real cuts, and `details["solves"]` holds the
@@ -82,6 +84,23 @@ class CutFamily(Family):
     def evaluate(self, theta: Array) -> dict[str, Any]:
         found = {name: problem.at(theta) for name, problem in self.problems.items()}
         return found | {"cuts": self._ranked(theta.tobytes())}
+
+    @property
+    def tested(self) -> list[str]:
+        return ["cuts"] * _N_TESTED
+
+    def outcomes(self, theta: Array, rows: Any = None) -> Array:
+        """Who is below and who above each tested cut-off. Those come from the family's own rows."""
+        scores = training_scores(self.problem, theta)
+        ranking, cutoffs = self._at_cuts.ranking(scores), np.full(_N_TESTED, np.inf)
+        if len(quantiles := ranking.quantiles):
+            grid = expit(np.linspace(logit(quantiles[0]), logit(quantiles[-1]), _N_TESTED))
+            nearest = np.abs(quantiles - grid[:, None]).argmin(axis=1)
+            cutoffs = (ranking.below + ranking.above)[nearest] / 2
+        if rows is not None:
+            scores = linear_scores(rows, *self.problem.coefficients(theta)).ravel()
+        is_above = scores[:, None] > cutoffs
+        return np.stack([~is_above, is_above], axis=2).reshape(len(scores), -1).astype(float)
 
     @cached_property
     def _ranked(self) -> Callable[[bytes], CutEvaluation]:
@@ -202,6 +221,8 @@ class RegressionCuts(CutFamily):
     viewpoint: Array
     is_bounded: bool
 
+    measure = "R²"
+
     @property
     def problems(self) -> dict[str, Any]:
         return self.uncut.problems if self.is_bounded else {}
@@ -213,6 +234,17 @@ class RegressionCuts(CutFamily):
     def with_constraints(self, constraints: Constraints) -> Self:
         uncut = self.uncut.with_eta(constraints.eta) if self.is_bounded else self.uncut
         return replace(self, uncut=uncut, given=constraints)
+
+    def accuracy(self, theta: Array) -> float:
+        """R²."""
+        problem = self.problem
+        y, weight = map(problem.rows.all.column, ("target", "weight"))
+        fitted, constant = (training_scores(problem, one) for one in (theta, problem.constant()))
+        return float(1 - weight @ (y - fitted) ** 2 / (weight @ (y - constant) ** 2))
+
+    def shrunk(self, theta: Array, share: float) -> Result | None:
+        """Only the constant model, since shrinking changes no cut."""
+        return None if share else self.uncut.shrunk(theta, share)
 
     def _at(self, *ranges: Cuts) -> CutConstraints:
         weight = self.problem.rows.all.column("weight")
@@ -251,6 +283,19 @@ class ClassifierCuts(CutFamily):
 
     def with_constraints(self, constraints: Constraints) -> Self:
         return replace(self, uncut=self.uncut.with_constraints(constraints))
+
+    @property
+    def tested(self) -> list[str]:
+        return self.uncut.tested + super().tested
+
+    def outcomes(self, theta: Array, rows: Any = None) -> Array:
+        return np.hstack([self.uncut.outcomes(theta, rows), super().outcomes(theta, rows)])
+
+    def accuracy(self, theta: Array) -> float:
+        return self.uncut.accuracy(theta)
+
+    def shrunk(self, theta: Array, share: float) -> Result | None:
+        return self.uncut.shrunk(theta, share)
 
     def with_problem(self, problem: Any) -> Self:
         """The same bounds and solver, for another problem on the same rows."""

@@ -59,6 +59,10 @@ class RuleFamily(TestableFamily):
         tie = heaviest_tie(np.vstack([self.rows.gain, self.rows.seen]), self.rows.weight)
         return replace(self.given, leeway=tie)
 
+    @property
+    def tested(self) -> list[str]:
+        return ["decisions"]
+
     def with_constraints(self, constraints: Constraints) -> Self:
         return replace(self, given=constraints)
 

@@ -26,7 +26,7 @@ from neutralcvx._validation import (
 from neutralcvx.constraints import TOLERANCE, check_eta, read_bounds
 from neutralcvx.estimators._side_effects import side_effects
 from neutralcvx.exceptions import FitWarning, InputError, SideEffectWarning
-from neutralcvx.guarantees import Evidence, select, set_aside
+from neutralcvx.guarantees import Evidence, select, split_rows
 from neutralcvx.metrics import eta_hat
 from neutralcvx.problems import remembering
 from neutralcvx.solvers import Family, Result, Status
@@ -37,10 +37,12 @@ from neutralcvx.viewpoints import (
     Strata,
     as_attribute,
     as_frame,
+    cross_fitted,
     declare,
     fit_viewpoints,
     read_classes,
     read_controls,
+    read_label_proba,
     read_strata,
     read_target,
 )
@@ -52,6 +54,7 @@ def routed(features: Any, proba: Any, control: Any) -> dict[str, Any]:
 
 
 ROUTED = routed(True, True, True)
+ROUTED_TO_FIT = ROUTED | {"label_proba": True}
 
 
 def etas_of(evaluations: dict[str, Any]) -> pd.DataFrame:
@@ -71,9 +74,17 @@ class Training:
     given: Given
     control: Table
 
+    def take(self, rows: Array) -> "Training":
+        """The rows that a mask selects."""
+        if rows.all():
+            return self
+        X, given = self.given._replace(X=self.X).take(rows).X, self.given.take(rows)
+        control = None if self.control is None else as_frame(self.control)[rows]
+        return Training(X, self.y[rows], given, control)
+
 
 class Prepared(NamedTuple):
-    """What the fits at all η share. With `confidence` that includes the rows set aside."""
+    """What the fits at all η share. With `confidence` that includes any rows set aside."""
 
     family: Any
     evidence: Evidence | None = None
@@ -84,7 +95,7 @@ class NeutralModel(BaseEstimator, ABC):
     """A model that is fitted under bounds. Each kind supplies the steps that are abstract here."""
 
     # A fit is meaningless without its viewpoint, so these are routed to it without being asked.
-    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__fit: ClassVar = ROUTED_TO_FIT
 
     eta: Any
     viewpoint: Any
@@ -112,6 +123,7 @@ class NeutralModel(BaseEstimator, ABC):
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
         control_features: Table = None,
+        label_proba: Table = None,
     ) -> Self:
         """Fit the model.
 
@@ -132,9 +144,12 @@ class NeutralModel(BaseEstimator, ABC):
             the true groups are learnt.
         control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
             Strata, such as the job applied for. Groups are then compared only within each.
+        label_proba : array of shape (n_rows,), optional
+            Where labels are partial, each row's chance of having one, as `plan_labels` gives it. By
+            default that is estimated for each true group.
         """
         tables = routed(sensitive_features, sensitive_proba, control_features)
-        return self._fit(X, y, sample_weight, **tables)
+        return self._fit(X, y, sample_weight, label_proba=label_proba, **tables)
 
     def _fit(self, X: Table, y: Table, sample_weight: Table, **tables: Table) -> Self:
         with all_or_nothing(self), remembering():
@@ -165,22 +180,40 @@ class NeutralModel(BaseEstimator, ABC):
             control = control.compute() if is_dask(control) else control
             self._strata = Strata(read_controls(control)[1], [])
         # A viewpoint model sees the columns under the names that it may have been trained on.
-        given = Given(X if hasattr(X, "columns") else inputs, features, proba, weight, strata)
-        declared = self._declare(given)
+        chances = read_label_proba(tables.get("label_proba"), features)
+        seen = X if hasattr(X, "columns") else inputs
+        declared = self._declare(given := Given(seen, features, proba, weight, strata, chances))
         if self.confidence is None:
             training = self._begin(Training(inputs, y, given, control), groups)
             return Prepared(self._compose(training, self._resolve(declared, training)))
 
         classes = self._classes_of(y)
-        is_held = set_aside(declared, given, classes, self.confidence, options["random_state"])
-        X, rest = given._replace(X=inputs).take(~is_held).X, given.take(~is_held)
-        control = None if control is None else as_frame(control)[~is_held]
-        training = self._begin(Training(X, y[~is_held], rest, control), groups)
-        viewpoints = self._resolve(declared, training)
-        family = self._compose(training, viewpoints)
+        split = split_rows(declared, given, classes, self._size(inputs, classes), options)
+        training = Training(inputs, y, given, control)
+        training = self._begin(training.take(split.is_fitted), groups)
+        family = self._compose(training, viewpoints := self._resolve(declared, training))
+        held = None
+        if split.sets_aside:
+            guesses = [one.evaluate(given) for one in self._viewpoints]
+            held = self._new_rows(given._replace(X=inputs).take(split.is_tested))
+        else:
+            y, given, split = training.y, training.given, split.take(split.is_fitted)
+            guesses = self._unseen(viewpoints, given)
         right = self._right_decisions(y, given.weights)
-        evidence = Evidence(self._viewpoints, viewpoints, given, right, is_held)
-        return Prepared(family, evidence, self._new_rows(given._replace(X=inputs).take(is_held)))
+        return Prepared(family, Evidence(self._viewpoints, guesses, given, right, split), held)
+
+    def _size(self, inputs: Any, classes: Array) -> float:
+        """How many coefficients the fit has; infinitely many if it is not linear."""
+        return inputs.shape[1] * max(len(np.unique(classes)) - 1, 1)
+
+    def _unseen(self, viewpoints: list[Any], given: Given) -> list[Any]:
+        """The `viewpoints` of the training rows, by fits that have not seen a row's own label."""
+        return [
+            cross_fitted(one, given, 5)
+            if one.is_learnt and not one.targets(given)[1].all()
+            else value
+            for one, value in zip(self._viewpoints, viewpoints, strict=True)
+        ]
 
     def _target(self, y: Table) -> Array:
         return (read_classes if is_classifier(self) else read_target)(self, y)
@@ -207,6 +240,7 @@ class NeutralModel(BaseEstimator, ABC):
         noise = getattr(self, "viewpoint_noise", None)
         self._viewpoints, viewpoints = fit_viewpoints(declared, training.given, noise)
         self.viewpoint_ = as_attribute(self.viewpoint, self._viewpoints, "model")
+        self.label_proba_ = as_attribute(self.viewpoint, self._viewpoints, "label_proba")
         self.viewpoint_noise_ = as_attribute(self.viewpoint, self._viewpoints, "noise")
         return viewpoints
 
@@ -376,6 +410,7 @@ def eta_path(
     sensitive_proba: Table = None,
     control_features: Table = None,
     groups: Table = None,
+    label_proba: Table = None,
 ) -> list[Any]:
     """Fit a model at every η of a grid, with warm starts.
 
@@ -387,7 +422,7 @@ def eta_path(
     ----------
     model : any of this package's four estimators
         It is left unchanged.
-    X, y, sample_weight, sensitive_features, sensitive_proba, control_features, groups
+    X, y, sample_weight, sensitive_features, sensitive_proba, control_features, groups, label_proba
         As in `fit`.
     etas : sequence of float
 
@@ -402,6 +437,7 @@ def eta_path(
             f"{type(model).__name__}. For a Pipeline, transform X first and pass its last step.",
             "model",
         )
-    tables = routed(sensitive_features, sensitive_proba, control_features) | {"groups": groups}
+    tables = routed(sensitive_features, sensitive_proba, control_features)
+    tables |= {"groups": groups, "label_proba": label_proba}
     with remembering():  # this function is that method's public face
         return model._fit_path(etas, X, y, sample_weight, **tables)  # noqa: SLF001

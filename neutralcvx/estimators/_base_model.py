@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, warn
-from neutralcvx.estimators._out_of_fold import Folds, class_probabilities
+from neutralcvx.estimators._out_of_fold import Folds
 from neutralcvx.exceptions import InputError
 from neutralcvx.problems import check_classes, check_threshold
-from neutralcvx.viewpoints import Given, fit_clone, out_of_fold
+from neutralcvx.viewpoints import Given, class_probabilities, fit_clone, out_of_fold
 
 _DISAGREEMENT = 0.02  # of the rows; an SVC's predict and predict_proba differ on about 1%
 

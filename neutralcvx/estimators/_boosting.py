@@ -91,7 +91,7 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
     cross_fitted_etas_, cross_fitted_eta_
         `etas_` and `eta_` with each row scored by the corrections that have not seen it. NaN
         without `cross_fit`.
-    classes_, eta_, etas_, binding_, guarantee_, viewpoint_, viewpoint_noise_, n_iter_
+    classes_, eta_, etas_, binding_, guarantee_, label_proba_, viewpoint_, viewpoint_noise_, n_iter_
         As in `NeutralLogisticRegression`.
     """
 
@@ -163,6 +163,9 @@ class NeutralBoostingClassifier(ScoreClassifier, NeutralModel):
         if not reset and self._columns.needs_frame:
             raise InputError("The model has categorical columns, so X must be a DataFrame.", "X")
         return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
+
+    def _size(self, inputs: Any, classes: Array) -> float:
+        return np.inf
 
     def _compose(self, training: Training, viewpoints: list[Any]) -> _Grown:
         from neutralcvx.boosting import Forest, TrainingSet

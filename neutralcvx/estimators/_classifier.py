@@ -65,7 +65,7 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
         that within a true group it is unrelated to the inputs. "both" bounds both estimates.
     confidence : float, optional
         With this probability over the training sample, the model meets every bound in the
-        population. Some rows are set aside to test it, and are not fitted.
+        population. Unless the model is small beside the data, some rows are set aside to test it.
     random_state : int, RandomState or None
         Chooses those rows.
     min_impact_ratio : float, optional
@@ -104,7 +104,10 @@ class NeutralLogisticRegression(LinearClassifier, NeutralLinearModel):
         Only with `certify`: `lower_bound`, `gap`, `is_global`, and a `message`.
     guarantee_ : Guarantee
         Only with `confidence`: what is promised, on what evidence and at what cost. The other
-        attributes then describe the rows that were not set aside, and the tightened bounds.
+        attributes then describe the rows that were fitted, and the tightened bounds.
+    label_proba_ : dict or None
+        Each group's estimated chance of a label, if the fit found that those differ, and corrected
+        for it. With `Viewpoints`, one for each name.
     viewpoint_, viewpoint_noise_
         The fitted viewpoint model and its noise, or None; with `Viewpoints`, dicts by name.
     """

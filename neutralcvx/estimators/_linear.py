@@ -45,6 +45,7 @@ class NeutralLinearModel(NeutralModel, LinearModel):
         sensitive_features: Table = None,
         sensitive_proba: Table = None,
         control_features: Table = None,
+        label_proba: Table = None,
     ) -> Any:
         """The `Problem` that `fit` would solve first. The estimator is left unchanged.
 
@@ -53,7 +54,7 @@ class NeutralLinearModel(NeutralModel, LinearModel):
         """
         template: Self = clone(self)
         tables = routed(sensitive_features, sensitive_proba, control_features)
-        family = template._prepare(X, y, sample_weight, **tables).family
+        family = template._prepare(X, y, sample_weight, label_proba=label_proba, **tables).family
         return next(iter(family.problems.values()), family.problem)
 
     def _inputs(self, X: Table) -> Any:
@@ -126,8 +127,6 @@ def _check_cuts_apply(classifier: Any, training: Training) -> None:
     obstacle = None
     if classifier.constrain == "probabilities":
         obstacle = f"{option('constrain', 'probabilities')}, which bounds no decisions"
-    elif classifier.confidence is not None:
-        obstacle = f"{option.confidence}, whose test covers only the cut of `predict`"
     elif is_dask(training.X):
         obstacle = "a Dask array, since all scores are sorted in one process"
     if obstacle:

@@ -7,17 +7,15 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_probabilities
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints import (
     DiscreteViewpoint,
     FittedViewpoint,
     Given,
-    out_of_fold,
+    unseen_by_fold,
 )
 
 Folds: TypeAlias = Callable[[], list[tuple[Array, Array]]]
@@ -44,12 +42,6 @@ def make_folds(cv: Any, X: Table, y: Array, groups: Table, has_classes: bool) ->
     return folds
 
 
-def class_probabilities(model: Any, X: Table, classes: Array) -> Array:
-    """`predict_proba` with a column for each of `classes`, also those that the model never saw."""
-    proba = check_probabilities(f"{type(model).__name__}.predict_proba", model.predict_proba(X))
-    return proba @ (np.asarray(model.classes_)[:, None] == classes)
-
-
 def as_each_class(given: Given) -> list[Given]:
     """The rows as they would be with each true class, if that decides their stratum."""
     strata = given.strata
@@ -68,17 +60,9 @@ class OutOfFold(DiscreteViewpoint):
 def unseen_groups(one: FittedViewpoint, value: Any, given: Given, folds: Folds) -> OutOfFold:
     """A fitted viewpoint on the rows of its fit, where it gave `value`; out of fold if learnt."""
     variants, rows = as_each_class(given), np.arange(len(value))
-    found = [value] * len(variants)
-    if not isinstance(one.model, FrozenEstimator | None):
-        (targets, is_known), classes = one.targets(given), np.asarray(one.model.classes_)
-        labelled = [(rows[train][is_known[train]], test) for train, test in folds()]
-
-        def predict(model: Any, *tables: Table) -> Array:
-            return np.stack([class_probabilities(model, X, classes) for X in tables], axis=1)
-
-        learning = one.inputs(given), targets, given.weight, labelled
-        unseen = out_of_fold(one.model, *learning, predict, *map(one.inputs, variants))
-        found = [one.from_model(proba, given) for proba in unseen.swapaxes(0, 1)]
+    found = (
+        unseen_by_fold(one, given, folds(), *variants) if one.is_learnt else [value] * len(variants)
+    )
     by_class = np.array([each.proba for each in found])
     actual = given.strata.target if given.strata and given.strata.targets else 0
     return OutOfFold(by_class[actual, rows], found[0].groups, found[0].name, by_class)

@@ -25,11 +25,12 @@ from neutralcvx._validation import (
 )
 from neutralcvx.constraints import Bound, Constraints, SelectionRate, read_bounds, with_bounds
 from neutralcvx.decisions import Rule, RuleFamily, RuleRows
-from neutralcvx.estimators._base import ROUTED, NeutralModel, Training, routed
+from neutralcvx.estimators._base import ROUTED, ROUTED_TO_FIT, NeutralModel, Training, routed
 from neutralcvx.estimators._base_model import Classifier, Regressor
 from neutralcvx.estimators._out_of_fold import Folds, make_folds, unseen_groups
 from neutralcvx.estimators._rule_groups import RuleGroups
 from neutralcvx.exceptions import InputError
+from neutralcvx.guarantees import is_rigid
 from neutralcvx.viewpoints import (
     FittedViewpoint,
     Given,
@@ -89,7 +90,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     Attributes
     ----------
     estimator_, viewpoint_
-        The models, refitted on all rows but those that `confidence` sets aside. With `Viewpoints`,
+        The models, refitted on all rows but any that `confidence` sets aside. With `Viewpoints`,
         `viewpoint_` is a dict by name.
     guarantee_ : Guarantee
         Only with `confidence`.
@@ -99,7 +100,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     threshold_ : float
     lottery_ : float
         0, unless `conditional_on` needed lots: then the most that they add to a probability.
-    eta_, etas_, binding_
+    eta_, etas_, binding_, label_proba_
         As in `NeutralLogisticRegression`, for the decisions on the out-of-fold probabilities.
     result_ : Result
         Its objective is the expected share of errors, and its θ holds `costs_` and `lottery_`.
@@ -115,7 +116,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     __metadata_request__predict: ClassVar = ROUTED
     __metadata_request__decision_function: ClassVar = ROUTED
     __metadata_request__score: ClassVar = ROUTED
-    __metadata_request__fit: ClassVar = ROUTED | {"groups": False}
+    __metadata_request__fit: ClassVar = ROUTED_TO_FIT | {"groups": False}
 
     def __init__(
         self,
@@ -160,6 +161,7 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
         sensitive_proba: Table = None,
         groups: Table = None,
         control_features: Table = None,
+        label_proba: Table = None,
     ) -> Self:
         """Fit the models that are not frozen, and set the rule.
 
@@ -179,9 +181,11 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
             For `cv` alone: the rows that belong together, such as one person's.
         control_features : array of shape (n_rows,) or (n_rows, n_columns), optional
             Strata, within each of which the groups are compared. `predict` then needs them too.
+        label_proba : array of shape (n_rows,), optional
+            As in `NeutralLogisticRegression.fit`.
         """
         tables = routed(sensitive_features, sensitive_proba, control_features)
-        return self._fit(X, y, sample_weight, groups=groups, **tables)
+        return self._fit(X, y, sample_weight, groups=groups, label_proba=label_proba, **tables)
 
     def _inputs(self, X: Table) -> Any:
         if is_dask(X):
@@ -227,6 +231,14 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
     def _classes_of(self, y: Array) -> Array:
         return 0 * y if is_regressor(self.estimator) else y
 
+    def _size(self, inputs: Any, classes: Array) -> float:
+        """The folds of a flexible model need not decide as its fit to all rows does."""
+        is_table = len(getattr(inputs, "shape", ())) == 2
+        return super()._size(inputs, classes) if is_table and is_rigid(self.estimator) else np.inf
+
+    def _unseen(self, viewpoints: list[Any], given: Given) -> list[Any]:
+        return viewpoints
+
     def _right_decisions(self, y: Array, weight: Array) -> Array:
         return self._base.right_decisions(y)
 
@@ -234,8 +246,8 @@ class NeutralPostProcessor(ClassifierMixin, MetaEstimatorMixin, NeutralModel):
         are_fixed = groups is not None or isinstance(self.cv, Iterable | PredefinedSplit)
         if are_fixed and self.confidence is not None:
             raise InputError(
-                "confidence sets independent rows aside at random, so it takes neither `groups` "
-                "nor fixed folds as cv. Keep one row for each person.",
+                "confidence needs independent rows, and may set some aside, so it takes neither "
+                "`groups` nor fixed folds as cv. Keep one row for each person.",
                 "confidence",
             )
         y, given = training.y, training.given

@@ -46,8 +46,9 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         The standard deviation of f, in the units of y; by default the root-mean-square residual.
     viewpoint, viewpoint_noise, solver, coef_constraints, coef_penalty, proxy_estimator
         As in `NeutralLogisticRegression`. The penalty is added to half the mean squared error.
-    confidence : None
-        Any other value is refused: no guarantee covers continuous predictions.
+    confidence, random_state
+        As in `NeutralLogisticRegression`, for the cuts. The densities' ratios in the tails rest on
+        too few rows to be tested, so they are bounded on the training rows only.
     constrain : {"both", "probabilities", "decisions"}
         Whether the densities are bounded, the cuts, or both. "probabilities" is the paper's
         problem, which has no bound but η.
@@ -70,7 +71,7 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
     binding_ : DataFrame
         The training rows, by position, at which a density's ratio is at its bound; and the
         constraints within 0.005 of theirs at some cut, with that cut's quantile.
-    eta_, result_, n_iter_, certificate_, viewpoint_, viewpoint_noise_
+    eta_, result_, n_iter_, certificate_, guarantee_, label_proba_, viewpoint_, viewpoint_noise_
         As in `NeutralLogisticRegression`.
     """
 
@@ -86,13 +87,14 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         coef_constraints: CoefConstraints | None = None,
         coef_penalty: CoefPenalty | None = None,
         proxy_estimator: str = "both",
-        confidence: None = None,
+        confidence: float | None = None,
         constrain: str = "both",
         cuts: Cuts = DEFAULT_CUTS,
         min_ratio: float | None = None,
         min_impact_ratio: float | None = None,
         bounds: Sequence[Bound] = (),
         certify: bool = False,
+        random_state: Any = 0,
     ) -> None:
         self.eta = eta
         self.alpha = alpha
@@ -110,17 +112,12 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
         self.min_impact_ratio = min_impact_ratio
         self.bounds = bounds
         self.certify = certify
+        self.random_state = random_state
 
     def _prepare(self, X: Table, y: Table, weight: Table, **tables: Table) -> Prepared:
-        if self.confidence is not None:
-            raise InputError(
-                f"{option.confidence} covers only classes, and a regression's predictions are "
-                "continuous: their ratios in the tails rest on too few rows to be tested. Audit "
-                "held-out predictions, or fit a classifier to the decision that they serve.",
-                "confidence",
-            )
         check_choice("constrain", self.constrain, OUTPUTS)
         of_cuts: dict[str, Any] = {
+            "confidence": self.confidence is not None,
             "cuts": check_cuts(self.cuts) != DEFAULT_CUTS,
             "control_features": tables["control_features"] is not None,
             "bounds": read_bounds(self.get_params(deep=False)),
@@ -134,6 +131,12 @@ class NeutralLinearRegression(LinearRegressor, NeutralLinearModel):
                 name,
             )
         return super()._prepare(X, y, weight, **tables)
+
+    def _classes_of(self, y: Array) -> Array:
+        return np.zeros(len(y), int)
+
+    def _right_decisions(self, y: Array, weight: Array) -> Array:
+        return y.astype(float)
 
     def _compose(self, training: Training, viewpoints: list[Any]) -> Family:
         are_continuous = {isinstance(one, ContinuousViewpoint) for one in viewpoints}

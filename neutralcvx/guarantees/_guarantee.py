@@ -18,7 +18,8 @@ class Guarantee:
     Attributes
     ----------
     confidence : float
-    subject : {"probabilities", "decisions", "probabilities and decisions"}
+    subject : str
+        The outputs that it covers, such as "probabilities and decisions".
     bounds : tuple of Bound
         A selection rate among them is no part of the promise.
     scope : str or None
@@ -26,27 +27,33 @@ class Guarantee:
     assumptions : dict
         For each viewpoint, what must be true of it for the promise to reach its true groups; None
         where true labels were tested.
+    sets_rows_aside : bool
+        Whether the tested rows were kept from the fit. If not, all rows served both.
     n_rows, n_labelled : int
-        How many rows were set aside for the test, and how many of those have a label.
+        How many rows were tested, and how many of those have a label.
     labels_look_random : bool
-        False if the labelled rows differ from the others by more than chance.
+        False if the labelled rows differ from the others by more than their chances explain.
     is_constant : bool
         Whether the test vouched for no model, so that the constant one was returned.
     limiting_viewpoint, limiting_group, limiting_stratum, limiting_class
-        The cell that did worst in the last test. If a user's own bound did, the first is its name
-        and the group is None.
+        The cell that did worst in the last test that failed, or else in the only one. If a user's
+        own bound did, the first is its name and the group is None.
     is_class_rare : bool
         Whether that class is predicted for too few rows to be tested.
+    small_groups : list
+        The groups with too few labels to prove even parity.
+    remarks : list of str
+        What is assumed of the chance of a label, and what would help those groups.
+    measure : {"accuracy", "R²"}
     accuracy, plain_accuracy : float
-        On the rows that were not set aside: the model's, and that of a fit to them without
-        `confidence`.
+        That measure on the fitted rows: the model's, and that of a fit without `confidence`.
     more_labels, more_rows : int or None
         About how many more labels, and rows, would win back half of the difference. None if
         10,000 times as many would not.
     ratios : DataFrame or None
-        viewpoint, group, prediction, output, ratio, low, high: the model's estimates on the rows
-        set aside and the limits that were tested. Having been selected on, they are no confidence
-        intervals.
+        viewpoint, group, prediction, output, ratio, low, high: the model's estimates and the limits
+        that were tested; for cuts, at the one with the highest limit. Having been selected on, they
+        are no confidence intervals.
     """
 
     confidence: float
@@ -54,6 +61,7 @@ class Guarantee:
     bounds: tuple[Bound, ...]
     scope: str | None
     assumptions: dict[str, str | None]
+    sets_rows_aside: bool
     n_rows: int
     n_labelled: int
     labels_look_random: bool
@@ -63,6 +71,9 @@ class Guarantee:
     limiting_stratum: Any
     limiting_class: Any
     is_class_rare: bool
+    small_groups: list[Any]
+    remarks: list[str]
+    measure: str
     accuracy: float
     plain_accuracy: float
     more_labels: int | None
@@ -73,7 +84,7 @@ class Guarantee:
     def message(self) -> str:
         """The promise, what it rests on, and its cost."""
         labelled = f", {self.n_labelled:,} of them labelled" if self.n_labelled else ""
-        rows = f"{self.n_rows:,} rows set aside{labelled}"
+        rows = f"{self.n_rows:,} rows{' set aside' * self.sets_rows_aside}{labelled}"
         parts = [self._promise(rows)]
         if self.is_constant:
             parts = [
@@ -81,10 +92,11 @@ class Guarantee:
                 f"passed its test on the {rows}. The model is therefore constant, which is "
                 "neutral for certain."
             ]
-            if self.subject == "probabilities and decisions":
+            if self.subject == "probabilities and decisions" and not self.small_groups:
                 parts.append(
                     f"Less evidence is needed with {option('constrain', 'probabilities')}."
                 )
+        parts += self.remarks
         if self.is_class_rare:
             rare = (
                 f"The class {named('classes', self.limiting_class)!r} is hardly ever predicted, "
@@ -118,9 +130,6 @@ class Guarantee:
                 parts.append(f"That holds for {groups} only if {assumed[name]}.")
             else:
                 parts.append(f"That holds for {groups}, as the labels give them.")
-        if 0 < self.n_labelled < self.n_rows:
-            doubt = "" if self.labels_look_random else ", and they do not look like one"
-            parts.append(f"The labelled rows must be a random sample{doubt}.")
         if len(tested) < len(self.bounds):
             parts.append("The selection rate holds on the fitted rows, and on others up to chance.")
         return " ".join(parts)
@@ -128,8 +137,8 @@ class Guarantee:
     def _cost(self) -> str:
         points = 100 * (self.plain_accuracy - self.accuracy)
         if self.more_rows == self.more_labels == 0:
-            return "The guarantee costs next to no accuracy."
-        cost = f"The guarantee costs {points:.1f} points of training accuracy."
+            return f"The guarantee costs next to no {self.measure}."
+        cost = f"The guarantee costs {points:.1f} points of training {self.measure}."
         if self.more_rows is None:
             return f"{cost} More labels are unlikely to win that back: loosen the bounds."
         needs = {"labels": self.more_labels, "rows": self.more_rows}

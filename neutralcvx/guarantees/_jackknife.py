@@ -21,11 +21,7 @@ _N_PARTS = 40
 
 
 class Jackknife:
-    """The test of one `bound`, whose `comparisons` are among a fit's `constraints`.
-
-    Its methods take outcomes of shape (n_rows, n_outputs · n_classes). They give the estimate and
-    the two limits on the scale of the comparisons, of shape (3, n_outputs, n_comparisons).
-    """
+    """The test of one `bound`, whose `comparisons` are among a fit's `constraints`."""
 
     def __init__(
         self, bound: Bound, comparisons: Comparisons, constraints: Constraints, evidence: Evidence
@@ -34,23 +30,18 @@ class Jackknife:
         self._sizes = constraints.indicators.marginal[comparisons.indicator]
         self._n_classes = len(constraints.classes)
 
-    def test(self, held: Array, z: float) -> Array:
-        """The limits on the rows set aside."""
-        return self._limits(held, True, z, 1.0)
+    @np.errstate(all="ignore")  # a group may have no tested row, which leaves no limit
+    def limits(self, outcomes: Array, z: float) -> Array:
+        """The estimate and the two limits on the scale of the comparisons.
 
-    def forecast(self, fitted: Array, z: float, growth: float) -> Array:
-        """The limits that `growth` times as many rows set aside would give, from the fit's rows."""
-        n_held = growth * (self._evidence.n_labelled or self._evidence.n_held)
-        return self._limits(fitted, False, z, len(fitted) / n_held)
+        From outcomes (n_tested, n_outputs · n_classes), of shape (3, n_outputs, n_comparisons).
+        """
+        n_rows = len(outcomes)
+        f = outcomes.T.reshape(-1, self._n_classes, n_rows)[:, self.comparisons.only_class]
 
-    @np.errstate(all="ignore")  # a group may have no row on this side, which leaves no limit
-    def _limits(self, outcomes: Array, is_held: bool, z: float, inflation: float) -> Array:
-        y, g, weight = self._evidence.rows(is_held)
-        f = outcomes.T.reshape(-1, self._n_classes, len(y))[:, self.comparisons.only_class]
-
-        def excess(kept: Array | slice) -> tuple[Array, Array]:
-            share = weight[kept] / weight[kept].sum()
-            classes, a, b = read_inequalities(self._bound, y[kept], g[kept], share, self._n_classes)
+        def excess(kept: Array) -> tuple[Array, Array]:
+            y, g, share = self._evidence.rows(kept)
+            classes, a, b = read_inequalities(self._bound, y, g, share, self._n_classes)
             if not np.array_equal(classes, self.comparisons.only_class):
                 raise InputError(
                     f"With confidence, {self._bound!r} must yield the same inequalities, in the "
@@ -59,12 +50,12 @@ class Jackknife:
                 )
             return (f[..., kept] * a) @ share - b, np.abs(a * share).max(axis=1)
 
-        value, move = excess(slice(None))
-        part = np.random.default_rng(0).permutation(len(y)) % _N_PARTS
+        value, move = excess(np.ones(n_rows, bool))
+        part = np.random.default_rng(0).permutation(n_rows) % _N_PARTS
         without = [excess(part != number)[0] for number in range(_N_PARTS)]
-        variance, half = (_N_PARTS - 1) * np.var(without, axis=0), z * move * inflation / 2
+        variance, half = (_N_PARTS - 1) * np.var(without, axis=0), z * move / 2
         t = stats.t.isf(stats.norm.sf(z), _N_PARTS - 1)
-        width = t * np.sqrt(inflation * variance + half**2) + z * half
+        width = t * np.sqrt(variance + half**2) + z * half
         return (
             self.comparisons.bound + np.array([value, value - width, value + width]) / self._sizes
         )

@@ -1,11 +1,11 @@
 """How far a model lies inside each constraint, and how certain that is."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from neutralcvx._intervals import Interval
+from neutralcvx._intervals import Interval, column_extremes
 from neutralcvx._typing import Array
 from neutralcvx.constraints import NOBODY, Comparisons, Constraints
 from neutralcvx.guarantees._evidence import Evidence
@@ -82,13 +82,22 @@ class Margins:
         return float(self.slacks.min())
 
     @property
-    def limiting(self) -> Comparisons:
-        """The constraint of least slack, with the less certain of its two sides as `indicator`."""
-        own, other = self.own, self.other
-        output, worst = np.unravel_index(self.slacks.argmin(), self.slacks.shape)
-        is_other = (other.high - other.low > own.high - own.low)[output, worst]
-        found = Comparisons(*(field[worst] for field in self.comparisons))
-        return found._replace(indicator=found.reference) if is_other else found
+    def unprovable(self) -> Array:
+        """Where a test fails, and its margin of error would rule out parity too."""
+        room = np.where(self.allowed >= 0, self.allowed, np.inf)
+        return (self.slacks < 1) & (self.widths >= room)
+
+    @property
+    def doubtful(self) -> Array:
+        """Each constraint's indicator, or its reference if that is the less certain."""
+        own, other, each = self.own, self.other, self.comparisons
+        is_other = np.nan_to_num(other.high - other.low, nan=np.inf) > own.high - own.low
+        return np.where(is_other, each.reference, each.indicator)
+
+    @property
+    def worst(self) -> tuple[Any, ...]:
+        """The output and the constraint of least slack."""
+        return np.unravel_index(self.slacks.argmin(), self.slacks.shape)
 
 
 class Tests:
@@ -107,19 +116,10 @@ class Tests:
         self._of_rates = rest.of(ids[~rest.are_overall(ids)])
         self._jackknives = [Jackknife(*pair, constraints, evidence) for pair in stored]
 
-    def forecast(self, fitted: Array, z: float, growth: float = 1.0) -> Margins:
-        """What `test` is expected to give, from a model's outcomes on the fit's rows alone."""
-        found = self._evidence.forecast(fitted, z, growth)
-        return self._margins(found.rates, found.ratios, lambda one: one.forecast(fitted, z, growth))
-
-    def test(self, held: Array, fitted: Array, z: float) -> Margins:
-        """The margins on the rows set aside, from a model's outcomes on both sides."""
-        found = self._evidence.test(held, fitted, z)
-        return self._margins(found.rates, found.ratios, lambda one: one.test(held, z))
-
-    def _margins(
-        self, rates: Interval, ratios: Interval, limits: Callable[[Jackknife], Array]
-    ) -> Margins:
+    def margins(self, tested: Array, fitted: Array, z: float) -> Margins:
+        """The margins of a model, from its outcomes on the tested rows and on the fitted ones."""
+        extremes = column_extremes(np.vstack([column_extremes(x) for x in (tested, fitted)]))
+        rates, ratios = self._evidence.limits(tested, extremes, z)
         each, n_cells = self._of_rates, len(self._evidence.indicators.groups)
         # Everybody, and a stratum, has the ratio 1 to itself.
         ones = (0, 0), (0, 0), (0, 0), (0, 1)
@@ -131,7 +131,7 @@ class Tests:
             )
             for side in (each.indicator, each.reference)
         )
-        further = [limits(one) for one in self._jackknives]
+        further = [one.limits(tested, z) for one in self._jackknives]
         own = np.concatenate([own, *further], axis=-1)
         other = np.concatenate([other, *map(np.ones_like, further)], axis=-1)
         joined = Comparisons.join(each, *(one.comparisons for one in self._jackknives))

@@ -110,7 +110,12 @@ def _result(state: State) -> State:
 
 
 def _guarantee(state: State) -> State:
-    """Each bound was a field."""
+    """Each bound was a field, rows were always set aside, and labels had to be random."""
+    if "remarks" not in state:
+        doubt = "" if state["labels_look_random"] else ", and they do not look like one"
+        is_partial = 0 < state["n_labelled"] < state["n_rows"] and not state["is_constant"]
+        state["remarks"] = [f"The labelled rows must be a random sample{doubt}."] * is_partial
+        state |= {"sets_rows_aside": True, "small_groups": [], "measure": "accuracy"}
     if "bounds" not in state:
         eta = state["eta"]
         ceiling = [_today("constraints", "Ceiling")(eta)] if eta < float("inf") else []
@@ -124,8 +129,8 @@ def _regression(state: State) -> State:
 
 
 def _fitted_model(state: State) -> State:
-    """The first release had no strata."""
-    return {"_strata": None} | state if "eta_" in state else state
+    """The first release had no strata, and neither estimated the chance of a label."""
+    return {"_strata": None, "label_proba_": None} | state if "eta_" in state else state
 
 
 def _surrogate(state: State) -> State:
@@ -146,7 +151,7 @@ def _post_processor(state: State) -> State:
 
 
 _UPGRADES: dict[str, Callable[[State], State]] = {
-    "FittedViewpoint": lambda state: {"proxy_names": [], "absent": []} | state,
+    "FittedViewpoint": lambda state: {"proxy_names": [], "absent": [], "label_proba": None} | state,
     "Guarantee": _guarantee,
     "NeutralLinearRegression": _regression,
     "NeutralModel": _fitted_model,

@@ -162,7 +162,7 @@ def _two_sided(groups: Groups, z: float) -> Callable[[Sample], Limits]:
             found = padded_limits(sample, z)
         else:
             outcomes = np.outer([1, 0], np.ones(sample.outcome.shape[1]))
-            found = score_limits(sample.moments(), outcomes, extremes, z)
+            found = score_limits(sample, outcomes, extremes, z)
         _, low, high = np.array(found).swapaxes(0, 1)
         values = np.array(_estimates(sample, 0))  # an unbiased estimate may be negative
         low, high = np.minimum(low, values).clip(0), np.maximum(high, values)

@@ -12,7 +12,15 @@ from neutralcvx._validation import check_choice
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics._inputs import KINDS, read_outcome, row_shares
 from neutralcvx.metrics._measures import difference, eta_hat, impact_ratio
-from neutralcvx.viewpoints import UNKNOWN, Groups, encode_known, proxy_methods, sparse_groups
+from neutralcvx.viewpoints import (
+    UNKNOWN,
+    Groups,
+    encode_known,
+    inverse_chances,
+    proxy_methods,
+    read_label_proba,
+    sparse_groups,
+)
 
 # Each metric, and the sign that makes greater better.
 _METRICS: dict[str, tuple[Any, int]] = {
@@ -62,7 +70,11 @@ def neutrality_scorer(
         )
     with config_context(enable_metadata_routing=True):
         return _Scorer(kind, options, proxy_estimator, metric).set_score_request(
-            sensitive_features=True, sensitive_proba=True, control_features=True, sample_weight=True
+            sensitive_features=True,
+            sensitive_proba=True,
+            control_features=True,
+            sample_weight=True,
+            label_proba=True,
         )
 
 
@@ -89,22 +101,33 @@ class _Scorer:
         wanted = get_routing_for_object(inner).consumes(self._method, given)
         y_pred = getattr(estimator, self._method)(X, **{name: given[name] for name in wanted})
         function, sign = _METRICS[self._metric]
+        chances = read_label_proba(given.pop("label_proba", None), given.get("sensitive_features"))
         if given.get("viewpoint_noise") is not None:
             return sign * function(y_true, y_pred, **given)
         features, proba = given.pop("sensitive_features", None), given.pop("sensitive_proba", None)
         weight = row_shares(y_true, y_pred, features, proba, given.get("sample_weight"))
-        found = self._true_groups(y_true, y_pred, features, proba, weight)
+        found = self._true_groups(y_true, y_pred, features, proba, weight, chances)
         arguments = (given | {"sensitive_proba": g, "sample_weight": g.weight} for g in found)
         return min(sign * function(y_true, y_pred, **one) for one in arguments)
 
     def _true_groups(
-        self, y_true: Table, y_pred: Table, features: Table, proba: Table, weight: Array
+        self,
+        y_true: Table,
+        y_pred: Table,
+        features: Table,
+        proba: Table,
+        weight: Array,
+        chances: Any,
     ) -> list[Groups]:
         """Each estimate of the true groups that the score must hold for."""
         if proba is None and features is not None:
             codes, names = encode_known(features)
-            return [Groups.of(sparse_groups(codes, names), weight * (codes != UNKNOWN))]
-        given, kind = Groups.read(features, proba, weight), self._options["kind"]
+            counted = inverse_chances(1.0 if chances is None else chances, codes != UNKNOWN)
+            return [Groups.of(sparse_groups(codes, names), weight * counted)]
+        given, kind = (
+            Groups.read(features, proba, weight, label_proba=chances),
+            self._options["kind"],
+        )
         if features is not None:
             given.check_proxy()
         outcome, _ = read_outcome(y_true, y_pred, kind)

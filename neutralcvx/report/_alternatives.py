@@ -39,7 +39,7 @@ def alternatives_sections(study: TableStudy, *, is_page: bool) -> list[Section]:
         figure = alternatives_figure(found, FOUR_FIFTHS)
     sections = [Section("Alternatives", table=table, figure=figure, remarks=remarks)]
     for one in viewpoints:
-        labels, proba = study.best_rows.values[one.name]
+        labels, proba, _ = study.best_rows.values[one.name]
         own = by_group[by_group["viewpoint"] == one.name]
         estimates = list(own.filter(like="selection_rate_"))
         everybody = found.assign(**dict.fromkeys(estimates, found["selection_rate"]))

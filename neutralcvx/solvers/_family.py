@@ -68,7 +68,14 @@ class Family(ABC):
 
 
 class TestableFamily(Family):
-    """Classifiers that a guarantee can test on rows set aside."""
+    """Models that a guarantee can test."""
+
+    measure = "accuracy"
+
+    @property
+    @abstractmethod
+    def tested(self) -> list[str]:
+        """The name of each output in `outcomes`."""
 
     @abstractmethod
     def outcomes(self, theta: Array, rows: Any = None) -> Array:
@@ -76,7 +83,7 @@ class TestableFamily(Family):
 
     @abstractmethod
     def accuracy(self, theta: Array) -> float:
-        """The share of the family's own rows that are decided rightly."""
+        """The share of the family's own rows that are decided rightly, or another `measure`."""
 
     @abstractmethod
     def shrunk(self, theta: Array, share: float) -> Result | None:
@@ -98,6 +105,10 @@ class LinearFamily(TestableFamily):
     def problems(self) -> dict[str, Any]:
         """The problem of each bounded output."""
         return {"probabilities": self.problem}
+
+    @property
+    def tested(self) -> list[str]:
+        return list(self.problems)
 
     @property
     def constraints(self) -> Any:

@@ -13,15 +13,18 @@ from neutralcvx.studies._audit_report import (
 from neutralcvx.studies._classifiers import Method, compare_classifiers
 from neutralcvx.studies._folds import FoldRows, make_folds
 from neutralcvx.studies._paper_problems import paper_problem
+from neutralcvx.studies._plan import LabelPlan, plan_labels
 from neutralcvx.studies._solvers import compare_solvers
 
 __all__ = [
     "Audit",
     "FoldRows",
+    "LabelPlan",
     "Method",
     "audit",
     "compare_classifiers",
     "compare_solvers",
     "make_folds",
     "paper_problem",
+    "plan_labels",
 ]

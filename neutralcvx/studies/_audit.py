@@ -10,7 +10,7 @@ from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
 from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_number, check_weights, list_some, warn
+from neutralcvx._validation import check_aligned, check_number, check_weights, list_some, warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics import (
     check_discrete,
@@ -25,7 +25,13 @@ from neutralcvx.studies._audit_check import add_check
 from neutralcvx.studies._audit_cuts import CutQuestion
 from neutralcvx.studies._audit_report import Audit, tidy
 from neutralcvx.studies._audit_tables import Question
-from neutralcvx.viewpoints import ASSUMPTIONS, DiscreteViewpoint, Groups, proxy_methods
+from neutralcvx.viewpoints import (
+    ASSUMPTIONS,
+    DiscreteViewpoint,
+    Groups,
+    proxy_methods,
+    read_label_proba,
+)
 
 _INFLATED = 1.5  # times the effective size that labels would give
 
@@ -79,6 +85,7 @@ def audit(
     conditional_on: str | None = None,
     control_features: Table = None,
     cuts: Cuts | None = None,
+    label_proba: Table = None,
 ) -> Audit:
     """Measure how far predictions depend on a viewpoint, with confidence intervals.
 
@@ -87,8 +94,8 @@ def audit(
     y_pred : array of shape (n_rows,) or (n_rows, n_classes)
     sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
         Group labels; several columns mean their intersections. Beside `sensitive_proba` they are
-        the true labels of a random sample of the rows, missing elsewhere, and the estimates are
-        then for the true groups.
+        the true labels of some rows, missing elsewhere, and the estimates are then for the true
+        groups.
     sensitive_proba : array of shape (n_rows, n_groups), optional
         Group probabilities g(v | x). A DataFrame's columns name the groups.
     sample_weight : array of shape (n_rows,), optional
@@ -115,6 +122,8 @@ def audit(
     cuts : (low, high), optional
         Also measure the decisions to select the rows above each quantile in this range. By default
         that is (0.1, 0.9) for continuous predictions, and none for two classes' probabilities.
+    label_proba : array of shape (n_rows,), optional
+        Each row's chance of having a true label. By default it is estimated for each true group.
 
     Returns
     -------
@@ -140,8 +149,10 @@ def audit(
     weight = check_weights(sample_weight, n_rows)
     if strata := strata_of(y_true, y_pred, conditional_on, control_features, pos_label):
         check_discrete(viewpoint_noise)
+    check_aligned("y_pred", y_pred, label_proba=label_proba)
+    chances = read_label_proba(label_proba, None if sensitive_proba is None else sensitive_features)
     if viewpoint_noise is None:
-        given = Groups.read(sensitive_features, sensitive_proba, weight)
+        given = Groups.read(sensitive_features, sensitive_proba, weight, label_proba=chances)
         given = replace(given, are_counts=weights_are_counts, strata=strata).screened()
     else:
         values = continuous_values(sensitive_features, sensitive_proba)
@@ -217,6 +228,8 @@ def audit(
         **tables,
     )
     if given.labelled_share:
+        if groups.labelling.is_selective:  # the labelled rows are to stand for all
+            given = replace(given, weight=given.weight * groups.labelling.weights, are_counts=False)
         report = add_check(report, given, outcome, classes)
     return replace(report, caveats=[*report.caveats, _SCOPE])
 
@@ -230,13 +243,13 @@ def _with_labels(proxy: Groups, outcome: Array) -> tuple[Groups, list[str]]:
             "The probabilities equal the labels wherever there is one, so their errors cannot "
             "be seen, and the main estimates ignore them. Pass them as they were before."
         )
-    if (n_labelled := proxy.is_labelled.sum()) < n_rows:
-        doubt = ", and they differ from the others by more than chance"
-        caveats.append(
-            f"The estimates use every row, corrected by {n_labelled:,} labelled rows. They hold "
-            f"only if those are a random sample{'' if proxy.looks_random(outcome) else doubt}."
-        )
     groups = proxy.corrected(outcome)
+    if (n_labelled := proxy.is_labelled.sum()) < n_rows:
+        is_doubtful = not groups.labels_are_explained(np.column_stack([proxy.proba, outcome]))
+        caveats.append(
+            f"The estimates use every row, corrected by {n_labelled:,} labelled rows. "
+            + groups.labelling.assumption(groups.groups, is_doubtful)
+        )
     if guessed := list_some([groups.groups[v] for v in np.flatnonzero(groups.is_guessed)]):
         few = "Too few rows are" if groups.n_labelled[groups.is_guessed].any() else "No row is"
         caveats.append(

@@ -209,7 +209,11 @@ def group_means(prediction: Array, groups: Groups, confidence: float) -> Interva
     deviations = sparse.coo_array(groups.proba, copy=True)
     deviations.data *= prediction[deviations.row] - means[deviations.col]
     freedom = np.where(n_rows > 1 + 1e-9, n_rows - 1, np.nan)
-    error = np.sqrt(groups.weight_squared @ deviations**2 * (1 + 1 / freedom)) / sizes
+    variance = groups.weight_squared @ deviations**2 * (1 + 1 / freedom) / sizes**2
+    influence = {(0, 1): -means / sizes, (1, 1): 1 / sizes}
+    error = np.sqrt(
+        variance + np.ravel(groups.sample(prediction[:, None]).further_variance(influence))
+    )
     margin = error * stats.t.isf(tail_probability(confidence, len(means)), freedom)
     return Interval(means, means - margin, means + margin)
 

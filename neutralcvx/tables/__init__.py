@@ -7,6 +7,7 @@ from neutralcvx.tables._data import TableData, prepare_table
 from neutralcvx.tables._drivers import Drivers
 from neutralcvx.tables._fit import study_table
 from neutralcvx.tables._measure import Measurement
+from neutralcvx.tables._plan import plan_table
 from neutralcvx.tables._pooling import Pooling
 from neutralcvx.tables._requirements import FAILED, MET, NOT_SHOWN
 from neutralcvx.tables._settings import Settings

@@ -40,6 +40,7 @@ _BY_ROW = (
     "y_true",
     "sensitive_features",
     "sensitive_proba",
+    "label_proba",
     "sample_weight",
     "control_features",
 )
@@ -105,6 +106,7 @@ def audit_table(
     sensitive: Sequence[str] = (),
     sensitive_proba: Sequence[str] = (),
     sensitive_continuous: Sequence[str] = (),
+    label_proba: str | None = None,
     viewpoint_noise: Sequence[float] = (),
     pool_below: int | None = None,
     proxy_estimator: str = "both",
@@ -128,7 +130,9 @@ def audit_table(
     weight = None if weight is None else table.find(weight, option.weight)
     categorical = table.find_all(categorical, option.categorical)
     control = table.find_all(control_features, option.control_features)
-    viewpoints = declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous)
+    viewpoints = declare_viewpoints(
+        table, sensitive, sensitive_proba, sensitive_continuous, label_proba
+    )
     if is_cut := _check_cut(threshold, top_share, lowest, columns):
         kind = "decisions"
     if target_noise is None and kind in (None, "continuous"):

@@ -72,7 +72,7 @@ class Roles:
     def read(self, table: UserTable) -> dict[str, Any]:
         """The `values`, `control` and `baseline` of a `TableData`."""
         values = {one.name: one.read(table, self.categorical) for one in self.viewpoints}
-        for name, (features, proba) in values.items():
+        for name, (features, proba, _) in values.items():
             if (pd.DataFrame(features if proba is None else proba).nunique() < 2).all():
                 raise ValueError(
                     f"The viewpoint {name!r} is the same in every row, so every model is neutral "
@@ -162,6 +162,7 @@ def prepare_table(
     sensitive: Sequence[str] = (),
     sensitive_proba: Sequence[str] = (),
     sensitive_continuous: Sequence[str] = (),
+    label_proba: str | None = None,
     pool_below: int | None = None,
     control_features: Sequence[str] = (),
     baseline: str | None = None,
@@ -180,7 +181,9 @@ def prepare_table(
     categorical = table.find_all(categorical, option.categorical)
     roles = Roles(
         target=target,
-        viewpoints=declare_viewpoints(table, sensitive, sensitive_proba, sensitive_continuous),
+        viewpoints=declare_viewpoints(
+            table, sensitive, sensitive_proba, sensitive_continuous, label_proba
+        ),
         task=task or _task_of(table, target, numeric, categorical, positive),
         weight=None if weight is None else table.find(weight, option.weight),
         control=table.find_all(control_features, option.control_features),
@@ -243,7 +246,8 @@ def _left_out(
         elif name not in chosen:
             reasons[name] = "viewpoint"
     reasons |= dict.fromkeys(table.find_all(ignore, option.ignore), option.ignore)
-    for role, column in (("weight", roles.weight), ("baseline", roles.baseline)):
+    chances = [("chance of a label", one.label_proba) for one in roles.viewpoints]
+    for role, column in (("weight", roles.weight), ("baseline", roles.baseline), *chances):
         if column is not None and column not in chosen:
             reasons[column] = role
     return reasons | {roles.target: "target"}

@@ -12,6 +12,7 @@ from neutralcvx._validation import warn
 from neutralcvx.io import Predictor, quote
 from neutralcvx.tables._data import TableData
 from neutralcvx.tables._settings import Settings
+from neutralcvx.tables._viewpoints import Values
 
 MAX_COEFFICIENTS = 200_000
 
@@ -43,11 +44,12 @@ class FitArguments:
             )
         self.X, self.y = self.encoding.transform(frame), data.y
         features = {n: one.features for n, one in data.values.items() if one.features is not None}
-        probas = (one.proba for one in data.values.values() if one.proba is not None)
+        proxy = next((x for x in data.values.values() if x.proba is not None), Values(None))
         self.keywords: dict[str, Any] = {
             "sample_weight": data.weight,
             "sensitive_features": pd.DataFrame(features) if features else None,
-            "sensitive_proba": next(probas, None),
+            "sensitive_proba": proxy.proba,
+            "label_proba": proxy.label_proba,
             "control_features": data.control,
         }
 

@@ -47,7 +47,7 @@ class Drivers:
 
     def _members(self, viewpoint: Declared) -> pd.DataFrame:
         """Each row's weight in each group. Labels are used where there are any."""
-        features, proba = self._data.values[viewpoint.name]
+        features, proba, _ = self._data.values[viewpoint.name]
         if viewpoint.kind == "continuous":
             is_high = (features > features.median()) | (features == features.max())
             features = is_high.map({True: "high", False: "low"})

@@ -79,9 +79,8 @@ def study_table(
     has_other_bound = bool(min_impact_ratios) or settings.difference is not None
     eta = np.inf if eta is None and (has_other_bound or not choose) else eta
     etas = [np.inf] if etas is None and min_impact_ratios else etas
-    random_state = seed if data.classes else None
     template = settings.estimator(
-        data, eta=eta, solver=_solver(solver, precondition), random_state=random_state
+        data, eta=eta, solver=_solver(solver, precondition), random_state=seed
     )
     ratios: Sequence[float | None] = min_impact_ratios or [None]
     chosen = Level(template.eta, ratios[0], settings.difference) if choose else None

@@ -75,6 +75,10 @@ def _under_same_names(table: UserTable, roles: Roles) -> tuple[UserTable, Roles]
                 "from the group probabilities alone."
             )
             one, labels = replace(one, labels=[]), {}
+        try:
+            labels |= {table.find(name): name for name in filter(None, [one.label_proba])}
+        except ValueError:  # its labels were not drawn by the plan of the first
+            one = replace(one, label_proba=None)
         names |= labels
         viewpoints.append(one)
     renamed = replace(table, cells=table.cells.rename(columns=names))

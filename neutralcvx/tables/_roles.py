@@ -29,9 +29,12 @@ def check_size(subject: str, size: int, noun: str, limit: int, n_rows: int) -> N
 
 
 def complete_rows(
-    table: UserTable, *, labels: Sequence[str], numbers: Sequence[str], drop: bool
+    table: UserTable, *, labels: Sequence[str], numbers: Sequence[str], drop: bool | None
 ) -> UserTable:
-    """The rows that have a value in all these columns. Others are refused unless `drop` is set."""
+    """The rows that have a value in all these columns. Others are refused unless `drop` is set.
+
+    `drop` is None where the command has no such option.
+    """
     gaps = {name: is_unlabelled(table, name) for name in labels}
     gaps |= {name: np.isnan(table.numbers(name)) for name in numbers}
     gaps = {name: is_missing for name, is_missing in gaps.items() if is_missing.any()}
@@ -42,9 +45,9 @@ def complete_rows(
     if is_incomplete.all():
         raise ValueError(f"No row is complete: there is no value for {places}.")
     if not drop:
+        how = "" if drop is None else f" with {option.drop_incomplete}"
         raise ValueError(
-            f"There is no value for {places}. Fill those cells, or leave the rows out with "
-            f"{option.drop_incomplete}."
+            f"There is no value for {places}. Fill those cells, or leave the rows out{how}."
         )
     warn(f"Left out {count(int(is_incomplete.sum()), 'row')} with no value for {places}.")
     return table.take(~is_incomplete)

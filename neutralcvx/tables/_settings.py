@@ -31,7 +31,7 @@ from neutralcvx.tables._viewpoints import Declared
 from neutralcvx.viewpoints import Proxy, Viewpoints
 
 _NEWTON_COEFFICIENTS = 1000
-_OF_ANY = "proxy_estimator", "constrain", "cuts", "min_ratio"
+_OF_ANY = "proxy_estimator", "constrain", "cuts", "min_ratio", "confidence"
 _OF_TASK = {
     "classification": (
         "C",
@@ -39,7 +39,6 @@ _OF_TASK = {
         "selection_rate",
         "difference",
         "conditional_on",
-        "confidence",
     ),
     "regression": ("alpha", "target_noise"),
 }

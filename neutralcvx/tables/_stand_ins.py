@@ -64,7 +64,7 @@ def _bins(column: pd.Series) -> pd.Categorical:
 
 def _targets(viewpoint: Declared, values: Values) -> list[tuple[Any, Any]]:
     """What is known of a viewpoint: some rows, and a table with a column for each group."""
-    features, proba = values
+    features, proba, _ = values
     if viewpoint.kind == "continuous":
         return [(slice(None), features.rank().to_numpy()[:, None])]
     targets: list[tuple[Any, Any]] = [] if proba is None else [(slice(None), proba.to_numpy())]

@@ -1,5 +1,6 @@
 """The viewpoints of a user's table: groups, their probabilities and labels, or a quantity."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from neutralcvx._terms import option
+from neutralcvx._terms import in_terms_of, option
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.io import NO_NUMBER, UserTable, count, key, quote
@@ -19,7 +20,7 @@ from neutralcvx.tables._roles import (
     read_probabilities,
     take_rows,
 )
-from neutralcvx.viewpoints import MAX_GROUPS, match_groups
+from neutralcvx.viewpoints import MAX_GROUPS, inverse_chances, match_groups, read_label_proba
 
 _MAX_NUMERIC_GROUPS = 20
 _NAMED_IN_POOL = 3
@@ -34,10 +35,12 @@ class Values(NamedTuple):
         Numbers, or labels that are missing where they are unknown. Beside `proba`, a label is the
         name of its column.
     proba : DataFrame or None
+    label_proba : array or None
     """
 
     features: Any
     proba: Any = None
+    label_proba: Any = None
 
     def take(self, rows: Array) -> "Values":
         """Some of the rows."""
@@ -46,7 +49,9 @@ class Values(NamedTuple):
     @property
     def keywords(self) -> dict[str, Any]:
         """The arguments of a fit or an audit."""
-        return {"sensitive_features": self.features, "sensitive_proba": self.proba}
+        return dict(
+            zip(("sensitive_features", "sensitive_proba", "label_proba"), self, strict=True)
+        )
 
     def sizes(self, counts: Array | None = None) -> pd.Series:
         """How many people each group has, if each row stands for `counts`."""
@@ -73,6 +78,8 @@ class Declared:
         The groups that count as one.
     paired : dict of column to label
         The group of each column of probabilities for which the user has named one.
+    label_proba : str or None
+        The column with each row's chance of having `labels`.
     """
 
     kind: str
@@ -80,6 +87,7 @@ class Declared:
     labels: list[str] = field(default_factory=list)
     pooled: list[str] = field(default_factory=list)
     paired: dict[str, str] = field(default_factory=dict)
+    label_proba: str | None = None
 
     @property
     def name(self) -> str:
@@ -114,7 +122,14 @@ class Declared:
         complements = {f"not {column}": f"not {label}" for column, label in self.paired.items()}
         proba = proba.rename(columns=self.paired | (complements if len(self.columns) == 1 else {}))
         labels = _true_groups(table, self, list(proba)) if self.labels else None
-        return self._pool(Values(labels, proba))
+        chances = None
+        if self.label_proba is not None and labels is not None:
+            with in_terms_of(
+                rows=table.cells.index
+            ):  # so that a fault is named by its row in the file
+                chances = read_label_proba(table.numbers(self.label_proba), labels)
+                inverse_chances(chances, labels.notna().to_numpy())
+        return self._pool(Values(labels, proba, chances))
 
     def pooling(self, values: Values, below: int | None, counts: Array | None = None) -> Self:
         """The viewpoint in which no group has fewer than `below` people."""
@@ -134,13 +149,13 @@ class Declared:
             return values
         is_few, members = len(self.pooled) <= _NAMED_IN_POOL, set(map(key, self.pooled))
         name = " + ".join(self.pooled) if is_few else f"{len(self.pooled)} small groups"
-        labels, proba = values
+        labels, proba, _ = values
         if labels is not None:
             names = {one: name if key(one) in members else one for one in labels.cat.categories}
             labels = labels.map(names).astype("category")
         if proba is not None:
             proba = proba.drop(columns=self.pooled).assign(**{name: proba[self.pooled].sum(axis=1)})
-        return Values(labels, proba)
+        return values._replace(features=labels, proba=proba)
 
 
 def groups_to_pool(sizes: pd.Series, below: int) -> list[str]:
@@ -152,7 +167,11 @@ def groups_to_pool(sizes: pd.Series, below: int) -> list[str]:
 
 
 def declare_viewpoints(
-    table: UserTable, groups: Sequence[str], proba: Sequence[str], continuous: Sequence[str]
+    table: UserTable,
+    groups: Sequence[str],
+    proba: Sequence[str],
+    continuous: Sequence[str],
+    label_proba: str | None = None,
 ) -> list[Declared]:
     """Find the viewpoints that the options name.
 
@@ -170,6 +189,15 @@ def declare_viewpoints(
         labels = declared.pop(0).columns if has_labels else []
         paired = {column: label for column, label in pairs.items() if label}
         declared.append(Declared("probabilities", list(pairs), labels, paired=paired))
+    if label_proba is not None:
+        if not (proba and declared[-1].labels):
+            raise ValueError(
+                f"{option.label_proba} needs {option.sensitive_proba}, and true groups for some "
+                f"rows in {option.sensitive}."
+            )
+        declared[-1] = replace(
+            declared[-1], label_proba=table.find(label_proba, option.label_proba)
+        )
     for name in table.find_all(continuous, option.sensitive_continuous):
         declared.append(Declared("continuous", [name]))
     if not declared:
@@ -186,7 +214,9 @@ def declare_viewpoints(
 
 def _is_another(table: UserTable, groups: Declared, proba: list[str]) -> bool:
     """Whether groups are known in every row, and none of them has a column of probabilities."""
-    labels = read_groups(table, groups.columns, groups.columns)
+    with warnings.catch_warnings():  # they are read again, once it is known as what
+        warnings.simplefilter("ignore", UserWarning)
+        labels = read_groups(table, groups.columns, groups.columns)
     if labels.hasnans or any(one is not None for one in match_groups(labels.cat.categories, proba)):
         return False
     warn(

@@ -1,13 +1,21 @@
 """Labels, probabilities or a model, turned into g(v | x)."""
 
+from neutralcvx.viewpoints._correction import sharpened_by_inputs
+from neutralcvx.viewpoints._cross_fitting import (
+    class_probabilities,
+    cross_fitted,
+    fit_clone,
+    out_of_fold,
+    unseen_by_fold,
+)
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
 from neutralcvx.viewpoints._groups import (
     ASSUMPTIONS,
     Groups,
-    debiased_extremes,
     proxy_methods,
     regression_matrix,
 )
+from neutralcvx.viewpoints._labelling import inverse_chances, read_label_proba
 from neutralcvx.viewpoints._labels import (
     MAX_GROUPS,
     UNKNOWN,
@@ -22,7 +30,7 @@ from neutralcvx.viewpoints._labels import (
     read_target,
     renumber,
 )
-from neutralcvx.viewpoints._models import fit_clone, fit_viewpoints, out_of_fold
+from neutralcvx.viewpoints._models import fit_viewpoints
 from neutralcvx.viewpoints._screening import screen, screen_columns, screen_groups
 from neutralcvx.viewpoints._several import Proxy, Viewpoints, as_attribute, declare, is_continuous
 from neutralcvx.viewpoints._strata import (

@@ -101,9 +101,39 @@ class ProxyCorrection(ClassifierMixin, BaseEstimator):
         return encoded[:, : -self.n_groups], _dense(encoded[:, -self.n_groups :])
 
 
+def sharpened_by_inputs(X: Table, proxy: DiscreteViewpoint, weight: Array) -> Array:
+    """Pr(v | x, G) without any label, if the proxy is independent of X within each true group.
+
+    G_v / mean(G_v) is then the likelihood of what the proxy saw. So a logistic model of Pr(v | x)
+    is fitted by its marginal likelihood, Σ_i log Σ_v Pr(v | x_i) G_iv / mean(G_v).
+    """
+    table, weight, n_groups = with_proxy(X, proxy), weight / weight.mean(), len(proxy.groups)
+    inputs = _encoder(table).fit_transform(_plain(table))[:, :-n_groups]
+    (mean, scale), shares = _standards(inputs, weight), weight @ proxy.proba / len(weight)
+    evidence = np.log(np.maximum(proxy.proba, _LEAST_PROBABILITY) / shares)
+
+    def scores(flat: Array) -> Array:
+        b, w = np.split(flat.reshape(-1, n_groups), [1])
+        return np.log(shares) + b + inputs @ (w / scale) - mean @ (w / scale)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        prior = log_softmax(scores(flat), axis=1)
+        joint = np.exp(prior + evidence)
+        marginal = joint.sum(axis=1, keepdims=True)
+        errors = (np.exp(prior) - joint / marginal) * weight[:, None]
+        by_coef = (inputs.T @ errors - np.outer(mean, total := errors.sum(axis=0))) / scale
+        value = flat @ flat / 2 - weight @ np.log(marginal[:, 0])
+        return value, np.vstack([total, by_coef]).ravel() + flat
+
+    start = np.zeros((len(scale) + 1) * n_groups)
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    return softmax(scores(best.x) + evidence, axis=1)
+
+
 def _standards(inputs: Any, weight: Array) -> tuple[Array, Array]:
     """Each column's mean (d,) and scale (d, 1)."""
-    moments = StandardScaler(with_mean=False).fit(inputs, sample_weight=weight)
+    with np.errstate(invalid="ignore"):  # a constant column's weighted variance can round below 0
+        moments = StandardScaler(with_mean=False).fit(inputs, sample_weight=weight)
     low, high = (np.ravel(_dense(end)) for end in (inputs.min(axis=0), inputs.max(axis=0)))
     # Divided by its deviation, a rare 0/1 column would escape the penalty. It becomes ±1 instead.
     extreme = (high - moments.mean_) * (moments.mean_ - low)

@@ -13,6 +13,7 @@ from neutralcvx._validation import as_pandas, count_rows, list_some
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._correction import with_columns, with_proxy
 from neutralcvx.viewpoints._groups import Groups
+from neutralcvx.viewpoints._labelling import inverse_chances
 from neutralcvx.viewpoints._labels import UNKNOWN, as_frame, encode_known
 from neutralcvx.viewpoints._strata import Strata
 from neutralcvx.viewpoints._values import (
@@ -24,13 +25,14 @@ from neutralcvx.viewpoints._values import (
 
 
 class Given(NamedTuple):
-    """A call's X, `sensitive_features`, `sensitive_proba`, checked `sample_weight` and strata."""
+    """A call's X, `sensitive_features` and `sensitive_proba`; the rest as it has been checked."""
 
     X: Table
     features: Table = None
     proba: Table = None
     weight: Array | None = None
     strata: Strata | None = None
+    label_proba: Array | None = None
 
     @property
     def weights(self) -> Array:
@@ -42,7 +44,8 @@ class Given(NamedTuple):
         features = None if self.features is None else as_frame(self.features)
         tables, rows = (self.X, features, self.proba, self.weight), np.flatnonzero(rows)
         X, features, proba, weight = (t if t is None else _safe_indexing(t, rows) for t in tables)
-        return Given(X, features, proba, weight, self.strata and self.strata.take(rows))
+        chances = None if self.label_proba is None else self.label_proba[rows]
+        return Given(X, features, proba, weight, self.strata and self.strata.take(rows), chances)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ class FittedViewpoint:
         The columns of the proxy that a model was learnt from.
     absent : list of int
         The positions among those that had neither a label nor any probability.
+    label_proba : dict or None
+        Each group's estimated chance of a label, if those differ by more than chance. It is a
+        factor on any chances that were given.
     """
 
     name: str
@@ -79,6 +85,7 @@ class FittedViewpoint:
     is_declared: bool = True
     proxy_names: list[Any] = field(default_factory=list)
     absent: list[int] = field(default_factory=list)
+    label_proba: dict[Any, float] | None = None
 
     @property
     def is_regressed(self) -> bool:
@@ -107,13 +114,35 @@ class FittedViewpoint:
             X = with_columns(X, list(columns), np.column_stack(list(columns.values())))
         return with_proxy(X, self._proxy(given)) if self.proxy_method == "learnt" else X
 
+    @property
+    def is_learnt(self) -> bool:
+        """Whether the fit trains its model."""
+        return not isinstance(self.model, FrozenEstimator | None)
+
+    def codes(self, given: Given) -> tuple[Array, list[Any]]:
+        """Each row's position among the groups, or `UNKNOWN`; and those groups."""
+        if self.proxy_method != "learnt":
+            return encode_known(self.labels(given))
+        found = Groups.of(self._proxy(given), given.weights, self.labels(given))
+        return found.codes, found.groups
+
     def targets(self, given: Given) -> tuple[Array, Array]:
         """The classifier's target for each row, and whether the row has a label."""
-        if self.proxy_method == "learnt":
-            found = Groups.of(self._proxy(given), given.weights, self.labels(given))
-            return found.codes, found.is_labelled
-        codes, groups = encode_known(self.labels(given))
+        codes, groups = self.codes(given)
         return np.array(groups)[codes] if self.groups is None else codes, codes != UNKNOWN
+
+    def learning_weights(self, given: Given) -> Array | None:
+        """The rows' weights, over their chances of a label if those differ."""
+        chance, (codes, groups) = given.label_proba, self.codes(given)
+        if self.label_proba is not None:
+            of_group = np.array([self.label_proba[group] for group in groups])[codes]
+            chance = of_group if chance is None else of_group * chance
+        if chance is None or (is_known := codes != UNKNOWN).all():
+            return given.weight
+        inverse = inverse_chances(chance, is_known)
+        # With their mean kept, a model's penalty keeps its strength.
+        factors = inverse / np.average(inverse[is_known], weights=given.weights[is_known])
+        return given.weights * factors if np.ptp(inverse[is_known]) else given.weight
 
     def evaluate(self, given: Given) -> Viewpoint:
         """g(v | x) on the given rows."""

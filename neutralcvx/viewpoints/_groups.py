@@ -6,9 +6,9 @@ memberships, for which the weighted mean of f m_v estimates Pr(y, v):
     observed      m_iv = 1[v_i = v]
     weighted      m = G
     regression    m = G (GᵀG / N)⁻¹ diag(Ḡ)
-    debiased      m_iv = g̃_iv + (labelled_i / π)(1[v_i = v] − g̃_iv)
+    debiased      m_iv = g̃_iv + (labelled_i / π_i)(1[v_i = v] − g̃_iv)
 
-The last is unbiased for any guess g̃, if the labelled rows are a random share π of all.
+The last is unbiased for any guess g̃, if π_i is row i's chance of a label. `_labelling` finds it.
 """
 
 from dataclasses import dataclass, replace
@@ -16,12 +16,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from neutralcvx._intervals import Sample, column_extremes, effective_size
+from neutralcvx._intervals import Nuisance, Sample, column_extremes, effective_size
 from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_choice, list_some, warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._correction import ProxyCorrection, with_proxy
+from neutralcvx.viewpoints._labelling import Labelling
 from neutralcvx.viewpoints._labels import UNKNOWN, encode_known, match_groups, renumber
 from neutralcvx.viewpoints._screening import screen_groups
 from neutralcvx.viewpoints._strata import Strata
@@ -58,8 +59,10 @@ class Groups(DiscreteViewpoint):
     method : {"observed", "weighted", "regression", "debiased"}
     codes : array of shape (n_rows,) or None
         Beside a proxy, each row's true group or `UNKNOWN`.
-    guess : array of shape (n_rows, n_groups) or None
-        The g̃ of debiased memberships.
+    label_proba : array of shape (n_rows,) or None
+        Each row's chance of such a label, if the user knows it.
+    guess, labelling : array of shape (n_rows, n_groups) and Labelling, or None
+        The g̃ and the π of debiased memberships.
     is_guessed : array of shape (n_groups,) or False
         Whether a group has too few labels to be debiased, and so keeps g̃.
     """
@@ -69,7 +72,9 @@ class Groups(DiscreteViewpoint):
     strata: Strata | None = None
     method: str = "weighted"
     codes: Any = None
+    label_proba: Any = None
     guess: Any = None
+    labelling: Any = None
     is_guessed: Any = False
 
     @classmethod
@@ -107,13 +112,21 @@ class Groups(DiscreteViewpoint):
 
     def take(self, rows: Array) -> Self:
         """Select rows."""
-        tables = {name: getattr(self, name) for name in ("proba", "weight", "codes", "guess")}
-        taken = {name: table[rows] for name, table in tables.items() if table is not None}
+        names = "proba", "weight", "codes", "label_proba", "guess"
+        taken = {x: table[rows] for x in names if (table := getattr(self, x)) is not None}
+        taken["labelling"] = self.labelling and self.labelling.take(rows)
         return replace(self, strata=self.strata and self.strata.take(rows), **taken)
 
     def sample(self, outcome: Array) -> Sample:
         """Pair the rows with their predictions, of shape (n_rows, n_classes)."""
-        return Sample(outcome, self.proba, self.weight, self.weight_squared)
+        return Sample(outcome, self.proba, self.weight, self.weight_squared, self.nuisance)
+
+    @property
+    def nuisance(self) -> Nuisance | None:
+        """How the memberships depend on estimated chances of a label."""
+        if (found := self.labelling) is None or not found.covariance.any():
+            return None
+        return Nuisance(self.proba - self.guess, found.own, found.influence, found.covariance)
 
     @property
     def counts(self) -> Array:
@@ -144,9 +157,16 @@ class Groups(DiscreteViewpoint):
     @property
     def extremes(self) -> Array:
         """The largest and the smallest membership (2, n_groups) that a row could have."""
-        if self.method == "debiased":
-            return debiased_extremes(self.guess, self.labelled_share)
-        return column_extremes(self.proba)
+        if self.method != "debiased":
+            return column_extremes(self.proba)
+        inverse, (most, least) = 1 / self.labelling.chances, column_extremes(self.guess)
+        if self.label_proba is not None and not self.is_labelled.all():
+            # A label counts as much as those that make up the variance do, on average.
+            has_gaps, each = np.isnan(self.label_proba).any(), np.nan_to_num(1 / self.label_proba)
+            rows = self.weight * each * (self.labelling.weights if has_gaps else 1)
+            noise = self.guess * (1 - self.guess) + 1e-12
+            inverse = inverse * ((rows * each) @ noise) / (rows @ noise)
+        return np.array([1 + (inverse - 1) * (1 - least), (1 - inverse) * most])
 
     @property
     def is_labelled(self) -> Array:
@@ -180,9 +200,10 @@ class Groups(DiscreteViewpoint):
 
     def debiased(self, guess: Array) -> Self:
         """A `guess` (n_rows, n_groups), plus its errors on the labelled rows scaled up to all."""
-        errors = (self.codes[:, None] == np.arange(len(self.groups))) - guess
-        factor = self.is_labelled / self.labelled_share
-        return replace(self, proba=guess + factor[:, None] * errors, guess=guess, method="debiased")
+        own = self.codes[:, None] == np.arange(len(self.groups))
+        found = Labelling.of(own, guess, self.weight, self.weight_squared, self.label_proba)
+        proba = guess + found.weights[:, None] * (own - guess)
+        return replace(self, proba=proba, guess=guess, labelling=found, method="debiased")
 
     def corrected(self, outputs: Array) -> Self:
         """Learn a guess from the proxy and the `outputs` (n_rows, n) alone, and debias it.
@@ -193,29 +214,36 @@ class Groups(DiscreteViewpoint):
         inputs = with_proxy(outputs[:, outputs.shape[1] > 1 :], self)
         rows = self.is_labelled & (self.weight > 0)
         model = ProxyCorrection(len(self.groups), C=self.counts[rows].mean())
-        guess = model.fit(inputs[rows], self.codes[rows], self.weight[rows]).predict_proba(inputs)
-        found = self.debiased(guess)
+
+        def learnt(weight: Array) -> Any:
+            model.fit(inputs[rows], self.codes[rows], weight[rows])
+            return self.debiased(model.predict_proba(inputs))
+
+        if (found := learnt(self.weight)).labelling.is_selective:
+            found = learnt(self.weight * found.labelling.weights)
         is_guessed = (self.n_labelled == 0) | (found.sizes <= 0)
-        return replace(found, proba=np.where(is_guessed, guess, found.proba), is_guessed=is_guessed)
+        proba = np.where(is_guessed, found.guess, found.proba)
+        return replace(found, proba=proba, is_guessed=is_guessed)
 
     def smoothed(self) -> Self:
         """The guess in the place of debiased memberships, whose noise would decide a maximum."""
         return self if self.guess is None else replace(self, proba=self.guess, method="weighted")
 
-    def looks_random(self, outputs: Array) -> bool:
-        """Whether the proxy and the `outputs` (n_rows, n) are alike on labelled rows and on all.
+    def labels_are_explained(self, values: Array) -> bool:
+        """Whether some `values` (n_rows, n) are alike on all rows, and on labelled ones over π.
 
         Means and spreads are compared. The spread exposes a proxy that has seen the labels.
         """
-        weight, squared, share = self.weight, self.weight_squared, self.labelled_share
-        values = np.column_stack([self.proba, outputs])
+        weight, squared, excess = self.weight, self.weight_squared, self.labelling.weights - 1
         values = np.hstack([values, (values - values.mean(axis=0)) ** 2])
         centred = values - weight @ values / weight.sum()
-        surplus = (weight * self.is_labelled) @ centred
         # The largest term is added once more, so that a rare value raises no false alarm.
-        variance = share * (1 - share) * (squared @ centred**2)
-        variance += np.abs(centred).max(axis=0) ** 2 * (squared.sum() / weight.sum()) ** 2
-        return bool((np.abs(surplus) <= _ALARM * np.sqrt(variance) + 1e-9).all())
+        largest = np.abs(centred).max(axis=0) * (excess.max() + 1) * squared.sum() / weight.sum()
+        usual = np.average(excess**2, weights=weight) * (squared @ centred**2)
+        variance = np.maximum(usual, (squared * excess**2) @ centred**2) + largest**2
+        return bool(
+            (np.abs((weight * excess) @ centred) <= _ALARM * np.sqrt(variance) + 1e-9).all()
+        )
 
     def holds_labels(self) -> bool:
         """Whether the proxy was overwritten by the labels, wherever there is one."""
@@ -280,9 +308,3 @@ def regression_matrix(gram: Array) -> Array:
     matrix = np.zeros(gram.shape)
     matrix[block] = np.linalg.solve(scaled, np.diag(roots)) / roots[:, None]
     return matrix
-
-
-def debiased_extremes(guess: Array, share: Array | float) -> Array:
-    """The largest and the smallest value (2, n_groups) that any label would give once debiased."""
-    gain = 1 / share - 1
-    return np.array([1 + gain * (1 - guess.min(axis=0)), -gain * guess.max(axis=0)])

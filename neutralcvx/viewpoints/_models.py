@@ -1,16 +1,12 @@
-"""Fitting the models of viewpoints, and any scikit-learn model on all rows or on each fold."""
+"""Fitting the models of viewpoints."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from neutralcvx._dask import is_dask, map_rows
 from neutralcvx._terms import option
@@ -18,13 +14,22 @@ from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number, list_some, warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._correction import ProxyCorrection
+from neutralcvx.viewpoints._cross_fitting import (
+    Thinned,
+    cross_fitted,
+    fit_clone,
+    out_of_fold,
+    takes_weights,
+)
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
 from neutralcvx.viewpoints._groups import Groups
+from neutralcvx.viewpoints._labelling import Labelling, explain_count
 from neutralcvx.viewpoints._labels import as_frame, encode_known
 from neutralcvx.viewpoints._several import is_continuous
 from neutralcvx.viewpoints._values import DeferredGroups, DiscreteViewpoint
 
 _ROWS_PER_COEFFICIENT = 10
+_FEW_LABELS = 30  # from which no difference in their chances could be told
 
 
 def fit_viewpoints(
@@ -52,8 +57,7 @@ def fit_viewpoints(
 def _defer(declared: list[FittedViewpoint], given: Given) -> DeferredGroups:
     one, model = declared[0], declared[0].model
     is_single = sum(x.is_declared for x in declared) == 1 and one.columns is None
-    is_learnt = one.proxy_method == "learnt" or not isinstance(model, FrozenEstimator | None)
-    if not is_single or is_learnt or is_continuous(model):
+    if not is_single or one.proxy_method == "learnt" or one.is_learnt or is_continuous(model):
         raise InputError(
             "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
             "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator.",
@@ -139,9 +143,27 @@ def _learn_groups(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
             f"No row with a label for {declared.name} has any {option.sample_weight}.",
             "sample_weight",
         )
-    rows = given if is_known.all() else given.take(is_known)
-    model = fit_clone(declared.model, declared.inputs(rows), targets[is_known], rows.weight)
-    return replace(declared, model=model)
+    inputs = declared.inputs(given if is_known.all() else given.take(is_known))
+
+    def learnt(one: FittedViewpoint) -> FittedViewpoint:
+        model, weight = declared.model, one.learning_weights(given)
+        if weight is not None and given.weight is None and not takes_weights(model):
+            model = Thinned(model)
+        weight = None if weight is None else weight[is_known]
+        return replace(one, model=fit_clone(model, inputs, targets[is_known], weight))
+
+    first, known, weight = learnt(declared), given.label_proba, given.weights
+    if is_known.all() or is_known.sum() < _FEW_LABELS:
+        return first
+    if known is not None and explain_count(known, is_known, weight, weight**2):
+        return first
+    codes, groups = first.codes(given)
+    own, guess = codes[:, None] == np.arange(len(groups)), cross_fitted(first, given, 2).proba
+    labelling = Labelling.of(own, guess, weight, weight**2, known)
+    for sentence in labelling.caveats(groups):
+        warn(sentence, "sensitive_features")
+    chances = dict(zip(groups, labelling.chances.tolist(), strict=True))
+    return learnt(replace(first, label_proba=chances)) if labelling.is_selective else first
 
 
 def _residual_noise(name: str, model: Any, X: Table, target: Array, weight: Array | None) -> float:
@@ -177,46 +199,3 @@ def _warn_if_collapsed(viewpoint: DiscreteViewpoint) -> None:
             "if it was trained on raw ones, pass sensitive_proba=g.predict_proba(X_raw) instead.",
             "viewpoint",
         )
-
-
-def fit_clone(model: Any, X: Table, y: Array, weight: Array | None) -> Any:
-    """Fit a clone of `model`, handing it the sample weights if there are any."""
-    if weight is None:
-        return clone(model).fit(X, y)
-    key, last = "sample_weight", model
-    # Without routing, a Pipeline wants to be told which step an argument is for.
-    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
-        step, last = last.steps[-1]
-        key = key.removesuffix("sample_weight") + f"{step}__sample_weight"
-    try:
-        return clone(model).fit(X, y, **{key: weight})
-    except TypeError as error:
-        if "sample_weight" not in str(error):
-            raise
-        raise InputError(
-            f"{type(last).__name__} does not take sample_weight. Choose a model that does, or fit "
-            "it yourself and wrap it in sklearn.frozen.FrozenEstimator.",
-            "sample_weight",
-        ) from error
-
-
-def out_of_fold(
-    model: Any,
-    X: Table,
-    y: Array,
-    weight: Array | None,
-    folds: Iterable[tuple[Array, Array]],
-    predict: Callable[..., Array],
-    *variants: Table,
-) -> Array:
-    """`predict(fitted, rows)` for each row, by a fit on the other folds.
-
-    Given `variants` of X, it is `predict(fitted, the rows of each of those)`.
-    """
-    rows, answers = [], []
-    for train, test in folds:
-        part = None if weight is None else weight[train]
-        fitted = fit_clone(model, _safe_indexing(X, train), y[train], part)
-        rows.append(np.arange(len(y))[test])
-        answers.append(predict(fitted, *(_safe_indexing(one, test) for one in variants or [X])))
-    return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
