@@ -5,10 +5,12 @@ group, the labelled rows weighted by 1 / π have the total of all rows:
 
     Σ_i w_i (labelled_i / π_v(i) − 1) z_i = 0
 
-That is one equation for each π_v: calibration weighting for nonresponse (Deville and Särndal 1992;
-Kott 2006). A weak instrument determines them poorly, so each log π_v has a standard normal prior
-around the overall share. The estimate is the mode, and its error includes the prior's. If a
-plan's chances are known but not everybody answers, each group's share of answers is found alike.
+That is one equation for each π_v: calibration weighting for nonresponse. A weak instrument
+determines them poorly, so each log π_v has a standard normal prior around the overall share. The
+estimate is the mode, and its error includes the prior's.
+
+If a plan's chances are known but not everybody answers, each group's share of answers is
+found alike.
 """
 
 from dataclasses import dataclass, replace
