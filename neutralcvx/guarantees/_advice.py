@@ -17,10 +17,8 @@ def needs(actual: Margins, ideal: Margins, evidence: Evidence) -> tuple[int | No
     Each is also to fall under half of what its bound allows. `ideal` are the margins with every
     row labelled. Short of that, a squared margin is linear in 1 / labels, and then in 1 / rows.
     """
-    is_failing, share = actual.slacks < 1, evidence.n_scarce / evidence.n_rows
-    allowed = np.broadcast_to(
-        np.where(actual.allowed < 0, np.inf, actual.allowed), is_failing.shape
-    )
+    is_failing, share = actual.failing, evidence.n_scarce / evidence.n_rows
+    allowed = np.broadcast_to(actual.widest_provable, is_failing.shape)
     now = actual.widths[is_failing] ** 2
     least = np.minimum(ideal.widths[is_failing] ** 2, now)
     aim = np.minimum(now, allowed[is_failing] ** 2) / 4

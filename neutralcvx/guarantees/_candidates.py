@@ -95,7 +95,7 @@ class Candidates:
     def _fit(self, level: float) -> Candidate | None:
         """The candidate at a level, unless there is none but a constant."""
         family, last = self.first.family, self.failed
-        is_failing = (last.margins.slacks < 1).any(axis=0)
+        is_failing = last.margins.failing.any(axis=0)
         # A test that fails on its floor shows that the fit's groups understate the disparity.
         self._floor[is_failing & (self._room(last.level) <= self._floor)] = -np.inf
         self._is_pressed |= is_failing

@@ -2,11 +2,12 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from neutralcvx._intervals import Interval, Limits, Sample, score_limits
+from neutralcvx._intervals import Interval, Limits, score_limits
 from neutralcvx._typing import Array
 from neutralcvx._validation import warn
 from neutralcvx.constraints import Cells, Indicators, cell_shares, find_cells
@@ -139,9 +140,13 @@ class Evidence:
         parts = {s: self._numbers == s for s in strata} if self.scope else None
 
         def of(groups: Groups) -> Array:
-            def limits(part: Sample) -> Limits:
-                return score_limits(part, extremes, groups.extremes, z, _CONTINUITY)
-
+            limits = partial(
+                score_limits,
+                outcomes=extremes,
+                extremes=groups.extremes,
+                z=z,
+                continuity=_CONTINUITY,
+            )
             found = Rates.tabulate(groups.sample(outcomes), parts, limits)
             return np.array([found.rates, found.ratios]).swapaxes(2, 3)
 
@@ -164,7 +169,7 @@ class Evidence:
 
 def _presence(guess: Groups) -> Array:
     """A table (n_rows, n_groups) that is positive wherever a row is, or may be, in a group."""
-    is_own = 0 if guess.codes is None else guess.codes[:, None] == np.arange(len(guess.groups))
+    is_own = 0 if guess.codes is None else guess.one_hot_labels
     return np.where(guess.is_labelled[:, None], is_own, abs(guess.proba))
 
 

@@ -82,10 +82,19 @@ class Margins:
         return float(self.slacks.min())
 
     @property
+    def failing(self) -> Array:
+        """Where a limit lies beyond its bound."""
+        return self.slacks < 1
+
+    @property
+    def widest_provable(self) -> Array:
+        """The margin of error at which parity just passes; infinite if a bound forbids parity."""
+        return np.where(self.allowed >= 0, self.allowed, np.inf)
+
+    @property
     def unprovable(self) -> Array:
         """Where a test fails, and its margin of error would rule out parity too."""
-        room = np.where(self.allowed >= 0, self.allowed, np.inf)
-        return (self.slacks < 1) & (self.widths >= room)
+        return self.failing & (self.widths >= self.widest_provable)
 
     @property
     def doubtful(self) -> Array:

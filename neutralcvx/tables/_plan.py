@@ -41,9 +41,7 @@ def plan_table(
     return plan_labels(
         read_predictions(table, columns, kind, None, None)["y_pred"],
         sensitive_proba=viewpoint.read(table).proba,
-        X=read_inputs(table, left_out=left_out, numeric=[], categorical=[]).frame
-        if chosen
-        else None,
+        X=read_inputs(table, left_out=left_out).frame if chosen else None,
         kind=kind,
         sample_weight=None if weight is None else table.numbers(weight),
         **options,

@@ -124,9 +124,8 @@ class Declared:
         labels = _true_groups(table, self, list(proba)) if self.labels else None
         chances = None
         if self.label_proba is not None and labels is not None:
-            with in_terms_of(
-                rows=table.cells.index
-            ):  # so that a fault is named by its row in the file
+            # Checked here, so that a fault is named by its row in the file.
+            with in_terms_of(rows=table.cells.index):
                 chances = read_label_proba(table.numbers(self.label_proba), labels)
                 inverse_chances(chances, labels.notna().to_numpy())
         return self._pool(Values(labels, proba, chances))

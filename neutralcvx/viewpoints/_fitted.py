@@ -133,11 +133,14 @@ class FittedViewpoint:
 
     def learning_weights(self, given: Given) -> Array | None:
         """The rows' weights, over their chances of a label if those differ."""
-        chance, (codes, groups) = given.label_proba, self.codes(given)
+        if given.label_proba is None and self.label_proba is None:
+            return given.weight
+        chance: Any = given.label_proba
+        codes, groups = self.codes(given)
         if self.label_proba is not None:
             of_group = np.array([self.label_proba[group] for group in groups])[codes]
             chance = of_group if chance is None else of_group * chance
-        if chance is None or (is_known := codes != UNKNOWN).all():
+        if (is_known := codes != UNKNOWN).all():
             return given.weight
         inverse = inverse_chances(chance, is_known)
         # With their mean kept, a model's penalty keeps its strength.

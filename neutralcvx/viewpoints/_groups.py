@@ -174,6 +174,11 @@ class Groups(DiscreteViewpoint):
         return np.zeros(len(self.weight), bool) if self.codes is None else self.codes != UNKNOWN
 
     @property
+    def one_hot_labels(self) -> Array:
+        """Whether each row is labelled with each group, of shape (n_rows, n_groups)."""
+        return self.codes[:, None] == np.arange(len(self.groups))
+
+    @property
     def labelled_share(self) -> float:
         """The share π of the weight that has such a label."""
         return float(self.weight @ self.is_labelled / self.weight.sum())
@@ -200,7 +205,7 @@ class Groups(DiscreteViewpoint):
 
     def debiased(self, guess: Array) -> Self:
         """A `guess` (n_rows, n_groups), plus its errors on the labelled rows scaled up to all."""
-        own = self.codes[:, None] == np.arange(len(self.groups))
+        own = self.one_hot_labels
         found = Labelling.of(own, guess, self.weight, self.weight_squared, self.label_proba)
         proba = guess + found.weights[:, None] * (own - guess)
         return replace(self, proba=proba, guess=guess, labelling=found, method="debiased")
