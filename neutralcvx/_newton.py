@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import nnls
 
 from neutralcvx._curvature import Curvature
 from neutralcvx._typing import Array
@@ -71,6 +72,21 @@ def minimise(
             curvature = None
         point, previous = trial, decrement
     return Minimum(point, curvature, False)
+
+
+def least_distance(matrix: Array, offsets: Array) -> Array | None:
+    """The multipliers λ of the shortest x with offsets + matrix @ x ≤ 0, which is −λ @ matrix.
+
+    This is Lawson and Hanson's use of non-negative least squares. None if no x is found.
+    """
+    system = np.vstack([-matrix.T, offsets])
+    last = np.arange(len(system)) == len(system) - 1
+    try:
+        weights = nnls(system, last, maxiter=10 * max(system.shape))[0]
+    except RuntimeError:
+        return None
+    remainder = 1 - offsets @ weights
+    return None if remainder < 1e-10 else weights / remainder
 
 
 def differentiate(gradient: Callable[[Array], Array], x: Array, width: float = 1e-5) -> Array:

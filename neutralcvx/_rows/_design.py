@@ -147,7 +147,7 @@ class Design:
 
 def _product(row_weights: Array, X: Any) -> Array:
     """row_weights @ X."""
-    if len(row_weights) > 4:
+    if len(row_weights) > 2:
         return row_weights @ X
     # A matrix product first copies X into BLAS's own layout, which few rows cannot repay.
     return np.reshape([row @ X for row in row_weights], (len(row_weights), X.shape[1]))

@@ -10,7 +10,7 @@ from neutralcvx.boosting._ensemble import Ensemble, Weights
 from neutralcvx.boosting._forest import Forest, explained
 from neutralcvx.constraints import ACCEPTED_VIOLATION
 from neutralcvx.problems import LogisticProblem
-from neutralcvx.solvers import SCP, WORKING_SET, LinearFamily
+from neutralcvx.solvers import SCP, WORKING_SET, DirectStep, LinearFamily
 
 _MAX_STAGES = 4
 _WORTHWHILE = 0.1  # the share of the divergence that a stage must remove for another to follow
@@ -51,7 +51,7 @@ def grow(forest: Forest, bounds: LinearFamily, parts: Array) -> Ensemble:
         # Each weight can be fitted to chance, so there are only as many as the bounds need.
         corrections.grow(z, p, found, weight, size=len(ids) * len(z))
         problem, point = smooth(weights)
-        result = SCP(tol=1e-5, max_iter=20).solve(point.problem, point.theta)
+        result = SCP(step=DirectStep(), tol=1e-5, max_iter=20).solve(point.problem, point.theta)
         weights = Weights(*problem.coefficients(result.theta))
         before, divergence = divergence, result.objective - plain.objective
         if divergence >= (1 - _WORTHWHILE) * before:

@@ -34,7 +34,9 @@ class Coefficients(NamedTuple):
     centre: Array
 
     def used(self, viewpoint: Array) -> Array:
-        """The used indicators of some rows, of shape (n_used, n)."""
+        """The used indicators of some rows, of shape (n_used, n); perhaps a view of them."""
+        if np.isnan(self.centre).all() and len(self.source) and (np.diff(self.source) == 1).all():
+            return viewpoint[self.source[0] : self.source[-1] + 1]
         values = viewpoint[self.source]
         for source in np.unique(self.source[~np.isnan(self.centre)]):
             here = self.source == source
@@ -142,8 +144,8 @@ class Indicators:
         """Some indicators' u_c on some rows, of shape (len(indicators), n)."""
         parts = self.source[indicators], self.centre[indicators]
         values = Coefficients(np.empty(0), np.empty(0), *parts).used(viewpoint)
-        values[indicators == self.everybody] = 1
-        return values / self.marginal[indicators, None]
+        is_everybody = (indicators == self.everybody)[:, None]
+        return np.where(is_everybody, 1.0, values) / self.marginal[indicators, None]
 
     def spaced(self, spacing: float) -> tuple[Array, Array]:
         """The indicators with only `GaussianAxis.spaced` points, and the error of each."""

@@ -8,15 +8,15 @@ import numpy as np
 
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._typing import Array
-from neutralcvx.decisions._near import Lagrangian, LineSearches
+from neutralcvx.decisions._near import Cost, LineSearches
 from neutralcvx.decisions._problem import DecisionProblem, shrink_towards
 from neutralcvx.decisions._refit import refit
-from neutralcvx.decisions._stand_in import Guide
+from neutralcvx.decisions._stand_in import SMALL_ROOM, Guide
 from neutralcvx.problems import Problem
 
 _LOSS_COST = 0.02  # of nearly equal decisions, those with the better probabilities are kept
 _SHIFTED_ROUNDS = 3
-_PINNING_ROWS = 1000  # for each parameter: so many decisions leave only the scores' scale free
+_PINNING_ROWS = 100  # for each column: so many decisions leave little but the scores' scale free
 
 
 class Aim(ABC):
@@ -112,19 +112,23 @@ class LogLoss(Aim):
         return max(one.constant_objective for one in self.problem.outputs.values())
 
     def search(self, guide: Guide) -> Array:
+        if self.problem.allows(guide.theta) and guide.room(self.decisions) < SMALL_ROOM:
+            return guide.theta
         terms, is_frozen, theta = self.smooth.user_terms, self.searches.is_frozen, guide.theta
         if has_penalty := terms is not None and terms.has_penalty:  # whose zeros should stay
             is_frozen[:-1] = np.abs(theta).reshape(-1, len(is_frozen)).max(axis=0)[:-1] < 1e-6
-        found = self.searches.search(theta, Lagrangian(guide.gradient, self.smooth))
+        found = self.searches.search(theta, Cost(guide.gradient, self.smooth))
         if not self.decisions.allows(found):
             return found
         # The search may have broken a bound on the probabilities, mostly by a hair.
         shrunk = self.problem.shrunk(found)
-        is_cheap = self.worth(shrunk) >= self.worth(theta) - self.small_loss / 2
+        rows = self.smooth.rows
+        is_pinned = terms is None and rows.count > _PINNING_ROWS * len(is_frozen)
+        at_most = self.worth(found if is_pinned else theta)  # of what a refit would find
+        is_cheap = self.worth(shrunk) >= at_most - self.small_loss / 2
         if is_cheap and not has_penalty and self.problem.allows(shrunk):
             return shrunk
-        rows = self.smooth.rows
-        if terms is None and rows.compact is None and rows.count > _PINNING_ROWS * len(theta):
+        if is_pinned and rows.compact is None and rows.count > 5 * _PINNING_ROWS * len(is_frozen):
             return self._best(shrunk, self.problem.shrunk(self.problem.tempered(found)))
         return self._best(shrunk, self._refitted(found, found))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -23,7 +23,7 @@ from neutralcvx.decisions._task import (
     describe_rate,
     ever_looser,
 )
-from neutralcvx.problems import LogisticProblem, Problem
+from neutralcvx.problems import LogisticProblem, Problem, roughly_unconstrained
 from neutralcvx.solvers import Iteration, LinearFamily, Result, Status
 
 # A shifted problem that cannot be met exactly still moves the model the right way.
@@ -120,7 +120,10 @@ class _Search:
         self.record(start)
         if self.solves and self.solves[0].status == Status.NO_NEUTRAL_POINT:
             return self.conclude(start, Status.NO_NEUTRAL_POINT)
-        unconstrained = cache(problem.smooth.unconstrained_fit if self.solves else lambda: start)
+        # With the log-loss as the aim, the unconstrained fit only judges what decisions are worth.
+        rough = partial(roughly_unconstrained, problem.smooth, start)
+        exact = problem.smooth.unconstrained_fit if self.solves else lambda: start
+        unconstrained = cache(rough if problem.bounds_probabilities else exact)
         has_rate = problem.constraints.rate is not None
         mean_row = 1 / problem.smooth.rows.all.sum(_count)[0] if has_rate else 0.0
         for constraints in ever_looser(problem.constraints, mean_row):

@@ -4,21 +4,26 @@ Of those rows it needs the scores, the memberships, and the scores of a few dire
 else is a sum over blocks, so the inputs may be wide, sparse, or on Dask's workers.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit, softmax
+from scipy.special import logit
 
 from neutralcvx._rows import Block, find_ties
 from neutralcvx._typing import Array
-from neutralcvx.constraints import Chosen, Comparisons
+from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE, Chosen, Comparisons
+from neutralcvx.decisions._objective import Objective
 from neutralcvx.decisions._problem import DecisionProblem
-from neutralcvx.decisions._search import Adjustment, Objective, search_decisions
+from neutralcvx.decisions._search import Adjustment, search_decisions
+from neutralcvx.decisions._stand_in import SMALL_ROOM
 from neutralcvx.decisions._task import DecisionTask, baseline
-from neutralcvx.problems import LogisticProblem, loss_curvature
+from neutralcvx.models import Softmax, winners
+from neutralcvx.problems import LogisticProblem, loss_curvature, recall
 
 MAX_ROWS = 2**14
 _NEW_INDICATORS = _SMOOTH_BOUNDS = 24
+_STEEP = 0.1  # as a share of the scores' deviation
 _SHRINKING_COST = 2.0  # in log-loss, of mending a ratio of the probabilities afterwards
 _DISTANCES = np.append(np.geomspace(1e-9, 1e3, 1000), np.inf)
 
@@ -40,7 +45,7 @@ class _ScoreWeights(NamedTuple):
         own, free, features = np.split(table, np.array([1, 2]) * len(self.own))
         # Expected accuracy under the unconstrained fit. Unlike the training accuracy it is not
         # noisy, so the search runs up to the bound and cannot fit the labels' accidents.
-        gain = softmax(np.pad(free, ((1, 0), (0, 0))), axis=0)
+        gain = Softmax().proba(free)
         if len(gain) == 2:
             gain *= [[2 * self.threshold], [2 - 2 * self.threshold]]
         return np.vstack([np.full(own.shape[1], logit(self.threshold)), own]), gain, features
@@ -48,13 +53,15 @@ class _ScoreWeights(NamedTuple):
 
 def _gains(block: Block, scorer: _ScoreWeights) -> tuple[float, Array]:
     scores, gain, _ = scorer.on(block)
-    return gain[scores.argmax(axis=0), np.arange(gain.shape[1])] @ block.weight, gain @ block.weight
+    return ((gain * winners(scores)) @ block.weight).sum(), gain @ block.weight
 
 
 def _distances(scores: Array, features: Array) -> Array:
     """About how far the weights on the features must move to change each row's decision."""
-    runner_up, best = np.partition(scores, -2, axis=0)[-2:]
-    return (best - runner_up) / np.sqrt(1 + np.square(features).mean(axis=0))
+    runner_up = np.where(winners(scores), -np.inf, scores).max(axis=0)
+    return (scores.max(axis=0) - runner_up) / np.sqrt(
+        1 + np.square(features).sum(axis=0) / max(len(features), 1)
+    )
 
 
 def _histogram(block: Block, scorer: _ScoreWeights) -> tuple[Array]:
@@ -68,11 +75,17 @@ def _within(block: Block, scorer: _ScoreWeights, reach: float) -> tuple[list[Arr
     return tuple([t[..., is_near]] for t in (block.weight, scores, gain, features, block.viewpoint))
 
 
-class Lagrangian(NamedTuple):
+class Cost(NamedTuple):
     """What a search minimises in place of errors: its gradient, and bounds to stay within."""
 
     gradient: Array
     smooth: LogisticProblem
+    margin: float = 0.0
+
+    def excess(self, theta: Array) -> float:
+        """The largest of the constraints that are broken, or 0."""
+        point = self.smooth.at(theta)
+        return float(point.values.max()) if point.violation > ACCEPTED_VIOLATION else 0.0
 
 
 class LineSearches:
@@ -105,27 +118,34 @@ class LineSearches:
 
     def advantage(self, theta: Array) -> float:
         """How much more the decisions gain than the best that ignore the inputs."""
-        own, gains = self._rows.exact.sum(_gains, self._scorer(theta, self._free[:0]))
+        rows, scorer = self._rows.for_start or self._rows.exact, self._scorer(theta, self._free[:0])
+        own, gains = recall((self,), theta.tobytes(), partial(rows.sum, _gains, scorer))
         return float(own - baseline(gains, self.problem.constraints))
 
-    def search(self, theta: Array, cost: Lagrangian | None = None) -> Array:
+    def search(self, theta: Array, cost: Cost | None = None) -> Array:
         """Search from θ, for accuracy or else for a low `cost`.
 
-        It is repeated if it breaks a bound through a row or an indicator that it left out.
+        It is repeated if it breaks a bound through a row or an indicator that it left out, or a
+        bound on the probabilities, which it takes as linear.
         """
         problem, constraints, start = self.problem, self.problem.constraints, theta
-        for _ in range(8):
+        self._curvature = loss_curvature(problem.smooth.at(theta), True)
+        for turn in range(8):
             worst = constraints.of(problem.at(theta).working_set(_NEW_INDICATORS))
             self._indicators = np.union1d(self._indicators, worst.indicator)
             theta, found = self._search_allowed(theta, cost)
-            if not found.is_met or problem.allows(theta):
+            if not found.is_met:
                 break
-            cost = cost and cost._replace(gradient=0 * theta)  # only the repair is left to do
+            is_allowed, excess = problem.allows(theta), cost.excess(theta) if cost else 0.0
+            if is_allowed and (turn > 1 or not excess):
+                break
+            # Only the repair is left to do.
+            cost = cost and cost._replace(gradient=0 * theta, margin=excess / 4 + TOLERANCE)
         # A search that fails by giving nearly everybody one class leaves nothing to go on from.
         is_lost = not found.is_met and self.advantage(theta) < self.advantage(start) / 4
         return start if is_lost else theta
 
-    def _search_allowed(self, start: Array, cost: Lagrangian | None) -> tuple[Array, Adjustment]:
+    def _search_allowed(self, start: Array, cost: Cost | None) -> tuple[Array, Adjustment]:
         """Search, and again without any coefficients that this took out of the user's bounds."""
         terms = self.problem.smooth.user_terms
         while True:
@@ -136,9 +156,9 @@ class LineSearches:
             moves = moves.max(axis=0)[:-1] * ~self.is_frozen[:-1]
             self.is_frozen[:-1] |= moves >= 0.01 * moves.max()
 
-    def _search_once(self, theta: Array, cost: Lagrangian | None) -> tuple[Array, Adjustment]:
+    def _search_once(self, theta: Array, cost: Cost | None) -> tuple[Array, Adjustment]:
         problem, rates = self.problem, self.problem.at(theta).rates
-        curvature, directions = self._directions(theta)
+        directions = self._directions(theta, cost is not None)
         weight, scores, gain, features, viewpoint = self._near(self._scorer(theta, directions))
         constraints, share = problem.constraints.simplified(rates), weight.sum()
         heeded = np.isin(constraints.comparisons.indicator, self._indicators)
@@ -158,12 +178,14 @@ class LineSearches:
             )
             coupling = np.diag(shares) - np.outer(shares, shares)
             steps = np.kron(to_theta[common], ways)
-            gram = steps @ curvature.dot(steps.T) / coupling[common, common]
+            gram = steps @ self._curvature.dot(steps.T) / coupling[common, common]
             ids = (point := cost.smooth.at(theta)).working_set(_SMOOTH_BOUNDS)
             slopes = np.vstack([cost.gradient, _SHRINKING_COST * point.jacobian(ids)])
             slopes = to_theta @ slopes.reshape(len(slopes), -1, ways.shape[1]) @ ways.T / share
-            hinges = _SHRINKING_COST * point.constraints(ids) / share, slopes[1:]
-            objective = Objective(0.0, slopes[0], coupling, gram / share, hinges)
+            hinges = _SHRINKING_COST * (point.constraints(ids) + cost.margin) / share, slopes[1:]
+            objective = Objective(
+                0.0, slopes[0], coupling, gram / share, *hinges, SMALL_ROOM / share
+            )
         found = search_decisions(task, scores, features, objective)
         self.near_advantage = max(self.near_advantage, share * (found.near_value - task.baseline))
         table = np.column_stack([found.weights, found.intercepts])
@@ -179,8 +201,8 @@ class LineSearches:
         first, places = find_ties(np.vstack(tables))
         return [np.bincount(places, weight), *(table[:, first] for table in tables)]
 
-    def _directions(self, theta: Array) -> tuple[Any, Array]:
-        """The loss's curvature, and the coefficients that raise each Pr(y, v) at the least cost.
+    def _directions(self, theta: Array, for_loss: bool) -> Array:
+        """The coefficients that raise each Pr(y, v) at the least cost.
 
         Those of the commonest class serve for all classes.
         """
@@ -192,9 +214,12 @@ class LineSearches:
         common = int(problem.constraints.class_shares.argmax())
         a, b = rates.linear_form(problem.constraints.indicators)
         chosen = Chosen(np.full(len(b), common), a, b)
-        point = problem.smooth.sharpened(1.0, problem.threshold).at(theta)
-        curvature, fixed = loss_curvature(point, True), np.tile(self.is_frozen, linear.shape[0])
-        steps = curvature.solve(point.gradients(chosen).T)
+        # Bounds on both outputs may pull apart, and only a steeper softmax tells the two apart.
+        spread = problem.smooth.step_length(theta - problem.smooth.constant())
+        temperatures = [1.0] + [_STEEP * max(spread, 1e-3)] * for_loss
+        steep = (problem.smooth.sharpened(one, problem.threshold) for one in temperatures)
+        curvature, fixed = self._curvature, np.tile(self.is_frozen, linear.shape[0])
+        steps = curvature.solve(np.vstack([one.at(theta).gradients(chosen) for one in steep]).T)
         if fixed.any():
             pushes = curvature.solve(
                 1.0 * (np.arange(len(fixed))[:, None] == np.flatnonzero(fixed))
@@ -203,5 +228,12 @@ class LineSearches:
             steps[fixed] = 0
         own_row = linear.basis[common if len(problem.constraints.classes) > 2 else 0]
         directions = own_row @ steps.T.reshape(-1, *linear.shape)
-        lengths = np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
-        return curvature, directions / lengths
+        directions[:, -1] = 0  # the search has the intercepts anyway
+        # Directions that overlap would be mixed into few distinct lines, so they are whitened.
+        steps = np.kron(own_row / (own_row @ own_row), directions)
+        gram = steps @ curvature.dot(steps.T)
+        lengths = np.sqrt(gram.diagonal().clip(1e-300))
+        strengths, mixtures = np.linalg.eigh(gram / np.outer(lengths, lengths))
+        kept = strengths > 1e-8
+        directions = (mixtures[:, kept].T / lengths) @ directions
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)

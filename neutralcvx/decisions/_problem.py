@@ -73,6 +73,11 @@ class DecisionProblem:
         """A problem with other constraints on the same indicators."""
         return replace(self, smooth=self.smooth.with_constraints(constraints))
 
+    def coarse(self) -> Self | None:
+        """The problem on a subsample, if there is one."""
+        sample = self.smooth.coarse()
+        return sample and replace(self, smooth=sample)
+
     def allowing_for_ties(self) -> Self:
         """The problem whose selection rate may be missed by the heaviest set of identical rows."""
         if self.constraints.rate is None:
@@ -88,7 +93,8 @@ class DecisionProblem:
 
     def violation(self, theta: Array) -> float:
         """How far the worst constraint on any output lies beyond its bound."""
-        return max(one.at(theta).violation for one in self.outputs.values())
+        # The decisions come first, since their pass serves the probabilities too.
+        return max(one.at(theta).violation for one in reversed(self.outputs.values()))
 
     def allows(self, theta: Array) -> bool:
         """Whether θ meets the bounds and the user's constraints."""

@@ -12,7 +12,7 @@ from neutralcvx._typing import Array
 from neutralcvx.constraints import largest
 from neutralcvx.decisions._problem import DecisionProblem
 from neutralcvx.problems import JointProblem, LinearConstraints
-from neutralcvx.solvers import SCP
+from neutralcvx.solvers import SCP, DirectStep
 
 _MARGIN = 1e-5  # of a lead, which the solver's tolerance and rounding cannot undo
 _NEW_LEADS = 500
@@ -38,7 +38,7 @@ def refit(problem: DecisionProblem, decided: Array, guess: Array) -> Array:
         new = largest(-leads, _NEW_LEADS)
         matrix, limits = np.vstack([matrix, -slopes[new]]), np.append(limits, levels[new] - _MARGIN)
         held = JointProblem(problem.probabilities, LinearConstraints(matrix, limits))
-        theta = SCP(tol=1e-7, max_iter=20).solve(held, decided).theta
+        theta = SCP(step=DirectStep(), tol=1e-7, max_iter=20).solve(held, decided).theta
     return theta
 
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from neutralcvx._typing import Array
 from neutralcvx.decisions._aims import Aim
-from neutralcvx.decisions._stand_in import Guide, follow_stand_in
+from neutralcvx.decisions._stand_in import BLUNT, Guide, follow_stand_in
 
 # Temperatures, as shares of the scores' deviation: up to the first search, and before further ones.
-_FIRST, _LATER = (0.3, 0.1), (0.03, 0.01)
+_FIRST, _LATER = (BLUNT, 0.1), (0.03, 0.01)
 _ENOUGH = 0.75  # of the start's advantage
-_RANDOM_STARTS = 4
+_RANDOM_STARTS = _FEW_BROKEN = 4
+_ALIKE = 2  # so many starts that lead to the first optimum suggest that there is no other
 
 
 class Rounds:
@@ -34,7 +35,9 @@ class Rounds:
         aim = self._aim
         if self._follow(self._start) and self._is_good:
             return self._best
-        self._sharpen(first := self._approach(self._start))
+        # Where few bounds are broken, a blunt stand-in only leads astray.
+        is_near = np.count_nonzero(aim.decisions.at(self._start).values > 0) <= _FEW_BROKEN
+        self._sharpen(first := self._approach(self._start, _FIRST[1:] if is_near else _FIRST))
         if not self._is_good:
             self._try_elsewhere(first)
         if self._best is not None and not self._is_good:
@@ -51,10 +54,13 @@ class Rounds:
         starts = [aim.smooth.random_start(generator) for _ in range(max(n_random, 1))]
         if aim.unconstrained is not self._start:
             starts.insert(0, aim.unconstrained)
+        n_alike = 0
         for guide in map(self._approach, starts):
             worth = aim.worth(guide.theta)
-            is_new = abs(worth - known) >= aim.small_loss
-            if is_new and worth > to_beat and self._is_promising(guide):
+            if abs(worth - known) < aim.small_loss:
+                if (n_alike := n_alike + 1) == _ALIKE:
+                    break
+            elif worth > to_beat and self._is_promising(guide):
                 best, to_beat = guide, worth
         if best is not None:
             self._sharpen(best)
@@ -64,10 +70,7 @@ class Rounds:
         return all(map(self._keep, self._aim.candidates(theta)))
 
     def _approach(self, theta: Array, sharpnesses: tuple[float, ...] = _FIRST) -> Guide:
-        for sharpness in sharpnesses:
-            guide = follow_stand_in(self._aim.smooth, self._aim.decisions, theta, sharpness)
-            theta = guide.theta
-        return guide
+        return follow_stand_in(self._aim.problem, theta, *sharpnesses)
 
     def _sharpen(self, guide: Guide) -> None:
         """Search from a guide, and then from sharper ones."""

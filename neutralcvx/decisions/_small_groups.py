@@ -7,6 +7,7 @@ from neutralcvx._rows import Block
 from neutralcvx._typing import Array
 from neutralcvx.decisions._near import LineSearches
 from neutralcvx.decisions._problem import DecisionProblem
+from neutralcvx.problems import roughly_unconstrained
 
 _MUCH = 0.1  # of the advantage on constant decisions
 _NOTICEABLE = 0.01  # of accuracy
@@ -26,7 +27,9 @@ def costly_small_groups(problem: DecisionProblem, theta: Array) -> tuple[list[in
     # The tails of a continuous viewpoint are small groups too, which no pooling would help.
     if not 0 < len(small) < len(shares) or constraints.indicators.continuous:
         return [], 0.0
-    advantage = LineSearches(problem, free := problem.smooth.unconstrained_fit()).advantage
+    advantage = LineSearches(
+        problem, free := roughly_unconstrained(problem.smooth, theta)
+    ).advantage
 
     def is_much(cost: float) -> bool:
         return cost > max(_NOTICEABLE, _MUCH * (own + cost))

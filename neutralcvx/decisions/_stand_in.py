@@ -7,43 +7,97 @@ fixed temperature then has the gradient J − (J · u) ∇s / s.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neutralcvx._rows import Block
 from neutralcvx._typing import Array
+from neutralcvx.constraints import Constraints
 from neutralcvx.decisions._problem import LIFTED, DecisionProblem
-from neutralcvx.problems import JointProblem, LogisticProblem
-from neutralcvx.solvers import SCP
+from neutralcvx.problems import JointProblem, LogisticProblem, recall
+from neutralcvx.solvers import SCP, DirectStep
+
+BLUNT = 0.3
+"""The highest temperature, as a share of the scores' deviation."""
+
+SMALL_ROOM = 1e-4
+"""A gain in the objective that is not worth a search."""
 
 _LEAST_SPREAD = 1e-3
 _NEARLY_MET = 1e-3
+_CORRECTIONS = 4
+_MARGINS = 5e-5, 3e-4  # which cover a corrected subsample's errors in probabilities and decisions
 
 
 class Guide(NamedTuple):
     """Roughly a stand-in's optimum, and whether it meets the stand-in's constraints.
 
-    `gradient` is that of the Lagrangian there, without those constraints.
+    `gradient` is the objective's there, or with more than two classes the Lagrangian's without the
+    stand-in. `multipliers` are the stand-in's, by id.
     """
 
     theta: Array
     gradient: Array
+    multipliers: dict[int, float]
     is_feasible: bool
 
+    def room(self, problem: DecisionProblem) -> float:
+        """About how much the objective could fall if the decisions went right up to the bounds."""
+        values = problem.at(self.theta).values
+        return sum(value * abs(values[i]) for i, value in self.multipliers.items())
 
-def follow_stand_in(
-    smooth: LogisticProblem, decisions: DecisionProblem, start: Array, sharpness: float
-) -> Guide:
-    """Briefly solve a `smooth` problem with the stand-in for some `decisions` added."""
-    joint = JointProblem(smooth, _StandIn(decisions, start, sharpness))
-    stop = SCP(tol=1e-6, max_iter=20).minimize(joint, start, lambda _: None)
-    point = joint.at(stop.theta)
+
+def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float) -> Guide:
+    """Briefly solve the problem with ever sharper stand-ins for the bounds on its decisions."""
+    if (sample := problem.coarse()) is not None:
+        return _follow_sample(problem, sample, start)
+    for sharpness in sharpnesses:
+        guide = _solve(problem.probabilities, _StandIn(problem, start, sharpness), start)
+        start = guide.theta
+    return guide
+
+
+def _follow_sample(problem: DecisionProblem, sample: DecisionProblem, theta: Array) -> Guide:
+    """Solve on a subsample, corrected at each answer to the gradient and values of all rows.
+
+    The corrections make up for a blunt stand-in, whose gradients have the least noise.
+    """
+    for _ in range(_CORRECTIONS):
+        decided, whole = problem.at(theta), problem.probabilities.at(theta)
+        own, stand_in = sample.probabilities, _StandIn(sample, theta, BLUNT)
+        stand_in.shift(np.where(decided.slack() < np.inf, decided.values, LIFTED), theta)
+        shifted = _shifted(own.constraints, whole.values - own.at(theta).values, _MARGINS[0])
+        own = own.anchored(theta, whole.gradient).with_constraints(shifted)
+        theta = (guide := _solve(own, stand_in, theta)).theta
+        if not guide.is_feasible or (problem.allows(theta) and guide.room(problem) < SMALL_ROOM):
+            break
+    return guide
+
+
+def _shifted(constraints: Constraints, errors: Array, margin: float) -> Constraints:
+    """Constraints with further offsets, and a margin unless they are a selection rate's."""
+    offsets = errors + margin * ~constraints.are_overall(np.arange(len(errors)))
+    known = 0.0 if constraints.offsets is None else constraints.offsets
+    return replace(constraints, offsets=known + offsets)
+
+
+def _solve(smooth: LogisticProblem, stand_in: "_StandIn", start: Array) -> Guide:
+    joint = JointProblem(smooth, stand_in, allowance=_NEARLY_MET / 4)
+    tol = SMALL_ROOM * min(len(smooth.classes) - 1, 5)
+    stop = SCP(step=DirectStep(), tol=tol, max_iter=20).minimize(joint, start, lambda _: None)
+    point, n_smooth = joint.at(stop.theta), len(smooth.constraints)
     if not point.values.max() <= _NEARLY_MET:  # the multipliers then only weigh the violation
-        return Guide(stop.theta, np.zeros(len(start)), False)
-    own = {i: value for i, value in stop.multipliers.items() if i >= len(smooth.constraints)}
-    gradient = -np.fromiter(own.values(), float) @ point.jacobian(np.fromiter(own, int))
-    return Guide(stop.theta, gradient, True)
+        return Guide(stop.theta, np.zeros(len(start)), {}, False)
+    own = {i - n_smooth: value for i, value in stop.multipliers.items() if i >= n_smooth}
+    # The constraints balance the objective, in which the user's terms have no gradient. A line
+    # moves one class, so among several it could not follow the bounds on probabilities if their
+    # room had a cost.
+    first = 0 if len(smooth.classes) == 2 else n_smooth
+    heeded = {i: value for i, value in stop.multipliers.items() if i >= first}
+    gradient = -np.fromiter(heeded.values(), float) @ point.jacobian(np.fromiter(heeded, int))
+    return Guide(stop.theta, gradient, own, True)
 
 
 class _StandIn:
@@ -57,21 +111,38 @@ class _StandIn:
         )
         self._sharpness, self._pivot = sharpness, problem.pivot()
 
+    def shift(self, values: Array, theta: Array) -> None:
+        """Give the constraints these values at θ, and a margin."""
+        errors = values - self.at(theta).values
+        constraints = _shifted(self._problem.constraints, errors, _MARGINS[1])
+        self._problem = self._problem.with_constraints(constraints)
+
     def at(self, theta: Array) -> "_StandInPoint":
-        problem = self._problem
-        variance, slope = problem.rows.exact.sum(_variance, problem.model.scores, theta)
+        problem, rows = self._problem, self._problem.rows
+        parts = rows, problem.model.scores
+        measure = partial(rows.exact.sum, _variance, problem.model.scores, theta)
+        variance, slope = recall(parts, theta.tobytes(), measure)
         variance += _LEAST_SPREAD**2
         steep = problem.sharpened(self._sharpness * np.sqrt(variance), self._threshold)
-        return _StandInPoint(steep.at(theta), theta - self._pivot, slope / variance)
+        # Among several classes few rows lie near each boundary, and a sharp curvature is noise.
+        blur = 1.0 if len(problem.classes) == 2 else BLUNT / self._sharpness
+        return _StandInPoint(steep.at(theta), theta - self._pivot, slope / variance, blur)
 
 
 class _StandInPoint:
-    """A point at a fixed temperature, with the Jacobian of one that follows the scores."""
+    """A point at a fixed temperature, with the Jacobian of one that follows the scores.
 
-    def __init__(self, point: Any, distance: Array, growth: Array) -> None:
-        self._point, self._distance, self._growth = point, distance, growth
+    Its curvature is that of a temperature `blur` times as high.
+    """
+
+    def __init__(self, point: Any, distance: Array, growth: Array, blur: float) -> None:
+        self._point, self._distance, self._growth, self._blur = point, distance, growth, blur
         self.values, self.slack = point.values, point.slack
-        self.working_set, self.costs = point.working_set, point.costs
+        self.working_set = point.working_set
+
+    def costs(self, ids: Array, multipliers: Array) -> list[Any]:
+        terms = self._point.costs(ids, multipliers)
+        return [(replace(f, temperature=f.temperature * self._blur), a) for f, a in terms]
 
     def jacobian(self, ids: Array) -> Array:
         fixed = self._point.jacobian(ids)

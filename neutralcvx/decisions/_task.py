@@ -42,8 +42,8 @@ class DecisionTask:
         indicator is scaled to a mean size of 1.
     mixture : sparse array of shape (n_comparisons, n_used + 1)
     limits : array of shape (n_classes, n_comparisons)
-    mean_squares : array of shape (n_comparisons,)
-        Of each a.
+    mean_squares, grain : arrays of shape (n_comparisons,)
+        Of each a; and about how much one row adds to its sum.
     baseline : float
         The gain of the best decisions that ignore the inputs, by lot if there is a selection rate.
     """
@@ -66,6 +66,7 @@ class DecisionTask:
         mixture = np.column_stack([a.mixture, a.constant]) * sizes
         self.mixture = sparse.csr_array(mixture)
         self.mean_squares = (self.mixture @ (used @ self.loads.T) * mixture).sum(axis=1).clip(0)
+        self.grain = self.mean_squares * (weight @ weight)
         out_of_reach = 1 + np.sqrt(self.mean_squares)
         self.limits = np.where(own.applies(len(gain)), limits, out_of_reach)
         self.baseline = baseline(self.gain.sum(axis=1), constraints)

@@ -11,6 +11,7 @@ from neutralcvx.models._likelihoods import (
     cost_hessian,
     one_hot,
     softmax,
+    winners,
 )
 from neutralcvx.models._model import Model, Regression, TiltedModel
 from neutralcvx.models._scores import LinearScores, Links, Scores

@@ -31,6 +31,11 @@ class Outputs(ABC):
         """∂(a f_k)/∂z, of shape (m, K − 1, n), for each of the `classes` (m,) and its a (m, n)."""
         return self.slopes(z, f)[classes] * a[:, None]
 
+    def distinct_slopes(self, z: Array, f: Array) -> tuple[Array, Array, Array]:
+        """Pairs k − 1 and l − 1 with their ∂f_k/∂z_l; of two that are equal, perhaps only one."""
+        first, second = np.indices((len(z), len(z))).reshape(2, -1)
+        return first, second, self.slopes(z, f)[1 + first, second]
+
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
         """∇²(Σ_k costs_k f_k), (K − 1, K − 1, n), for costs (K, n); by default by differences."""
         return differentiate(
@@ -74,6 +79,14 @@ class Softmax(Likelihood):
         cotangents[own, classes[own] - 1] += mass[own]
         return cotangents
 
+    def distinct_slopes(self, z: Array, f: Array) -> tuple[Array, Array, Array]:
+        first, second = np.tril_indices(len(z))
+        slopes = np.empty((len(first), f.shape[1]))
+        for k, own in enumerate(np.split(slopes, np.arange(1, len(z)).cumsum()), 1):
+            np.multiply(f[1 : k + 1], -f[k], out=own)
+            own[-1] += f[k]
+        return first, second, slopes
+
     def constant(self, shares: Array) -> Array:
         return np.log(shares[1:] / shares[0])
 
@@ -104,6 +117,10 @@ class Sharpened(Outputs):
     def cotangents(self, z: Array, f: Array, classes: Array, a: Array) -> Array:
         return Softmax().cotangents(z, f, classes, a / self.temperature)
 
+    def distinct_slopes(self, z: Array, f: Array) -> tuple[Array, Array, Array]:
+        first, second, slopes = Softmax().distinct_slopes(z, f)
+        return first, second, np.divide(slopes, self.temperature, out=slopes)
+
     def cost_hessians(self, z: Array, f: Array, costs: Array) -> Array:
         return Softmax().cost_hessians(z, f, costs / self.temperature**2)
 
@@ -115,8 +132,7 @@ class Decisions(Outputs):
     cutoff: float
 
     def proba(self, z: Array) -> Array:
-        chosen = np.vstack([np.full(z.shape[1], self.cutoff), z]).argmax(axis=0)
-        return (chosen == np.arange(len(z) + 1)[:, None]).astype(float)
+        return winners(np.vstack([np.full(z.shape[1], self.cutoff), z])).astype(float)
 
     def slopes(self, z: Array, f: Array) -> Array:
         raise InputError(
@@ -140,6 +156,16 @@ def softmax(scores: Array) -> tuple[Array, Array]:
     total = proba.sum(axis=0)
     proba /= total
     return proba, top + np.log(total)
+
+
+def winners(scores: Array) -> Array:
+    """Mark the first of each column's largest scores, (K, n); `argmax` is slow along that axis."""
+    marks = ~(scores < scores.max(axis=0))
+    is_taken = marks[0].copy()
+    for own in marks[1:]:
+        own &= ~is_taken
+        is_taken |= own
+    return marks
 
 
 def one_hot(y: Array, n_classes: int) -> Array:

@@ -67,25 +67,31 @@ class Model:
         """The scores, of shape (K − 1, n)."""
         return self.scores.forward(theta, self.scores.read(block))
 
-    def evaluate(self, block: Block, theta: Array, with_slopes: bool) -> tuple[Any, ...]:
-        """The loss, mean(f), mean(f · viewpoint) and the loss's gradient, from one pass.
+    @property
+    def outputs(self) -> list[Outputs]:
+        """The likelihood, and then the bounded outputs if they are others."""
+        return [self.likelihood] + [self.bounded] * (self.bounded is not self.likelihood)
 
-        With `with_slopes`, the gradient is followed by those of mean(f_0 · viewpoint).
+    def evaluate(self, block: Block, theta: Array, n_sloped: int) -> tuple[Any, ...]:
+        """From one pass: the loss, mean(f) and mean(f · viewpoint) of each output, and gradients.
+
+        The loss's gradient is followed by those of mean(f_0 · viewpoint), for the first `n_sloped`
+        of the `outputs`.
         """
-        inputs = self.scores.read(block)
+        inputs, weight, viewpoint = self.scores.read(block), block.weight, block.viewpoint
         z = self.scores.forward(theta, inputs)
         loss, cotangent, f = self.likelihood.loss(z, block.target)
-        f = f if self.bounded is self.likelihood else self.bounded.proba(z)
-        mass, cotangents = (
-            f * block.weight,
-            np.empty((1 + with_slopes * len(block.viewpoint), *z.shape)),
-        )
-        np.multiply(cotangent, block.weight, out=cotangents[0])
-        if with_slopes:
-            (slope,) = self.bounded.cotangents(z, f, np.zeros(1, int), block.weight[None])
-            np.multiply(block.viewpoint[:, None], slope, out=cotangents[1:])
-        gradients = self.scores.backward(theta, inputs, cotangents)
-        return loss @ block.weight, mass.sum(axis=1), mass @ block.viewpoint.T, gradients
+        tables = [f, *(one.proba(z) for one in self.outputs[1:])]
+        cotangents = np.empty((1 + n_sloped * len(viewpoint), *z.shape))
+        np.multiply(cotangent, weight, out=cotangents[0])
+        of_outputs = cotangents[1:].reshape(n_sloped, len(viewpoint), *z.shape)
+        for one, f, out in zip(self.outputs, tables, of_outputs, strict=False):
+            (slope,) = one.cotangents(z, f, np.zeros(1, int), weight[None])
+            np.multiply(viewpoint[:, None], slope, out=out)
+        masses = [f * weight for f in tables]
+        marginal = np.array([mass.sum(axis=1) for mass in masses])
+        joint = np.array([mass @ viewpoint.T for mass in masses])
+        return loss @ weight, marginal, joint, self.scores.backward(theta, inputs, cotangents)
 
     def gradients(self, block: Block, theta: Array, classes: Array, a: Array) -> Array:
         """∇ mean(f_k a) for each of the `classes` (m,) and its a (m, n), of shape (m, n_params)."""
@@ -99,22 +105,22 @@ class Model:
         return gradients
 
     def gradient_table(self, block: Block, theta: Array, u: Array) -> Array:
-        """∇ mean(f_k u_j) for every class and every row of u, of shape (K, len(u), n_params).
+        """∇ mean(f_k u_j) for every class, and each row of u and then 1: (K, len(u) + 1, n_params).
 
         For linear scores only. Constraints that share their u_j are far cheaper as mixtures of it.
         """
         assert isinstance(self.scores, LinearScores)
         design = block.design
         z = self.scores.forward(theta, design)
-        slopes = self.bounded.slopes(z, self.bounded.proba(z))[1:]
-        is_symmetric = np.array_equal(slopes, slopes.swapaxes(0, 1))  # as the softmax's are
-        first, second = np.nonzero(np.tri(len(z), k=0 if is_symmetric else len(z)))
-        sums = crossed_sums(design, slopes[first, second], u * block.weight)
+        first, second, slopes = self.bounded.distinct_slopes(z, self.bounded.proba(z))
+        slopes *= block.weight
+        sums = np.hstack([crossed_sums(design, slopes, u), design.weighted_sums(slopes)[:, None]])
         table = np.empty((len(z) + 1, len(z), *sums.shape[1:]))
         table[1 + second, first] = sums
         table[1 + first, second] = sums
         table[0] = -table[1:].sum(axis=0)
-        return (self.scores.contrasts.T @ table.swapaxes(1, 2)).reshape(len(table), len(u), -1)
+        table = self.scores.contrasts.T @ table.swapaxes(1, 2)
+        return table.reshape(len(table), -1, len(theta))
 
     def row_hessians(self, z: Array, y: Array, terms: list[tuple[Outputs, Array]]) -> Array:
         """Each row's Hessian in its scores, (K − 1, K − 1, n), of the loss and some Σ_k c_k f_k."""
@@ -134,8 +140,8 @@ class TiltedModel(Model):
     level: float
     slope: Array
 
-    def evaluate(self, block: Block, theta: Array, with_slopes: bool) -> tuple[Any, ...]:
-        loss, marginal, joint, gradients = super().evaluate(block, theta, with_slopes)
+    def evaluate(self, block: Block, theta: Array, n_sloped: int) -> tuple[Any, ...]:
+        loss, marginal, joint, gradients = super().evaluate(block, theta, n_sloped)
         share = block.weight.sum()
         gradients[0] += share * self.slope
         return loss + share * (self.level + self.slope @ theta), marginal, joint, gradients

@@ -213,6 +213,12 @@ def largest_share(violation: Callable[[float], float]) -> float:
     return neutral
 
 
+def roughly_unconstrained(problem: Problem, near: Array) -> Array:
+    """A θ whose objective is within about 0.001 of the least, from one `near` it."""
+    problem = problem.coarse() or problem
+    return minimise(problem.at(near), problem.at, loss_curvature, tol=2e-3).point.theta
+
+
 def unconstrained_minimum(problem: Problem) -> Minimum:
     """Newton's method on the objective alone."""
     coarse = problem.coarse()

@@ -127,17 +127,14 @@ class ClassifierProblem(Problem):
     def coarse(self) -> Self | None:
         """The problem on a subsample, if that has enough of every class and group."""
         subsample, indicators = self.rows.for_start, self.constraints.indicators
-        if (
-            subsample is None
-            or indicators.continuous
-            or indicators.others
-            or self.user_terms is not None
-        ):
+        if subsample is None or indicators.continuous or self.user_terms is not None:
             return None
         class_shares, shares, n_rows = subsample.sum(_shares, len(self.classes))
         if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:
             return None
-        indicators = replace(indicators, shares=shares)
+        of_groups, of_strata = np.split(shares, [len(indicators.groups)])
+        strata = [(*one[:2], x) for one, x in zip(indicators.others, of_strata, strict=True)]
+        indicators = replace(indicators, shares=of_groups, others=strata)
         return self._with(
             rows=replace(self.rows, all=subsample, count=n_rows, for_start=None),
             constraints=replace(self.constraints, indicators=indicators, class_shares=class_shares),

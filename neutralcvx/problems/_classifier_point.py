@@ -1,6 +1,7 @@
 """A classifier's problem at one θ: sums over blocks, assembled into values and derivatives."""
 
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,18 +14,19 @@ from neutralcvx.models import Decisions, LinearScores, Model, Outputs, RowHessia
 from neutralcvx.problems._base import NO_IDS, NO_MULTIPLIERS, Point
 from neutralcvx.problems._passes import count_hessian, recall
 
-_FEW_GROUPS = 3
+_FEW_GROUPS = 4
 
 LagrangianTerms: TypeAlias = list[tuple[Outputs, Coefficients]]
 """Terms mean(Σ_k c_ik f_ik) of a Lagrangian: the outputs f of each, and its c."""
 
 
 class _Sums(NamedTuple):
-    """The mean loss, the table of rates, and `Model.evaluate`'s gradients."""
+    """The mean loss and its gradient; one output's rates, and any gradients for the groups."""
 
     loss: float
+    gradient: Array
     rates: Array
-    gradients: Array
+    of_groups: Array
 
 
 class ClassifierPoint(RateEvaluation, Point):
@@ -37,18 +39,27 @@ class ClassifierPoint(RateEvaluation, Point):
 
     @cached_property
     def _sums(self) -> _Sums:
-        parts = self.problem.rows, self._model, self._constraints.indicators
-        return recall(parts, self.theta.tobytes(), self._visit_rows)
+        model = self._model
+        shared = [part for name, part in vars(model).items() if name != "bounded"]
+        parts = self.problem.rows, self._constraints.indicators, *shared
+        # A pass for other outputs gives the likelihood's sums too, which are known as None.
+        known, names = recall(parts, self.theta.tobytes(), dict), [None, *model.outputs[1:]]
+        if names[-1] not in known:
+            known.update(zip(names, self._visit_rows(), strict=True))
+        return known[names[-1]]
 
-    def _visit_rows(self) -> _Sums:
+    def _visit_rows(self) -> Iterator[_Sums]:
         problem, model, indicators = self.problem, self._model, self._constraints.indicators
         # In the commonest case the whole Jacobian comes with the gradient, while each block is
         # still in the cache.
         is_small = len(problem.classes) == 2 and len(indicators.groups) <= _FEW_GROUPS
-        with_slopes = is_small and indicators.are_groups and not self._of_decisions
-        loss, *means, gradients = problem.rows.exact.sum(model.evaluate, self.theta, with_slopes)
-        rates = indicators.rates(*means, lambda: model.bounded.proba(problem.scores(self.theta).T))
-        return _Sums(loss, rates, gradients)
+        has_slopes = is_small and indicators.are_groups and not self._of_decisions
+        n_sloped = has_slopes * len(model.outputs)
+        loss, *means, gradients = problem.rows.exact.sum(model.evaluate, self.theta, n_sloped)
+        scores, size = cache(lambda: problem.scores(self.theta).T), len(indicators.groups)
+        for number, (outputs, *own) in enumerate(zip(model.outputs, *means, strict=True)):
+            rates = indicators.rates(*own, lambda outputs=outputs: outputs.proba(scores()))
+            yield _Sums(loss, gradients[0], rates, gradients[1 + number * size :][:size])
 
     @cached_property
     def objective(self) -> float:
@@ -58,7 +69,7 @@ class ClassifierPoint(RateEvaluation, Point):
     @cached_property
     def gradient(self) -> Array:
         """The objective's gradient."""
-        return self._sums.gradients[0] + self._ridge * self.theta
+        return self._sums.gradient + self._ridge * self.theta
 
     @property
     def rates(self) -> Array:
@@ -85,14 +96,14 @@ class ClassifierPoint(RateEvaluation, Point):
 
     def gradients(self, chosen: Chosen) -> Array:
         """The gradients of any functions mean(f_k a), of shape (m, n_params)."""
-        if len(of_groups := self._sums.gradients[1:]):
+        if len(of_groups := self._sums.of_groups):
             # Those are the gradients of class 0, and class 1 gains what it loses.
             mixture = self._constraints.indicators.on_groups(chosen.coefficients)
             return (1 - 2 * chosen.classes[:, None]) * mixture @ of_groups
         a, n_classes = chosen.coefficients, len(self.problem.classes)
         # The table has K (K − 1) / 2 sums for each indicator, which with many classes come cheaper.
         is_shared = n_classes * (len(a.source) + 1) < min(n_classes, 4) * len(chosen.classes)
-        if not (is_shared and isinstance(self._model.scores, LinearScores)):
+        if not (is_shared and len(a.source) and isinstance(self._model.scores, LinearScores)):
             return self.problem.rows.exact.sum(_gradients, self._model, self.theta, chosen)[0]
         (table,) = self.problem.rows.exact.sum(_gradient_table, self._model, self.theta, a)
         mixture = np.column_stack([a.mixture, a.constant])
@@ -133,8 +144,7 @@ def _gradients(block: Block, model: Model, theta: Array, chosen: Chosen) -> tupl
 
 
 def _gradient_table(block: Block, model: Model, theta: Array, a: Coefficients) -> tuple[Array]:
-    u = np.vstack([a.used(block.viewpoint), np.ones(len(block.weight))])
-    return (model.gradient_table(block, theta, u),)
+    return (model.gradient_table(block, theta, a.used(block.viewpoint)),)
 
 
 def _lagrangian_hessians(model: Model, costs: LagrangianTerms, block: Block, z: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._typing import Array
 from neutralcvx.constraints import largest
 from neutralcvx.problems._classifier import ClassifierProblem
@@ -14,16 +15,22 @@ from neutralcvx.problems._classifier_point import ClassifierPoint, LagrangianTer
 class JointProblem(ClassifierProblem):
     """A problem whose constraints are followed by `further` ones.
 
-    Those are another problem's on the same rows, or `LinearConstraints`.
+    Those are another problem's on the same rows, or `LinearConstraints`. A solver may stop where
+    they are broken by no more than the `allowance`.
     """
 
-    def __init__(self, own: ClassifierProblem, further: Any) -> None:
+    def __init__(self, own: ClassifierProblem, further: Any, allowance: float = 0.0) -> None:
         super().__init__(own.rows, own.model, own.constraints, own.C, own.user_terms)
-        self.further = further
+        self.further, self.allowance = further, allowance
 
     def at(self, theta: Array) -> "JointPoint":
         """Evaluate both sets of constraints at θ."""
         return JointPoint(self, np.array(theta))
+
+    @property
+    def has_dear_hessian(self) -> bool:
+        """Unless the problem is small: both sets are evaluated in one pass."""
+        return not self.is_small and self.n_params <= MAX_DENSE_PARAMS
 
     def coarse(self) -> None:
         """None, since the further constraints have no sample."""
@@ -32,14 +39,19 @@ class JointProblem(ClassifierProblem):
 class JointPoint(ClassifierPoint):
     """Both sets of constraints at one θ."""
 
-    @cached_property
-    def _further(self) -> Any:
-        return self.problem.further.at(self.theta)
+    def __init__(self, problem: JointProblem, theta: Array) -> None:
+        super().__init__(problem, theta)
+        self._further = problem.further.at(theta)  # first, since its pass may serve both
 
     @cached_property
     def _measured(self) -> tuple[Array, Array]:
         values, slack = self._constraints.measure(self._sums.rates)
         return np.append(values, self._further.values), np.append(slack, self._further.slack())
+
+    @property
+    def violation(self) -> float:
+        """How far the worst constraint lies beyond its bound and the problem's `allowance`."""
+        return max(super().violation - self.problem.allowance, 0.0)
 
     def working_set(self, size: int) -> Array:
         """The worst of each set's own working set."""

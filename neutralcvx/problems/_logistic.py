@@ -150,17 +150,17 @@ class LogisticProblem(ClassifierProblem):
         rows = survey(given, old.count, old.total_weight, 4 / (self.C * old.total_weight))
         return rows, LinearScores(rows.scaling, len(self.classes), sum_to_zero=sum_to_zero)
 
-    def anchored(self, theta: Array) -> Self:
+    def anchored(self, theta: Array, gradient: Array | float = 0.0) -> Self:
         """The problem with a linear term added to its objective, so that θ minimises that.
 
         The objective becomes the log-loss at θ, plus the mean Kullback–Leibler divergence from the
-        probabilities at θ, plus the ridge penalty on the distance from θ.
+        probabilities at θ, plus the ridge penalty on the distance from θ. Given a `gradient`, the
+        objective has that at θ instead of 0.
         """
         point = self.at(theta)
-        level = point.gradient @ theta - self.ridge @ theta**2 / 2
-        model = TiltedModel(
-            **vars(self.model), origin=point.theta, level=level, slope=-point.gradient
-        )
+        slope = gradient - point.gradient
+        level = -slope @ theta - self.ridge @ theta**2 / 2
+        model = TiltedModel(**vars(self.model), origin=point.theta, level=level, slope=slope)
         return self._with(model=model)
 
     def sharpened(self, temperature: float, threshold: float = 0.5) -> Self:

@@ -1,4 +1,4 @@
-"""Passes over the rows: how many a solver asks for, and the latest one, which is kept a while.
+"""Passes over the rows: how many a solver asks for, and the latest ones, which are kept a while.
 
 A solver's first and last points are asked for again when they are recorded, checked and described.
 Between calls the user may change their own model in place, so nothing is kept beyond a solve or a
@@ -22,6 +22,7 @@ class Tally:
     hessians: set[int] = field(default_factory=set)
 
 
+_KEPT = 12
 _TALLY: ContextVar[Tally | None] = ContextVar("tally", default=None)
 _LATEST: ContextVar[dict[Any, Any] | None] = ContextVar("latest", default=None)
 
@@ -54,7 +55,7 @@ def _key(point: Any) -> int:
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    """Let `recall` keep its latest answer, in this thread."""
+    """Let `recall` keep its latest answers, in this thread."""
     outer = _LATEST.get()
     token = _LATEST.set({} if outer is None else outer)
     try:
@@ -64,10 +65,11 @@ def remembering() -> Iterator[None]:
 
 
 def recall(parts: tuple[Any, ...], key: Any, compute: Callable[[], Any]) -> Any:
-    """`compute()`, unless the latest call had the very same `parts` and an equal `key`."""
+    """`compute()`, unless a recent call had the very same `parts` and an equal `key`."""
     latest, key = _LATEST.get(), (key, *map(id, parts))
     if latest is None:
         return compute()
-    if latest.get("key") != key:
-        latest.update(answer=compute(), key=key, parts=parts)  # which keeps their ids in use
-    return latest["answer"]
+    latest[key] = latest.pop(key, None) or (compute(), parts)  # which keeps their ids in use
+    if len(latest) > _KEPT:
+        del latest[next(iter(latest))]
+    return latest[key][0]

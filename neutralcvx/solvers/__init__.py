@@ -10,7 +10,7 @@ from neutralcvx.solvers._result import LEAST_GAIN, SAME_OPTIMUM, Iteration, Resu
 from neutralcvx.solvers._scp import SCP
 from neutralcvx.solvers._scp._convex_concave import ConvexConcaveStep
 from neutralcvx.solvers._scp._linearization import WORKING_SET, check_width, quadratic_model
-from neutralcvx.solvers._scp._steps import Step, linearize
+from neutralcvx.solvers._scp._steps import DirectStep, Step, linearize
 from neutralcvx.solvers._shor import Shor
 from neutralcvx.solvers._slsqp import SLSQP
 from neutralcvx.solvers._trust_constr import TrustConstr

@@ -14,13 +14,14 @@ from functools import lru_cache, partial
 
 import cvxpy as cp
 import numpy as np
-from scipy.optimize import nnls
 
 from neutralcvx._cones import Template, compile_for, first_solution
+from neutralcvx._newton import least_distance
 from neutralcvx._typing import Array
 from neutralcvx.solvers._scp._linearization import Linearization
 from neutralcvx.solvers._scp._region import Proposal
 
+_MANY = 32  # constraints, among which it pays to foresee the active ones
 _MAX_COMPILED = 64  # beyond this many constraints, parameters cost more than they save
 
 
@@ -48,6 +49,8 @@ class ReducedSubproblem:
         offsets = values - self._normals @ self._gradient
         # Of many constraints, only those that the step runs into are handed to the cone solver.
         chosen = self._was_active | (offsets > 0) | (len(values) <= 8)
+        if len(values) > _MANY and (foreseen := self._multipliers(offsets)) is not None:
+            chosen = foreseen > 0
         chosen[offsets.argmax()] = True
         while True:
             x, found, slack, name = _shortest(
@@ -59,9 +62,32 @@ class ReducedSubproblem:
             chosen |= missed
         multipliers = np.zeros(len(values))
         multipliers[chosen] = found
+        return self._proposal(x, multipliers, slack, name)
+
+    def _multipliers(self, offsets: Array) -> Array | None:
+        """Those of the step by non-negative least squares, unless that needs the slack."""
+        lengths = np.linalg.norm(self._normals, axis=1).clip(1e-12)
+        duals = least_distance(self._normals / lengths[:, None], offsets / lengths)
+        if duals is None or (duals / lengths).sum() > self._penalty_weight:
+            return None
+        return duals / lengths
+
+    def _proposal(self, x: Array, multipliers: Array, slack: float, name: str) -> Proposal:
         step = x - self._gradient
         change, decrement = self._gradient @ step, step @ step / 2
         return Proposal(self._basis @ step, multipliers, slack, change, decrement, name)
+
+
+class DirectSubproblem(ReducedSubproblem):
+    """The subproblem by non-negative least squares, and by CVXPY only if it needs the slack."""
+
+    def solve(self, values: Array) -> Proposal:
+        offsets = values - self._normals @ self._gradient
+        if (multipliers := self._multipliers(offsets)) is not None:
+            x = -multipliers @ self._normals
+            if (offsets + self._normals @ x).max() <= 1e-9:
+                return self._proposal(x, multipliers, 0.0, "NNLS")
+        return super().solve(values)
 
 
 def _shortest(
@@ -144,15 +170,9 @@ def _polish(matrix: Array, offsets: Array, x: Array) -> tuple[Array, Array] | No
     active = offsets + matrix @ x > -nearby
     duals = np.zeros(len(offsets))
     if active.any():
-        system = np.vstack([-matrix[active].T, offsets[active]])
-        try:
-            weights = nnls(system, np.eye(len(system))[-1], maxiter=10 * len(system))[0]
-        except RuntimeError:
+        if (found := least_distance(matrix[active], offsets[active])) is None:
             return None
-        remainder = 1 - offsets[active] @ weights
-        if remainder < 1e-10:
-            return None
-        duals[active] = weights / remainder
+        duals[active] = found
     exact = -duals @ matrix
     agrees = np.linalg.norm(exact - x) <= nearby and (offsets + matrix @ exact).max() <= 1e-8
     return (exact, duals) if agrees else None

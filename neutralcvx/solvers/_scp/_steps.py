@@ -14,7 +14,7 @@ from neutralcvx.exceptions import InputError
 from neutralcvx.problems import Problem
 from neutralcvx.solvers._kkt import fit_multipliers
 from neutralcvx.solvers._scp._linearization import Hessians, Linearization
-from neutralcvx.solvers._scp._reduced_step import ReducedSubproblem
+from neutralcvx.solvers._scp._reduced_step import DirectSubproblem, ReducedSubproblem
 from neutralcvx.solvers._scp._region import UNUSED_SLACK, Proposal, TrustRegion
 
 
@@ -43,7 +43,7 @@ class Step(ABC):
 class QuadraticStep(Step):
     """Minimise gᵀd + ½ dᵀH d + ρ t subject to c + J d ≤ t."""
 
-    needs_damping = True
+    needs_damping, reduced = True, ReducedSubproblem
 
     def formulate(self, here: Linearization) -> cp.Problem:
         objective = here.quadratic_loss + here.price * here.slack
@@ -52,7 +52,13 @@ class QuadraticStep(Step):
     def subproblem(self, here: Linearization, cone_solvers: list[str]) -> Any:
         if here.point.problem.user_terms is not None:
             return super().subproblem(here, cone_solvers)
-        return ReducedSubproblem(here, cone_solvers)  # the same problem, in fewer variables
+        return self.reduced(here, cone_solvers)  # the same problem, in fewer variables
+
+
+class DirectStep(QuadraticStep):
+    """That step without a cone solver, for the many brief solves inside a search."""
+
+    reduced = DirectSubproblem
 
 
 class ExactStep(Step):
