@@ -1,6 +1,6 @@
 """One linear model whose decisions are neutral."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from time import perf_counter
@@ -11,8 +11,9 @@ import numpy as np
 from neutralcvx._rows import Block
 from neutralcvx._terms import option
 from neutralcvx._typing import Array
-from neutralcvx.constraints import TOLERANCE
+from neutralcvx.constraints import TOLERANCE, Constraints
 from neutralcvx.decisions._aims import Accuracy, Aim, LogLoss
+from neutralcvx.decisions._conflict import IMPOSSIBLE, are_impossible
 from neutralcvx.decisions._problem import DecisionProblem
 from neutralcvx.decisions._rounds import Rounds
 from neutralcvx.decisions._task import (
@@ -24,10 +25,11 @@ from neutralcvx.decisions._task import (
     ever_looser,
 )
 from neutralcvx.problems import LogisticProblem, Problem, roughly_unconstrained
-from neutralcvx.solvers import Iteration, LinearFamily, Result, Status
+from neutralcvx.solvers import Interrupted, Iteration, LinearFamily, Result, Status
 
 # A shifted problem that cannot be met exactly still moves the model the right way.
 _FAILURES = (Status.ITERATION_LIMIT, Status.SUBPROBLEM_FAILED, Status.INTERRUPTED)
+_NARROW_MISS = 0.02
 
 
 def _one_class() -> str:
@@ -64,7 +66,31 @@ class DecisionFamily(LinearFamily):
         """The same models with only the bounds on their probabilities, if there are any."""
         return LinearFamily(self.decision_problem.probabilities, self.solver, self.threshold)
 
+    @cached_property
+    def _is_impossible(self) -> bool:
+        """Whether that is proved. Decisions by lot meet every bound but a user's own."""
+        constraints, rows = self.decision_problem.constraints, self.problem.rows.all
+        return bool(constraints.indicators.stored) and are_impossible(
+            constraints, *map(rows.column, ("viewpoint", "weight"))
+        )
+
+    def can_meet(self) -> bool:
+        """The search ends at its first candidate that does."""
+        if self._is_impossible:
+            return False
+        first = self.of_probabilities.solve()
+        try:
+            search = _FirstWillDo(self.decision_problem, self.solver, [first])
+            return search.run(first.theta).status != Status.NO_NEUTRAL_POINT
+        except Interrupted:
+            return True
+
     def solve(self, earlier: Sequence[Result] = ()) -> Result:
+        if self._is_impossible:
+            search = _Search(self.decision_problem, self.solver, [])
+            search.record(constant := self.problem.constant())
+            failure = search.conclude(constant, Status.NO_NEUTRAL_POINT)
+            return replace(failure, explanation=IMPOSSIBLE)
         if self.bounds_probabilities:
             firsts = [result.details["solves"][0] for result in earlier]
             return self.go_on(self.of_probabilities.solve(firsts))
@@ -124,23 +150,41 @@ class _Search:
         rough = partial(roughly_unconstrained, problem.smooth, start)
         exact = problem.smooth.unconstrained_fit if self.solves else lambda: start
         unconstrained = cache(rough if problem.bounds_probabilities else exact)
-        has_rate = problem.constraints.rate is not None
-        mean_row = 1 / problem.smooth.rows.all.sum(_count)[0] if has_rate else 0.0
-        for constraints in ever_looser(problem.constraints, mean_row):
-            self.problem = problem = problem.with_constraints(constraints)
-            if problem.allows(start):
-                is_constant = problem.at(start).is_constant
-                return self.conclude(start, caveat=_one_class() if is_constant else None)
-            kind = LogLoss if problem.bounds_probabilities else Accuracy
-            if (result := self.run_nearer(kind, start, mean_row)) is not None:
-                return result
-            aim = kind(problem, unconstrained(), self.solve)
-            theta = Rounds(aim, start, self.record).run()
-            if theta is None and not has_rate:
-                theta = aim.give_up(start)
-            if theta is not None and problem.allows(theta):
-                return self.conclude(theta, caveat=_caveat(aim, theta, start, mean_row))
-        return self.conclude(start, Status.NO_NEUTRAL_POINT)
+        given = problem.constraints
+        mean_row = 1 / problem.smooth.rows.all.sum(_count)[0] if given.rate else 0.0
+        attempt = partial(self.attempt, start, unconstrained, mean_row)
+        tightest, *looser = ever_looser(given, mean_row)
+        if (result := attempt(tightest)) is None and looser:
+            # No leeway in a selection rate makes up for a wide miss, and where the most leeway
+            # fails, less would too.
+            most = _NARROW_MISS + 10 * given.leeway / given.constant_shares.min()
+            is_narrow = min(one.violation for one in self.history) <= most
+            if is_narrow and (loosest := attempt(looser[-1])):
+                result = next(filter(None, map(attempt, looser[:-1])), loosest)
+        return result or self.conclude(start, Status.NO_NEUTRAL_POINT)
+
+    def attempt(
+        self,
+        start: Array,
+        unconstrained: Callable[[], Array],
+        mean_row: float,
+        constraints: Constraints,
+    ) -> Result | None:
+        """The rounds' answer under some constraints, if they find one."""
+        self.problem = problem = self.problem.with_constraints(constraints)
+        if problem.allows(start):
+            is_constant = problem.at(start).is_constant
+            return self.conclude(start, caveat=_one_class() if is_constant else None)
+        kind = LogLoss if problem.bounds_probabilities else Accuracy
+        if (result := self.run_nearer(kind, start, mean_row)) is not None:
+            return result
+        aim = kind(problem, unconstrained(), self.solve)
+        theta = Rounds(aim, start, self.record).run()
+        if theta is None and constraints.rate is None:
+            theta = aim.give_up(start)
+        if theta is None or not problem.allows(theta):
+            return None
+        return self.conclude(theta, caveat=_caveat(aim, theta, start, mean_row))
 
     def run_nearer(self, kind: type[Aim], start: Array, mean_row: float) -> Result | None:
         """The rounds' answer where far cells are pulled in, if it is as good where they are not."""
@@ -189,11 +233,25 @@ class _Search:
             objective=points[-1].total_objective,
             eta=max(point.achieved_eta for point in points),
             violation=max(point.violation for point in points),
-            history=self.history,
+            history=list(self.history),
             seconds=perf_counter() - self.began,
-            details={"solves": self.solves, "rounds": n_rounds, "caveat": caveat, "cause": cause},
+            details={
+                "solves": [*self.solves],
+                "rounds": n_rounds,
+                "caveat": caveat,
+                "cause": cause,
+            },
             explanation=explanations.get(status),
         )
+
+
+class _FirstWillDo(_Search):
+    """Raises `Interrupted` at the first candidate that meets the bounds."""
+
+    def record(self, theta: Array) -> None:
+        super().record(theta)
+        if self.problem.allows(theta):
+            raise Interrupted
 
 
 def _caveat(aim: Aim, theta: Array, start: Array, mean_row: float) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 from neutralcvx._rows import heaviest_tie
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, Constraints, RateEvaluation
+from neutralcvx.decisions._conflict import IMPOSSIBLE, are_impossible
 from neutralcvx.decisions._program import solve_program
 from neutralcvx.decisions._rule import Rule, RuleRows
 from neutralcvx.decisions._search import search_decisions
@@ -88,10 +89,14 @@ class RuleFamily(TestableFamily):
     def solve(self, earlier: Sequence[Result] = ()) -> Result:
         began, constraints, kept = perf_counter(), self.constraints, self.rows.weight > 0
         rows = RuleRows(**{name: table[..., kept] for name, table in vars(self.rows).items()})
-        rule, caveat = RuleSearch(self.rows if kept.all() else rows, constraints).run()
+        has_own = bool(constraints.indicators.stored)  # without which lots meet every bound
+        is_impossible = has_own and are_impossible(constraints, rows.stored, rows.weight)
+        search = RuleSearch(self.rows if kept.all() else rows, constraints)
+        rule, caveat = (None, None) if is_impossible else search.run()
         if rule is None:
             rule, status = Rule(np.zeros((len(rows.gain), len(rows.seen)))), Status.NO_NEUTRAL_POINT
-            explanation, rate, tied = NOT_FOUND, constraints.rate, constraints.leeway
+            explanation = IMPOSSIBLE if is_impossible else NOT_FOUND
+            rate, tied = constraints.rate, constraints.leeway
             if rate and tied > min(rate.value, 1 - rate.value):
                 explanation += f" {tied:.0%} of the rows are tied, and must all get one decision."
         elif np.ptp(rows.decide(rule)):

@@ -26,13 +26,13 @@ SMALL_ROOM = 1e-4
 """A gain in the objective that is not worth a search."""
 
 _LEAST_SPREAD = 1e-3
-_NEARLY_MET = 1e-3
+_NEARLY_MET, _FAR_MISS = 1e-3, 0.05
 _CORRECTIONS = 4
 _MARGINS = 5e-5, 3e-4  # which cover a corrected subsample's errors in probabilities and decisions
 
 
 class Guide(NamedTuple):
-    """Roughly a stand-in's optimum, and whether it meets the stand-in's constraints.
+    """Roughly a stand-in's optimum, and by how much it misses the stand-in's constraints.
 
     `gradient` is the objective's there, or with more than two classes the Lagrangian's without the
     stand-in. `multipliers` are the stand-in's, by id.
@@ -41,7 +41,12 @@ class Guide(NamedTuple):
     theta: Array
     gradient: Array
     multipliers: dict[int, float]
-    is_feasible: bool
+    miss: float
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether the stand-in's constraints are nearly met."""
+        return self.miss <= _NEARLY_MET
 
     def room(self, problem: DecisionProblem) -> float:
         """About how much the objective could fall if the decisions went right up to the bounds."""
@@ -56,6 +61,8 @@ def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float)
     for sharpness in sharpnesses:
         guide = _solve(problem.probabilities, _StandIn(problem, start, sharpness), start)
         start = guide.theta
+        if guide.miss > _FAR_MISS:
+            break
     return guide
 
 
@@ -85,11 +92,13 @@ def _shifted(constraints: Constraints, errors: Array, margin: float) -> Constrai
 
 def _solve(smooth: LogisticProblem, stand_in: "_StandIn", start: Array) -> Guide:
     joint = JointProblem(smooth, stand_in, allowance=_NEARLY_MET / 4)
-    tol = SMALL_ROOM * min(len(smooth.classes) - 1, 5)
+    # Among few rows, where the search on them ends depends much on where it begins.
+    tol = 1e-6 if smooth.is_small else SMALL_ROOM * min(len(smooth.classes) - 1, 5)
     stop = SCP(step=DirectStep(), tol=tol, max_iter=20).minimize(joint, start, lambda _: None)
     point, n_smooth = joint.at(stop.theta), len(smooth.constraints)
-    if not point.values.max() <= _NEARLY_MET:  # the multipliers then only weigh the violation
-        return Guide(stop.theta, np.zeros(len(start)), {}, False)
+    if not (miss := float(point.values.max())) <= _NEARLY_MET:
+        # The multipliers then only weigh the violation.
+        return Guide(stop.theta, np.zeros(len(start)), {}, miss)
     own = {i - n_smooth: value for i, value in stop.multipliers.items() if i >= n_smooth}
     # The constraints balance the objective, in which the user's terms have no gradient. A line
     # moves one class, so among several it could not follow the bounds on probabilities if their
@@ -97,7 +106,7 @@ def _solve(smooth: LogisticProblem, stand_in: "_StandIn", start: Array) -> Guide
     first = 0 if len(smooth.classes) == 2 else n_smooth
     heeded = {i: value for i, value in stop.multipliers.items() if i >= first}
     gradient = -np.fromiter(heeded.values(), float) @ point.jacobian(np.fromiter(heeded, int))
-    return Guide(stop.theta, gradient, own, True)
+    return Guide(stop.theta, gradient, own, miss)
 
 
 class _StandIn:

@@ -127,7 +127,7 @@ class ClassifierProblem(Problem):
     def coarse(self) -> Self | None:
         """The problem on a subsample, if that has enough of every class and group."""
         subsample, indicators = self.rows.for_start, self.constraints.indicators
-        if subsample is None or indicators.continuous or self.user_terms is not None:
+        if not subsample or indicators.continuous or indicators.stored or self.user_terms:
             return None
         class_shares, shares, n_rows = subsample.sum(_shares, len(self.classes))
         if min(*class_shares, *shares) * n_rows < ENOUGH_ROWS:

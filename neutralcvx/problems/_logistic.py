@@ -14,7 +14,7 @@ from neutralcvx._newton import newton_step
 from neutralcvx._rows import Block, Rows, TrainingRows, survey
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_aligned, check_number
-from neutralcvx.constraints import Bound, Constraints, check_eta, read_bounds, stratify
+from neutralcvx.constraints import Bound, Constraints, check_eta, read_bounds, stratify, with_bounds
 from neutralcvx.models import (
     Decisions,
     LinearScores,
@@ -108,15 +108,14 @@ class LogisticProblem(ClassifierProblem):
         if strata := Strata.among(controls, classes.tolist(), conditional_on, pos_label):
             rows, indicators = stratify(rows, indicators, strata)
         size, total = (len(classes) - 1) * (n_features + 1), totals.sum()
+        constraints = Constraints(indicators, classes, totals / total, eta, pos_label=pos_label)
+        constraints, rows = with_bounds(constraints, rows, bounds)
         is_worth_sampling = size <= MAX_DENSE_PARAMS and n_rows * size**2 > _SMALL_HESSIAN
         surveyed = survey(rows, n_rows, total, 4 / (C * total), with_samples=is_worth_sampling)
         has_user_terms = coef_constraints is not None or coef_penalty is not None
         scores = LinearScores(surveyed.scaling, len(classes), sum_to_zero=not has_user_terms)
-        constraints = Constraints(indicators, classes, totals / total, eta, pos_label=pos_label)
         terms = UserTerms(coef_constraints, coef_penalty, scores) if has_user_terms else None
         super().__init__(surveyed, Model.of(scores, Softmax()), constraints, C, terms)
-        bounded = self.with_bounds(*bounds)
-        self.rows, self.constraints = bounded.rows, bounded.constraints
 
     def _constant_loss(self) -> float:
         # This spares a pass over the rows.

@@ -50,12 +50,15 @@ class Family(ABC):
         """How far the worst constraint on any output lies beyond its bound."""
         return max(one.violation for one in self.evaluate(theta).values())
 
+    def can_meet(self) -> bool:
+        """Whether any model is found that meets the constraints."""
+        return self.solve().status != Status.NO_NEUTRAL_POINT
+
     def diagnose(self, failure: Result) -> InfeasibleError:
         """The error that names each bound without which the search succeeds."""
 
         def succeeds_without(*bounds: Bound) -> bool:
-            fewer = self.with_constraints(self.constraints.without(*bounds))
-            return fewer.solve().status != Status.NO_NEUTRAL_POINT
+            return self.with_constraints(self.constraints.without(*bounds)).can_meet()
 
         stated = self.constraints.stated
         needed = [one for one in stated if succeeds_without(one)]
