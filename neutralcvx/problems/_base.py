@@ -158,6 +158,10 @@ class Problem(ABC):
         """A far cheaper problem with nearly the same optimum, if there is one, to start from."""
         return None
 
+    def penalised(self) -> "Problem | None":
+        """The problem with a firm ridge penalty, if it has a weaker one."""
+        return None
+
     def random_start(self, generator: np.random.Generator) -> Array:
         """A θ in a random direction from the constant model, at a `step_length` of 0.5 to 4."""
         direction = generator.normal(size=self.n_params)

@@ -140,6 +140,10 @@ class ClassifierProblem(Problem):
             constraints=replace(self.constraints, indicators=indicators, class_shares=class_shares),
         )
 
+    def penalised(self) -> Self | None:
+        """The problem at C = 1, if its own is larger."""
+        return self._with(C=1.0) if self.C > 1 else None
+
     def step_length(self, step: Array) -> float:
         """The root-mean-square change of linear scores; for others, the length of the step."""
         if not isinstance(self.model.scores, LinearScores):

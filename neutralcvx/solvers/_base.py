@@ -94,7 +94,7 @@ class Solver(BaseEstimator, ABC):
         stop = self.minimize(problem, start, log.record)
         for _ in range(_MAX_RESUMPTIONS):
             for other in self._resumptions(problem, stop, log, allowance):
-                if _rank(problem, other) < _rank(problem, stop) - LEAST_GAIN:
+                if rank_of(problem, other) < rank_of(problem, stop) - LEAST_GAIN:
                     stop = other
                     break
             else:
@@ -120,12 +120,12 @@ class Solver(BaseEstimator, ABC):
                 own = {i: value for i, value in rescaled.multipliers.items() if i < n_own}
                 polished = self.minimize(problem, view.released(rescaled.theta), log.record)
                 rescaled = replace(rescaled, theta=view.theta(rescaled.theta), multipliers=own)
-                yield min(polished, rescaled, key=partial(_rank, problem))
+                yield min(polished, rescaled, key=partial(rank_of, problem))
         if stop.status != Status.ITERATION_LIMIT and log.has_passed(problem.at(stop.theta), stop):
             yield self.minimize(problem, log.best, log.record)
 
 
-def _rank(problem: Problem, stop: Stop) -> float:
+def rank_of(problem: Problem, stop: Stop) -> float:
     """`rank` where a search has stopped; ∞ unless that point can be returned."""
     if not (np.isfinite(stop.theta).all() and _is_acceptable(point := problem.at(stop.theta))):
         return np.inf

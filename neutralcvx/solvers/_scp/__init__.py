@@ -2,14 +2,15 @@
 
 from collections import Counter
 from copy import copy
+from functools import partial
 from typing import Any
 
 from neutralcvx._cones import ConeSolverError, check_cone_solver, solver_order
 from neutralcvx._typing import Array
 from neutralcvx._validation import check_count, check_number
 from neutralcvx.problems import Problem
-from neutralcvx.solvers._base import Callback, Record, Solver
-from neutralcvx.solvers._result import Result, Status, Stop
+from neutralcvx.solvers._base import Callback, Log, Record, Solver, rank_of
+from neutralcvx.solvers._result import SAME_OPTIMUM, Result, Status, Stop
 from neutralcvx.solvers._scp._linearization import Hessians, Linearization, check_width
 from neutralcvx.solvers._scp._region import TrustRegion
 from neutralcvx.solvers._scp._restarts import improve
@@ -87,6 +88,20 @@ class SCP(Solver):
         if start is None and self.step is None and self.loss == "quadratic" and problem.is_small:
             return improve(first, problem, self, callback)
         return first
+
+    def _search(self, problem: Problem, start: Array, log: Log, allowance: float) -> Stop:
+        """From a start that is worse than the constant model, search once more, by way of a ridge.
+
+        Newton steps from afar throw the coefficients of rare columns to where f is flat. A bound
+        then holds them there, as a local optimum, and only a penalty pulls them back.
+        """
+        stop, firm = super()._search(problem, start, log, allowance), problem.penalised()
+        is_cold = log.history[0].objective > problem.constant_objective + SAME_OPTIMUM
+        if not (is_cold and firm and stop.multipliers) or problem.is_small:
+            return stop
+        pulled = self.minimize(firm, stop.theta, lambda point: log.record(problem.at(point.theta)))
+        other = super()._search(problem, pulled.theta, log, allowance)
+        return min(stop, other, key=partial(rank_of, problem))
 
     def check(self, problem: Problem) -> None:
         """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
