@@ -1,11 +1,11 @@
-"""Recognising Dask arrays without importing Dask, and applying a function to their rows."""
+"""Recognising Dask arrays without importing Dask, and applying functions to their rows."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from neutralcvx._typing import Array
+from neutralcvx._typing import Array, Table
 from neutralcvx.exceptions import InputError
 
 
@@ -20,6 +20,42 @@ def is_dask(table: Any) -> bool:
             "X",
         )
     return True
+
+
+def in_partitions(table: Table, sizes: tuple[int, ...]) -> Any:
+    """Any table as a Dask array whose chunks are whole rows, in these numbers."""
+    import dask.array as da  # which is optional
+
+    if not is_dask(table):
+        table = np.asarray(table, dtype=object if isinstance(table, list) else None)
+        table = da.from_array(table, chunks=(sizes, *table.shape[1:]), name=False)
+    return table.rechunk((sizes, *table.shape[1:]))
+
+
+def row_numbers(sizes: tuple[int, ...]) -> Any:
+    """0, 1, 2, ... in partitions."""
+    import dask.array as da
+
+    return da.arange(sum(sizes), chunks=(sizes,))
+
+
+def partitions(sizes: tuple[int, ...], *tables: Table) -> list[tuple[Any, ...]]:
+    """For each partition that has rows, its delayed part of every table."""
+    parts = (in_partitions(table, sizes).to_delayed().ravel() for table in tables)
+    return [own for size, own in zip(sizes, zip(*parts, strict=True), strict=True) if size]
+
+
+def on_partitions(
+    function: Callable[..., Any], sizes: tuple[int, ...], *tables: Table, combine: Any = None
+) -> Any:
+    """The list of `function(*parts)` for each partition, or what `combine(*some)` makes of it."""
+    import dask
+
+    tasks = [dask.delayed(function, pure=False)(*own) for own in partitions(sizes, *tables)]
+    while combine and len(tasks) > 1:
+        tasks = [dask.delayed(combine)(*tasks[i : i + 8]) for i in range(0, len(tasks), 8)]
+    found = dask.compute(*tasks)
+    return found[0] if combine else found
 
 
 def map_rows(function: Callable[[Array], Array], X: Any) -> Any:

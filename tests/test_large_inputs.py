@@ -250,10 +250,8 @@ class TestDask:
             model.fit(X, data.y)
         with pytest.raises(ValueError, match="999 rows but X has 1000"):
             model.fit(X, data.y[1:], sensitive_proba=data.G)
-        with pytest.raises(ValueError, match="frozen classifier"):
-            model.set_params(viewpoint=LogisticRegression()).fit(
-                X, data.y, sensitive_features=data.y
-            )
+        with pytest.raises(ValueError, match="must have groups"):
+            model.set_params(viewpoint=LinearRegression()).fit(X, data.y, sensitive_features=data.y)
         with refuses("X"):
             paper.regressor().fit(X, data.score, sensitive_proba=data.G)
 

@@ -7,13 +7,19 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.base import clone
 
+from experiments._neutral_cases import build
+from neutralcvx import NeutralLogisticRegression
 from neutralcvx._cones import compile_for
 from neutralcvx._curvature import DenseCurvature, SecantCurvature
 from neutralcvx._rows import StandardisedDesign, distinct_rows, find_ties, heaviest_tie
-from neutralcvx.models import Likelihood
-from neutralcvx.problems import LogisticProblem, check_derivatives, counting
-from neutralcvx.solvers import SCP
+from neutralcvx.constraints import Bound
+from neutralcvx.decisions._conflict import are_impossible
+from neutralcvx.decisions._problem import DecisionProblem
+from neutralcvx.models import Likelihood, winners
+from neutralcvx.problems import LogisticProblem, check_derivatives, counting, remembering
+from neutralcvx.solvers import SCP, SLSQP, DirectStep
 from neutralcvx.solvers._scp import _reduced_step
 from neutralcvx.studies import paper_problem
 from tests import definitions
@@ -178,3 +184,90 @@ def test_a_table_with_many_dense_columns_is_not_copied():
     X, y, G, _ = categorical()
     X = np.hstack([X, np.random.default_rng(4).normal(size=(len(X), 20))])
     assert LogisticProblem(X, y, sensitive_proba=G).rows.compact is None
+
+
+@pytest.mark.parametrize("shape", [{}, {"n_groups": 6}, {"n_classes": 3}])
+def test_one_pass_for_two_outputs_gives_the_sums_of_each(shape):
+    data = make_data(**shape)
+    problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G)
+    theta, ids = problem.unconstrained_fit(), np.arange(len(problem.constraints))
+    smooth = problem.sharpened(0.2), problem, problem.sharpened(0.5)
+
+    def sums():
+        decided, points = problem.decided(0.5).at(theta), [one.at(theta) for one in smooth]
+        return [decided.values, *(np.c_[one.values, one.jacobian(ids)] for one in points)]
+
+    apart = sums()
+    with remembering():
+        for found, expected in zip(sums(), apart, strict=True):
+            assert found == pytest.approx(expected, abs=1e-12)
+    decisions = definitions.one_hot(problem.predict_proba(theta).argmax(axis=1))
+    assert problem.decided(0.5).at(theta).ratios == pytest.approx(
+        definitions.ratios(decisions, data.G)
+    )
+
+
+def test_winners_are_the_first_of_the_largest():
+    scores = np.random.default_rng(0).integers(3, size=(4, 200)).astype(float)
+    assert np.array_equal(winners(scores), np.eye(4, dtype=bool)[scores.argmax(axis=0)].T)
+
+
+@pytest.mark.parametrize("shape", [{}, {"n_classes": 4, "n_groups": 12}])
+def test_steps_by_least_squares_are_those_of_cvxpy(shape, monkeypatch):
+    data = make_data(n_rows=1500, **shape)
+    problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G, eta=0.02)
+    direct, foreseen = (
+        SCP(step=one).solve(problem, problem.constant()) for one in (DirectStep(), None)
+    )
+    monkeypatch.setattr(_reduced_step, "_MANY", np.inf)
+    plain = SCP().solve(problem, problem.constant())
+    assert set(direct.details["cone_solvers"]) == {"NNLS"}
+    assert "NNLS" not in foreseen.details["cone_solvers"]
+    for result in direct, foreseen:
+        assert result.theta == pytest.approx(plain.theta, abs=1e-6)
+        assert result.n_iter == plain.n_iter
+
+
+@pytest.mark.parametrize("options", [{}, {"conditional_on": "target"}, {"selection_rate": 0.3}])
+def test_a_search_on_a_subsample_loses_little_to_one_on_all_rows(options, monkeypatch):
+    data = make_data(n_rows=90_000, n_features=16)
+    model, given = NeutralLogisticRegression(**options), {"sensitive_features": data.groups}
+    assert model.make_problem(data.X, data.y, **given).coarse() is not None
+    found = clone(model).fit(data.X, data.y, **given)
+    monkeypatch.setattr(DecisionProblem, "coarse", lambda self: None)
+    plain = model.fit(data.X, data.y, **given)
+    assert found.result_.details["rounds"] > 0
+    assert found.result_.objective == pytest.approx(plain.result_.objective, abs=5e-4)
+    for f in found.predict_proba(data.X), definitions.one_hot(found.predict(data.X)):
+        g = definitions.one_hot(data.groups)
+        assert definitions.margins(f, g, data.y, eta=0.05, **options).min() >= -1e-6
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_column_generation_agrees_with_the_whole_linear_program(seed):
+    data = make_data(n_rows=120, n_classes=2 + seed % 2, seed=seed)
+
+    class Recall(Bound):
+        def inequalities(self, y, g, weight):
+            yield 1, -1.0 * (y == 1), -0.9 * (weight @ (y == 1))
+
+    verdicts = []
+    for rate in np.linspace(0.05, 0.95, 10):
+        options = {"bounds": [Recall()], "selection_rate": rate, "pos_label": 1}
+        problem = LogisticProblem(data.X, data.y, sensitive_proba=data.G, **options)
+        f = cp.Variable((120, len(problem.classes)), nonneg=True)
+        least = cp.Problem(cp.Minimize(cp.max(problem.cvxpy_values(f))), [cp.sum(f, axis=1) == 1])
+        columns = map(problem.rows.all.column, ("viewpoint", "weight"))
+        verdicts.append(are_impossible(problem.constraints, *columns))
+        assert verdicts[-1] == (least.solve("CLARABEL") > 1e-5)
+    assert 0 < sum(verdicts) < 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The classes are linearly separable")
+def test_cold_starts_reach_the_best_optimum_of_unpenalised_adult():
+    problem = build("adult", "many groups", 3000, eta=0.0, C=np.inf)
+    best = SLSQP(max_iter=1000).solve(problem, problem.random_start(np.random.default_rng([0, 2])))
+    for seed in range(4):
+        found = SCP().solve(problem, problem.random_start(np.random.default_rng([0, seed])))
+        assert found.objective <= best.objective + 1e-6

@@ -113,16 +113,15 @@ class Rows:
 
     def gather(self) -> Block:
         """All rows as one block, for CVXPY expressions that have a term for each row."""
-        stack = np.vstack if self.are_dense_and_local else partial(sparse.vstack, format="csr")
+        stack = (
+            partial(sparse.vstack, format="csr")
+            if sparse.issparse(self.blocks[0].inputs)
+            else np.vstack
+        )
         columns = map(self.column, ("weight", "target", "viewpoint"))
         return Block._make(
             [stack([b.inputs for b in self.blocks]), *columns, self.blocks[0].scaling]
         )
-
-    @property
-    def are_dense_and_local(self) -> bool:
-        """Whether rows can be sampled cheaply."""
-        return self.are_local and not sparse.issparse(self.blocks[0].inputs)
 
 
 def heaviest_row(block: Block) -> Array | None:

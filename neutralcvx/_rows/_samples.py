@@ -4,6 +4,7 @@ They shape only the path to the optimum. Their seeds are fixed, so that it is re
 """
 
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from neutralcvx._typing import Array
 
 _ROWS_PER_COLUMN = 200
 _LEAST_ROWS = 10_000
-_LEAST_SHARE = 1 / 20
+_LEAST_SHARE, _AMPLE_ROWS = 1 / 20, 100_000
 ENOUGH_ROWS = 200
 """So many rows pin a mean down to about 7%."""
 
@@ -68,16 +69,16 @@ def survey(
     rows: Rows, n_rows: int, total_weight: float, ridge: float, *, with_samples: bool = False
 ) -> TrainingRows:
     """Check and scale the columns, and draw the subsamples. See `measure_columns` for `ridge`."""
-    is_dense = with_samples and rows.are_dense_and_local
-    if is_dense:
-        n_wanted = max(_ROWS_PER_COLUMN * rows.blocks[0].inputs.shape[1], _LEAST_ROWS)
-        share = max(n_wanted / n_rows, _LEAST_SHARE)
+    row = rows.first_row() if with_samples else None
+    if row is not None:
+        n_wanted = max(_ROWS_PER_COLUMN * len(row), _LEAST_ROWS)
+        share = max(n_wanted, min(_LEAST_SHARE * n_rows, _AMPLE_ROWS)) / n_rows
         if share <= 1 / 8 and (found := _survey_subsample(rows, ridge, share)):
             return TrainingRows(rows.map(_scaled, found[0]), n_rows, total_weight, *found)
     scaling = measure_columns(rows, ridge)
     rows = rows.map(_scaled, scaling)
     copy = compact(rows, n_rows, scaling) if with_samples and rows.are_local else None
-    if copy or not is_dense:
+    if copy or row is None or not rows.are_local:
         return TrainingRows(rows, n_rows, total_weight, scaling, compact=copy)
     if n_rows <= 1.5 * n_wanted:
         standardised = rows.map(_standardise)
@@ -89,9 +90,7 @@ def survey(
 
 def _survey_subsample(rows: Rows, ridge: float, share: float) -> tuple[Scaling, Rows, Rows] | None:
     """Spare two passes over the rows, unless some column's variance rests on a few of them."""
-    generator = np.random.default_rng(0)
-    picks = (np.flatnonzero(generator.random(len(b.weight)) < share) for b in rows.blocks)
-    sample = Rows([b.select(p) for b, p in zip(rows.blocks, picks, strict=True)]).gather()
+    sample = Rows(rows.sum(_picked, share)[0]).gather()
     if not sample.weight.any():
         return None
     subsample = Rows(sample._replace(weight=sample.weight / sample.weight.sum()).split())
@@ -109,6 +108,12 @@ def _survey_subsample(rows: Rows, ridge: float, share: float) -> tuple[Scaling, 
         if (variance**2 > ENOUGH_ROWS * concentration).all()
         else None
     )
+
+
+def _picked(block: Block, share: float) -> tuple[list[Block]]:
+    # A seed from the block's own cells keeps the picks out of step with any period in the rows.
+    generator = np.random.default_rng(crc32(block.inputs[:8].tobytes()))
+    return ([block.select(np.flatnonzero(generator.random(len(block.weight)) < share))],)
 
 
 def _column_squares(block: Block) -> tuple[Array, int]:

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import logit
 
-from neutralcvx._rows import Block, find_ties, heaviest_tie
+from neutralcvx._rows import Block, find_ties
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE, Constraints, largest
 from neutralcvx.models import Model
@@ -18,7 +18,7 @@ from neutralcvx.problems import LogisticProblem, largest_share
 LIFTED = -1e3
 """As an offset, it keeps a constraint from ever binding."""
 
-_TIES_PER_BLOCK = 1024
+_MOST_TIES = 8192
 _CERTAIN = 30.0  # a lead in score
 
 
@@ -76,7 +76,7 @@ class DecisionProblem:
     def coarse(self) -> Self | None:
         """The problem on a subsample, if there is one."""
         sample = self.smooth.coarse()
-        return sample and replace(self, smooth=sample)
+        return None if sample is None else replace(self, smooth=sample)
 
     def allowing_for_ties(self) -> Self:
         """The problem whose selection rate may be missed by the heaviest set of identical rows."""
@@ -84,8 +84,8 @@ class DecisionProblem:
             return self
         rows = self.smooth.rows
         way = np.random.default_rng(0).normal(size=(1, len(rows.scaling.scale) + 1))
-        keys, weights = map(np.hstack, rows.all.sum(_heavy_ties, way))
-        return self.with_constraints(replace(self.constraints, leeway=heaviest_tie(keys, weights)))
+        (ties,) = rows.exact.sum(_heavy_ties, way)
+        return self.with_constraints(replace(self.constraints, leeway=float(ties.weights.max())))
 
     def at(self, theta: Array) -> Any:
         """Evaluate the decisions at θ."""
@@ -173,8 +173,17 @@ def _clipped(block: Block, low: Array, high: Array) -> Block:
     return block._replace(inputs=X)
 
 
-def _heavy_ties(block: Block, way: Array) -> tuple[list[Array], list[Array]]:
-    """A key for each of a block's heaviest sets of identical rows, and their weights."""
-    first, places = find_ties(keys := block.design.dot(way))
-    heavy = largest(weights := np.bincount(places, block.weight), _TIES_PER_BLOCK)
-    return [keys[:, first[heavy]]], [weights[heavy]]
+class _Ties:
+    """The heaviest sets of identical rows, by a key (1, n) for each. `+` merges two lists."""
+
+    def __init__(self, keys: Array, weights: Array) -> None:
+        first, places = find_ties(keys)
+        heavy = largest(totals := np.bincount(places, weights), _MOST_TIES)
+        self.keys, self.weights = keys[:, first[heavy]], totals[heavy]
+
+    def __add__(self, other: "_Ties") -> "_Ties":
+        return _Ties(np.hstack([self.keys, other.keys]), np.append(self.weights, other.weights))
+
+
+def _heavy_ties(block: Block, way: Array) -> tuple[_Ties]:
+    return (_Ties(block.design.dot(way), block.weight),)

@@ -48,10 +48,12 @@ class Guide(NamedTuple):
         """Whether the stand-in's constraints are nearly met."""
         return self.miss <= _NEARLY_MET
 
-    def room(self, problem: DecisionProblem) -> float:
-        """About how much the objective could fall if the decisions went right up to the bounds."""
+    def is_final(self, problem: DecisionProblem) -> bool:
+        """Whether θ meets the real bounds, and going right up to them would gain little."""
+        if not problem.allows(self.theta):
+            return False
         values = problem.at(self.theta).values
-        return sum(value * abs(values[i]) for i, value in self.multipliers.items())
+        return sum(value * abs(values[i]) for i, value in self.multipliers.items()) < SMALL_ROOM
 
 
 def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float) -> Guide:
@@ -78,7 +80,7 @@ def _follow_sample(problem: DecisionProblem, sample: DecisionProblem, theta: Arr
         shifted = _shifted(own.constraints, whole.values - own.at(theta).values, _MARGINS[0])
         own = own.anchored(theta, whole.gradient).with_constraints(shifted)
         theta = (guide := _solve(own, stand_in, theta)).theta
-        if not guide.is_feasible or (problem.allows(theta) and guide.room(problem) < SMALL_ROOM):
+        if not guide.is_feasible or guide.is_final(problem):
             break
     return guide
 

@@ -183,6 +183,13 @@ class NeutralModel(BaseEstimator, ABC):
         chances = read_label_proba(tables.get("label_proba"), features)
         seen = X if hasattr(X, "columns") else inputs
         declared = self._declare(given := Given(seen, features, proba, weight, strata, chances))
+        has_strata = control is not None or options.get("conditional_on") is not None
+        if is_dask(X) and has_strata and declared[0].needs_labels:
+            raise InputError(
+                "With a Dask array, a viewpoint cannot be learnt within strata. Fit its model on a "
+                "sample, with the strata among its inputs, and pass its sensitive_proba.",
+                "viewpoint",
+            )
         if self.confidence is None:
             training = self._begin(Training(inputs, y, given, control), groups)
             return Prepared(self._compose(training, self._resolve(declared, training)))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
 import dask
@@ -10,10 +11,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.base import get_scheduler
+from dask.sizeof import sizeof
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from neutralcvx._dask import is_dask
+from neutralcvx._dask import partitions
 from neutralcvx._rows import Block, Rows, add_up, heaviest_row
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
@@ -57,12 +59,15 @@ def _keep(parts: list[Any]) -> list[Any]:
 
 
 class DaskRows(Rows):
-    """`Rows` in partitions, each a delayed `Rows`."""
+    """`Rows` in partitions. Each is a delayed part, of which some `steps` in turn make the rows.
+
+    The steps are taken anew in every pass, since workers that spill would write each result out.
+    """
 
     are_local = False
 
-    def __init__(self, parts: list[Any]) -> None:
-        self._parts = _keep(parts)
+    def __init__(self, parts: list[Any], *steps: _Call) -> None:
+        self._parts, self._steps = parts, steps
 
     def __getattr__(self, name: str) -> NoReturn:
         if name != "blocks":
@@ -71,18 +76,25 @@ class DaskRows(Rows):
             "This needs every row in one process. Pass NumPy arrays, not Dask arrays.", "X"
         )
 
+    def _tasks(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return _on_each(self._parts, _in_turn, [*self._steps, _Call(function, *args)])
+
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         """Add up `function(block, *args)` over the blocks."""
-        return add_up(dask.compute(*_on_each(self._parts, Rows.sum, function, *args)))
+        return add_up(dask.compute(*self._tasks(Rows.sum, function, *args)))
 
     def map(self, function: Callable[..., Block], *args: Any) -> "DaskRows":
-        """The blocks `function(block, *args)`, kept on the workers."""
-        return DaskRows(_on_each(self._parts, Rows.map, function, *args))
+        """The blocks `function(block, *args)`."""
+        return DaskRows(self._parts, *self._steps, _Call(Rows.map, function, *args))
 
     def first_row(self) -> Array | None:
         """A row of inputs that has weight, or None if the inputs are sparse."""
-        rows = (task.compute() for task in _on_each(self._parts, _weighted_row))
+        rows = (task.compute() for task in self._tasks(_weighted_row))
         return next((row for row in rows if row is not None), None)
+
+
+def _in_turn(part: Any, steps: list[_Call]) -> Any:
+    return reduce(lambda value, step: step(value), steps, part)
 
 
 def _weighted_row(rows: Rows) -> Array | None:
@@ -99,6 +111,10 @@ class _Checked:
     labels: list[Any]
     viewpoint: DiscreteViewpoint
     control: Array
+
+    def __sizeof__(self) -> int:
+        """By which a worker knows when to spill."""
+        return sizeof([self.inputs, self.weight, self.codes, self.viewpoint.proba, self.control])
 
 
 class _Summary(NamedTuple):
@@ -118,16 +134,13 @@ def read_partitions(
         )
     weight = da.ones(len(X), chunks=(X.chunks[0],)) if sample_weight is None else sample_weight
     check_aligned("X", X, y=y, sample_weight=weight, **{viewpoint.source: viewpoint.table})
-    starts = np.cumsum([0, *X.chunks[0]])
     extra = np.empty((len(X), 0)) if control is None else np.broadcast_to(control, (1, len(X))).T
-    tables = [_split(table, X.chunks[0]) for table in (X, y, weight, viewpoint.table, extra)]
+    tables = partitions(sizes := X.chunks[0], X, y, weight, viewpoint.table, extra)
+    starts = np.unique(np.cumsum([0, *sizes])).tolist()
     check = dask.delayed(_check_partition, pure=False)
-    parts = [
-        check(*pieces, viewpoint.is_proba, int(start))
-        for start, size, *pieces in zip(starts, X.chunks[0], *tables, strict=False)
-        if size
-    ]
-    parts = _keep(parts)
+    parts = _keep(
+        [check(*own, viewpoint.is_proba, i) for own, i in zip(tables, starts, strict=False)]
+    )
     summaries = dask.compute(*_on_each(parts, _summarise))
 
     weights: Counter[Any] = Counter()
@@ -137,7 +150,7 @@ def read_partitions(
     class_weights = np.array([weights[label] for label in classes])
     check_total_weight(class_weights.sum())
     groups, names, shares = _merge_groups([summary.groups for summary in summaries], viewpoint)
-    rows = DaskRows(_on_each(parts, _to_rows, classes, groups, class_weights.sum()))
+    rows = DaskRows(parts, _Call(_to_rows, classes, groups, class_weights.sum()))
     if any(is_regressed for _, is_regressed in viewpoint.estimates):
         ways = np.eye(len(groups)), regression_matrix(rows.sum(_gram, len(groups))[0])
         rows = rows.map(_mixed, np.hstack([ways[kind] for _, kind in viewpoint.estimates]))
@@ -153,14 +166,6 @@ def _gram(block: Block, n_groups: int) -> tuple[Array]:
 def _mixed(block: Block, matrix: Array) -> Block:
     proba, control = np.split(block.viewpoint, [len(matrix)])
     return block._replace(viewpoint=np.vstack([matrix.T @ proba, control]))
-
-
-def _split(table: Table, sizes: tuple[int, ...]) -> list[Any]:
-    """A table in the partitions of X."""
-    if not is_dask(table):
-        table = np.asarray(table, dtype=object if isinstance(table, list) else None)
-        table = da.from_array(table, chunks=(sizes, *table.shape[1:]), name=False)
-    return list(table.rechunk((sizes, *table.shape[1:])).to_delayed().ravel())
 
 
 def _check_partition(

@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neutralcvx._dask import is_dask
 from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
 from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_number, check_weights, list_some, warn
+from neutralcvx._validation import (
+    check_aligned,
+    check_number,
+    check_weights,
+    count_rows,
+    list_some,
+    warn,
+)
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics import (
     check_discrete,
@@ -22,6 +30,7 @@ from neutralcvx.metrics import (
     strata_of,
 )
 from neutralcvx.studies._audit_check import add_check
+from neutralcvx.studies._audit_counts import count_cells
 from neutralcvx.studies._audit_cuts import CutQuestion
 from neutralcvx.studies._audit_report import Audit, tidy
 from neutralcvx.studies._audit_tables import Question
@@ -92,6 +101,7 @@ def audit(
     Parameters
     ----------
     y_pred : array of shape (n_rows,) or (n_rows, n_classes)
+        It and the other tables may be Dask arrays, whose workers then count alike rows.
     sensitive_features : array of shape (n_rows,) or (n_rows, n_columns), optional
         Group labels; several columns mean their intersections. Beside `sensitive_proba` they are
         the true labels of some rows, missing elsewhere, and the estimates are then for the true
@@ -137,6 +147,8 @@ def audit(
     >>> report.summary["estimate"].round(3).tolist()
     [0.053, 0.005, 0.5]
     """
+    if any(map(is_dask, (arguments := dict(locals())).values())):
+        return _audit_counts(arguments)
     check_kind(kind, target_noise)
     confidence = check_number("confidence", confidence, high=1, ends="()")
     methods = proxy_methods(proxy_estimator)
@@ -234,6 +246,27 @@ def audit(
     return replace(report, caveats=[*report.caveats, _SCOPE])
 
 
+def _audit_counts(arguments: dict[str, Any]) -> Audit:
+    """`audit` for Dask arrays, from a table of counts."""
+    is_survey = arguments["sample_weight"] is not None and not arguments["weights_are_counts"]
+    needs_rows = {
+        option("kind", "continuous"): arguments["kind"] == "continuous",
+        option.cuts: arguments["cuts"] is not None,
+        option.viewpoint_noise: arguments["viewpoint_noise"] is not None,
+        f"{option.sample_weight}, unless those are counts,": is_survey,
+    }
+    if obstacle := next(filter(needs_rows.get, needs_rows), None):
+        raise InputError(
+            f"{obstacle} needs every row in one process. Call .compute() on each array."
+        )
+    rounded = {"sensitive_proba", "label_proba"}
+    rounded |= {"y_pred"} if arguments["kind"] == "probabilities" else set()
+    names = "y_pred", "y_true", "sensitive_features", "control_features", "sample_weight"
+    cells = count_cells({name: arguments[name] for name in sorted({*names, *rounded})}, rounded)
+    report = audit(**dict(arguments, **cells, weights_are_counts=True))
+    return replace(report, n_rows=count_rows(arguments["y_pred"]))
+
+
 def _with_labels(proxy: Groups, outcome: Array) -> tuple[Groups, list[str]]:
     """The true groups, from a proxy and some labels, and the caveats of that estimate."""
     caveats, n_rows = [], len(outcome)
@@ -244,11 +277,11 @@ def _with_labels(proxy: Groups, outcome: Array) -> tuple[Groups, list[str]]:
             "be seen, and the main estimates ignore them. Pass them as they were before."
         )
     groups = proxy.corrected(outcome)
-    if (n_labelled := proxy.is_labelled.sum()) < n_rows:
+    if not proxy.is_labelled.all():
         is_doubtful = not groups.labels_are_explained(np.column_stack([proxy.proba, outcome]))
         caveats.append(
-            f"The estimates use every row, corrected by {n_labelled:,} labelled rows. "
-            + groups.labelling.assumption(groups.groups, is_doubtful)
+            f"The estimates use every row, corrected by {proxy.n_labelled.sum():,.0f} labelled "
+            "rows. " + groups.labelling.assumption(groups.groups, is_doubtful)
         )
     if guessed := list_some([groups.groups[v] for v in np.flatnonzero(groups.is_guessed)]):
         few = "Too few rows are" if groups.n_labelled[groups.is_guessed].any() else "No row is"

@@ -46,7 +46,7 @@ def _check_calibration(
         chances.append(stats.chi2.sf((surplus**2 / variance).sum(), len(np.unique(bins))))
     table = tidy(
         {"group": proxy.groups},
-        n_labelled=np.count_nonzero(truth, axis=0),
+        n_labelled=proxy.n_labelled.round().astype(int),
         true_share=weight @ truth / total,
         modelled_share=proxy.sizes / total,
         calibration_error=np.array(errors),

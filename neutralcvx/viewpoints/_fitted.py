@@ -119,6 +119,11 @@ class FittedViewpoint:
         """Whether the fit trains its model."""
         return not isinstance(self.model, FrozenEstimator | None)
 
+    @property
+    def needs_labels(self) -> bool:
+        """Whether the fit trains a model, which beside a proxy may be the default one."""
+        return self.is_learnt or self.proxy_method == "learnt"
+
     def codes(self, given: Given) -> tuple[Array, list[Any]]:
         """Each row's position among the groups, or `UNKNOWN`; and those groups."""
         if self.proxy_method != "learnt":

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 
-from neutralcvx._dask import is_dask, map_rows
+from neutralcvx._dask import is_dask
 from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_finite, check_number, list_some, warn
@@ -21,12 +21,13 @@ from neutralcvx.viewpoints._cross_fitting import (
     out_of_fold,
     takes_weights,
 )
+from neutralcvx.viewpoints._deferred import check_deferrable, defer, sample_to_learn
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
 from neutralcvx.viewpoints._groups import Groups
 from neutralcvx.viewpoints._labelling import Labelling, explain_count
 from neutralcvx.viewpoints._labels import as_frame, encode_known
 from neutralcvx.viewpoints._several import is_continuous
-from neutralcvx.viewpoints._values import DeferredGroups, DiscreteViewpoint
+from neutralcvx.viewpoints._values import DiscreteViewpoint
 
 _ROWS_PER_COEFFICIENT = 10
 _FEW_LABELS = 30  # from which no difference in their chances could be told
@@ -44,7 +45,10 @@ def fit_viewpoints(
         Each one's g(v | x) on the given rows.
     """
     if is_dask(given.X):
-        return declared, [_defer(declared, given)]
+        check_deferrable(declared)
+        if declared[0].needs_labels:
+            declared = [_fit_on_sample(declared[0], given)]
+        return declared, [defer(declared, given)]
     noises = _noise_by_name(noise, [one.name for one in declared if is_continuous(one.model)])
     fitted = [_fit_one(replace(one, noise=noises.get(one.name)), given) for one in declared]
     values = [one.evaluate(given) for one in fitted]
@@ -54,21 +58,12 @@ def fit_viewpoints(
     return fitted, values
 
 
-def _defer(declared: list[FittedViewpoint], given: Given) -> DeferredGroups:
-    one, model = declared[0], declared[0].model
-    is_single = sum(x.is_declared for x in declared) == 1 and one.columns is None
-    if not is_single or one.proxy_method == "learnt" or one.is_learnt or is_continuous(model):
-        raise InputError(
-            "With a Dask array the viewpoint must be group labels, group probabilities or a frozen "
-            "classifier. Fit the model on a sample, and wrap it in sklearn.frozen.FrozenEstimator.",
-            "viewpoint",
-        )
-    if model is None:
-        estimates = tuple((x.name, x.is_regressed) for x in declared)
-        found = DeferredGroups.given(given.features, one.probabilities(given))
-        return replace(found, estimates=estimates)
-    groups = np.asarray(getattr(model, "classes_", [])).tolist()
-    return DeferredGroups(map_rows(model.predict_proba, given.X), is_proba=True, groups=groups)
+def _fit_on_sample(declared: FittedViewpoint, given: Given) -> FittedViewpoint:
+    sample = given if given.features is None else sample_to_learn(given)
+    has_own_weights = given.weight is None and sample.weight is not None
+    if has_own_weights and declared.model is not None and not takes_weights(declared.model):
+        declared = replace(declared, model=Thinned(declared.model))
+    return _fit_one(declared, sample)
 
 
 def _noise_by_name(noise: float | dict[str, float] | None, names: list[str]) -> dict[str, float]:
