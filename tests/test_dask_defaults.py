@@ -94,7 +94,7 @@ def test_a_viewpoint_is_not_learnt_without_its_strata():
 
 @pytest.mark.parametrize("options", [{}, {"selection_rate": 0.3}], ids=["eta", "rate"])
 @pytest.mark.slow
-def test_four_times_the_rows_bring_no_more_home(options, monkeypatch):
+def test_three_times_the_rows_bring_no_more_home(options, monkeypatch):
     monkeypatch.setattr("neutralcvx._rows._samples._AMPLE_ROWS", 10_000)
     monkeypatch.setattr("neutralcvx.viewpoints._deferred.MOST_ROWS", 5000)
     sizes, compute = [], dask.compute
@@ -104,8 +104,9 @@ def test_four_times_the_rows_bring_no_more_home(options, monkeypatch):
         return found
 
     monkeypatch.setattr(dask, "compute", watched)
-    for n_rows in 100_000, 400_000:
+    for n_rows in 300_000, 900_000:
         data = make_proxied(n_rows)
+        data.X = np.c_[data.X, np.random.default_rng(1).normal(size=(n_rows, 6))]
         sizes.append(0)
         model = NeutralLogisticRegression(eta=0.1, **options)
         model.fit(lazy(data.X, n_rows // 4), data.y, **all_lazy(data.head(n_rows), n_rows // 4))

@@ -230,7 +230,7 @@ def test_steps_by_least_squares_are_those_of_cvxpy(shape, monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"conditional_on": "target"}, {"selection_rate": 0.3}])
 def test_a_search_on_a_subsample_loses_little_to_one_on_all_rows(options, monkeypatch):
-    data = make_data(n_rows=90_000, n_features=16)
+    data = make_data(n_rows=300_000, n_features=16)
     model, given = NeutralLogisticRegression(**options), {"sensitive_features": data.groups}
     assert model.make_problem(data.X, data.y, **given).coarse() is not None
     found = clone(model).fit(data.X, data.y, **given)

@@ -9,14 +9,13 @@ import numpy as np
 from neutralcvx._curvature import MAX_DENSE_PARAMS
 from neutralcvx._typing import Array
 from neutralcvx.decisions._near import Cost, LineSearches
-from neutralcvx.decisions._problem import DecisionProblem, shrink_towards
+from neutralcvx.decisions._problem import MANY_ROWS, DecisionProblem, shrink_towards
 from neutralcvx.decisions._refit import refit
 from neutralcvx.decisions._stand_in import Guide
 from neutralcvx.problems import Problem
 
 _LOSS_COST = 0.02  # of nearly equal decisions, those with the better probabilities are kept
 _SHIFTED_ROUNDS = 3
-_SMOOTH_ROWS = 2**18  # among so many, a search gains next to nothing from where single rows lie
 _PINNING_ROWS = 100  # for each column: so many decisions leave little but the scores' scale free
 
 
@@ -113,7 +112,7 @@ class LogLoss(Aim):
         return max(one.constant_objective for one in self.problem.outputs.values())
 
     def search(self, guide: Guide) -> Array:
-        if self.smooth.rows.count > _SMOOTH_ROWS and guide.is_final(self.problem):
+        if self.smooth.rows.count > MANY_ROWS and guide.is_final(self.problem):
             return guide.theta
         terms, is_frozen, theta = self.smooth.user_terms, self.searches.is_frozen, guide.theta
         if has_penalty := terms is not None and terms.has_penalty:  # whose zeros should stay

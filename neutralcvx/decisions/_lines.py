@@ -11,6 +11,7 @@ from neutralcvx.decisions._objective import Objective
 from neutralcvx.decisions._task import ROUNDING, DecisionTask
 
 _NEWTON_SHARE = 0.75
+_FINENESS = 256
 _AIMED_REACH = 10  # such a line moves few rows, so it can look further
 
 
@@ -57,7 +58,10 @@ class Lines:
         if generator.random() < _NEWTON_SHARE:
             step = self._newton_step(line, scores, table, totals)
             if (length := np.sqrt(abs(step @ self._gram @ step))) > 1e-10:
-                return Line(moved, step / length, 2 * length, lead)
+                # Unrounded, each step would magnify the last one's rounding errors, and the same
+                # table with its columns in another order would give another model.
+                direction = np.round(step / length * _FINENESS) / _FINENESS
+                return Line(moved, direction, 2 ** np.round(np.log2(length) + 1), lead)
         if self._task.has_rate and direction[:-1].any() and generator.random() < 0.6:
             # Let as many rows leave as join, or the selection rate would forbid every step.
             nearness = self._task.weight / (1 + (10 * lead / line.reach) ** 2) ** 2

@@ -228,12 +228,16 @@ class LineSearches:
             steps[fixed] = 0
         own_row = linear.basis[common if len(problem.constraints.classes) > 2 else 0]
         directions = own_row @ steps.T.reshape(-1, *linear.shape)
-        directions[:, -1] = 0  # the search has the intercepts anyway
-        # Directions that overlap would be mixed into few distinct lines, so they are whitened.
-        steps = np.kron(own_row / (own_row @ own_row), directions)
-        gram = steps @ curvature.dot(steps.T)
-        lengths = np.sqrt(gram.diagonal().clip(1e-300))
-        strengths, mixtures = np.linalg.eigh(gram / np.outer(lengths, lengths))
-        kept = strengths > 1e-8
-        directions = (mixtures[:, kept].T / lengths) @ directions
+
+        # Directions that overlap would be mixed into few distinct lines, so they are whitened. The
+        # search has the intercepts anyway.
+        def gram() -> Array:
+            steps = np.kron(own_row, directions)
+            return steps @ curvature.dot(steps.T)
+
+        directions /= np.sqrt(gram().diagonal().clip(1e-300))[:, None]
+        directions[:, -1] = 0
+        strengths, mixtures = np.linalg.eigh(gram())
+        mixtures *= np.sign(np.sqrt(2 + np.arange(len(mixtures))) @ mixtures)  # which is arbitrary
+        directions = mixtures[:, strengths > 1e-6].T @ directions
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)

@@ -18,6 +18,9 @@ from neutralcvx.problems import LogisticProblem, largest_share
 LIFTED = -1e3
 """As an offset, it keeps a constraint from ever binding."""
 
+MANY_ROWS = 2**18
+"""Among more, a pass is slow, and a search gains next to nothing from where single rows lie."""
+
 _MOST_TIES = 8192
 _CERTAIN = 30.0  # a lead in score
 
@@ -74,8 +77,8 @@ class DecisionProblem:
         return replace(self, smooth=self.smooth.with_constraints(constraints))
 
     def coarse(self) -> Self | None:
-        """The problem on a subsample, if there is one."""
-        sample = self.smooth.coarse()
+        """The problem on a subsample, if there is one and the rows are very many."""
+        sample = self.smooth.coarse() if self.smooth.rows.count > MANY_ROWS else None
         return None if sample is None else replace(self, smooth=sample)
 
     def allowing_for_ties(self) -> Self:

@@ -35,8 +35,9 @@ class Rounds:
         aim = self._aim
         if self._follow(self._start) and self._is_good:
             return self._best
-        # Where few bounds are broken, a blunt stand-in only leads astray.
+        # Where many rows break few bounds, a blunt stand-in only leads astray.
         is_near = np.count_nonzero(aim.decisions.at(self._start).values > 0) <= _FEW_BROKEN
+        is_near &= not aim.smooth.is_small
         self._sharpen(first := self._approach(self._start, _FIRST[1:] if is_near else _FIRST))
         if not self._is_good:
             self._try_elsewhere(first)

@@ -53,7 +53,7 @@ class Guide(NamedTuple):
         if not problem.allows(self.theta):
             return False
         values = problem.at(self.theta).values
-        return sum(value * abs(values[i]) for i, value in self.multipliers.items()) < SMALL_ROOM
+        return sum(value * abs(values[i]) for i, value in self.multipliers.items()) < 2 * SMALL_ROOM
 
 
 def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float) -> Guide:
@@ -71,16 +71,23 @@ def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float)
 def _follow_sample(problem: DecisionProblem, sample: DecisionProblem, theta: Array) -> Guide:
     """Solve on a subsample, corrected at each answer to the gradient and values of all rows.
 
-    The corrections make up for a blunt stand-in, whose gradients have the least noise.
+    The corrections make up for a blunt stand-in, whose gradients have the least noise. That noise
+    costs about (Σ λ)² n_params / n_rows. If this is much, the noise is measured at the first
+    answer, and taken off the objective's gradient.
     """
-    for _ in range(_CORRECTIONS):
-        decided, whole = problem.at(theta), problem.probabilities.at(theta)
+    multipliers, noise = dict[int, float](), np.zeros(len(theta))
+    for turn in range(_CORRECTIONS):
         own, stand_in = sample.probabilities, _StandIn(sample, theta, BLUNT)
+        ids, weights = np.fromiter(multipliers, int), np.fromiter(multipliers.values(), float)
+        if turn == 1 and weights.sum() ** 2 * len(theta) / own.rows.count > SMALL_ROOM:
+            points = _StandIn(problem, theta, BLUNT).at(theta), stand_in.at(theta)
+            noise = weights @ np.subtract(*(point.jacobian(ids) for point in points))
+        decided, whole = problem.at(theta), problem.probabilities.at(theta)
         stand_in.shift(np.where(decided.slack() < np.inf, decided.values, LIFTED), theta)
         shifted = _shifted(own.constraints, whole.values - own.at(theta).values, _MARGINS[0])
-        own = own.anchored(theta, whole.gradient).with_constraints(shifted)
-        theta = (guide := _solve(own, stand_in, theta)).theta
-        if not guide.is_feasible or guide.is_final(problem):
+        own = own.anchored(theta, whole.gradient + noise).with_constraints(shifted)
+        theta, _, multipliers, _ = guide = _solve(own, stand_in, theta)
+        if not guide.is_feasible or (turn and guide.is_final(problem)):
             break
     return guide
 
@@ -131,7 +138,9 @@ class _StandIn:
     def at(self, theta: Array) -> "_StandInPoint":
         problem, rows = self._problem, self._problem.rows
         parts = rows, problem.model.scores
-        measure = partial(rows.exact.sum, _variance, problem.model.scores, theta)
+        measure = partial(
+            (rows.for_start or rows.exact).sum, _variance, problem.model.scores, theta
+        )
         variance, slope = recall(parts, theta.tobytes(), measure)
         variance += _LEAST_SPREAD**2
         steep = problem.sharpened(self._sharpness * np.sqrt(variance), self._threshold)
