@@ -18,7 +18,7 @@ belong under `if run.includes("shor")` and `if run.includes("exact")`, in tables
 
 To add a figure, add a file to `paper_figures/`, whose docstring says how. Both are found by
 themselves. A file whose name starts with an underscore is not a study, and neither are
-`benchmark.py` and `benchmark_predict.py`, which need the machine to themselves.
+the benchmarks, which need the machine to themselves.
 
 Sweeps run on whichever joblib backend is active, so a Dask cluster takes them with::
 

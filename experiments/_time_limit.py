@@ -39,12 +39,14 @@ def _cone_solvers(_: Any, result: Result) -> dict[str, str]:
 
 
 def run_solver_apart(
-    problem: Any, solver: dict[str, Any], time_limit: float
+    problem: Any, solver: dict[str, Any], time_limit: float, **options: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`run_solvers` for one, in a process of its own that is ended at the time limit."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_report, args=(sender, problem, solver, time_limit))
+    process = context.Process(
+        target=_report, args=(sender, problem, solver, time_limit), kwargs=options
+    )
     process.start()
     sender.close()
     steps: list[dict[str, float]] = []
@@ -75,10 +77,12 @@ def run_solver_apart(
     return pd.DataFrame([name | outcome | progress | unknown]), history
 
 
-def _report(sender: Connection, problem: Any, solver: dict[str, Any], time_limit: float) -> None:
+def _report(
+    sender: Connection, problem: Any, solver: dict[str, Any], time_limit: float, **options: Any
+) -> None:
     def send(_: str, name: str, step: Any) -> None:
         if name != _REFERENCE:
             sender.send(step._asdict())
 
     with threadpool_limits(1):
-        sender.send(run_solvers(problem, solver, time_limit, progress=send))
+        sender.send(run_solvers(problem, solver, time_limit, progress=send, **options))

@@ -1,4 +1,4 @@
-"""Seeded synthetic data for the benchmark. Each gives X, y and group probabilities."""
+"""Seeded synthetic data for the benchmark. Each gives X, y and a viewpoint."""
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,16 @@ def dense(n_rows, n_features, n_classes=2, n_groups=2, correlation=0.7):
         for j in range(1, n_features):
             block[:, j] = correlation * block[:, j - 1] + np.sqrt(1 - correlation**2) * block[:, j]
     return X, *_outcomes(X, n_classes, n_groups, generator)
+
+
+def labelled(n_rows, n_features, n_classes, n_groups):
+    """`dense`, with a group drawn for each row in the place of its probabilities."""
+    X, y, proba = dense(n_rows, n_features, n_classes, n_groups)
+    return (
+        X,
+        y,
+        (np.log(proba) + np.random.default_rng(SEED + 1).gumbel(size=proba.shape)).argmax(1),
+    )
 
 
 def words(n_rows, n_features, n_entries):

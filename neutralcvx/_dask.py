@@ -1,9 +1,12 @@
 """Recognising Dask arrays without importing Dask, and applying functions to their rows."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from neutralcvx._typing import Array, Table
 from neutralcvx.exceptions import InputError
@@ -39,19 +42,41 @@ def row_numbers(sizes: tuple[int, ...]) -> Any:
     return da.arange(sum(sizes), chunks=(sizes,))
 
 
-def partitions(sizes: tuple[int, ...], *tables: Table) -> list[tuple[Any, ...]]:
-    """For each partition that has rows, its delayed part of every table."""
+def like(original: Table, rows: Array) -> Table:
+    """Some rows that were gathered from a table, with its dimensions, names and dtypes."""
+    rows = rows.reshape(len(rows), *np.shape(original)[1:])
+    if isinstance(original, pd.DataFrame):
+        return pd.DataFrame(rows, columns=original.columns).astype(original.dtypes)
+    is_pandas = isinstance(original, pd.Series | pd.Categorical)
+    return pd.Series(rows).astype(original.dtype) if is_pandas else rows
+
+
+def tasks_for(function: Callable[..., Any], sizes: tuple[int, ...], *tables: Table) -> list[Any]:
+    """The delayed `function(*parts)` of each partition that has rows."""
+    import dask
+
+    call = dask.delayed(partial(_naming_rows, function), pure=False)
     parts = (in_partitions(table, sizes).to_delayed().ravel() for table in tables)
-    return [own for size, own in zip(sizes, zip(*parts, strict=True), strict=True) if size]
+    each = zip(accumulate(sizes, initial=0), sizes, *parts, strict=False)
+    return [call(start, *own) for start, size, *own in each if size]
+
+
+def _naming_rows(function: Callable[..., Any], start: int, *parts: Any) -> Any:
+    try:
+        return function(*parts)
+    except ValueError as error:
+        message = f"In the chunk that starts at row {start}: {error}"
+        rows = start + np.array(getattr(error, "rows", ()), int)
+        raise InputError(message, getattr(error, "parameter", None), rows) from None
 
 
 def on_partitions(
     function: Callable[..., Any], sizes: tuple[int, ...], *tables: Table, combine: Any = None
 ) -> Any:
-    """The list of `function(*parts)` for each partition, or what `combine(*some)` makes of it."""
+    """The results of `tasks_for`, or what `combine(*some)` makes of them on the workers."""
     import dask
 
-    tasks = [dask.delayed(function, pure=False)(*own) for own in partitions(sizes, *tables)]
+    tasks = tasks_for(function, sizes, *tables)
     while combine and len(tasks) > 1:
         tasks = [dask.delayed(combine)(*tasks[i : i + 8]) for i in range(0, len(tasks), 8)]
     found = dask.compute(*tasks)

@@ -5,8 +5,8 @@ from paper_figures import Folders, paper_figure
 
 OUTPUTS = ["benchmark", "scaling"]
 NAMES = {
-    "SCP": "neutral fit",
-    "with cuts": "neutral fit, with every cut",
+    "default": "neutral fit, the default",
+    "paper": "neutral fit, the paper's problem",
     "lbfgs": "scikit-learn lbfgs, unconstrained",
     "newton-cholesky": "scikit-learn newton-cholesky, unconstrained",
 }
@@ -15,33 +15,28 @@ FAMILIES = {
     "independent": "100 independent columns",
     "regression": "Regression, 20 columns",
 }
-THREADS = {"one": "one thread", "default": "default threads"}
 
 
 @print_style()
 def draw(folders: Folders) -> None:
     """Write the table `benchmark` and the figure `scaling`."""
     timings = folders.read("benchmark")
-    keys = ["workload", "method", "extra_mb"]
-    medians = timings.pivot_table("seconds", keys, "threads", "median", sort=False).reset_index()
-    headers = {"extra_mb": "extra MB", "one": "seconds, one thread", "default": "seconds, default"}
-    medians = medians.round({"extra_mb": 1, "one": 3, "default": 3}).rename(columns=headers)
+    how = {"seconds": "median", "extra_mb": "first", "status": "first"}
+    medians = timings.groupby(["workload", "method"], sort=False).agg(how).reset_index()
+    medians = medians.round({"extra_mb": 1, "seconds": 3}).rename(columns={"extra_mb": "extra MB"})
     folders.save_table(medians, "benchmark", n_labels=2)
 
     family = timings["workload"].str.extract(r"(.+)-\d+$", expand=False)
     styles = method_styles(NAMES)
-    figure, axes = paper_figure(2, len(FAMILIES), height=4.2, sharex=True, sharey=True)
-    for (name, title), column in zip(FAMILIES.items(), axes.T, strict=True):
-        for (threads, words), ax in zip(THREADS.items(), map(styled, column), strict=True):
-            shown = timings[(family == name) & (timings["threads"] == threads)]
-            for method, rows in shown.groupby("method"):
-                seconds = rows.groupby("n_rows")["seconds"].median()
-                # Times often coincide, so the rivals' marks are drawn around ours.
-                around = {} if method == "SCP" else {"fillstyle": "none", "markersize": 7}
-                ax.plot(seconds, label=NAMES[method], **styles[method] | around)
-            ax.set(xlabel="rows", ylabel=f"median seconds,\n{words}")
-            ax.label_outer()
-        column[0].set_title(title)
+    figure, axes = paper_figure(1, len(FAMILIES), height=2.6, sharex=True, sharey=True)
+    for (name, title), ax in zip(FAMILIES.items(), map(styled, axes.ravel()), strict=True):
+        for method, rows in timings[family == name].groupby("method"):
+            seconds = rows.groupby("n_rows")["seconds"].median()
+            # Times often coincide, so the others' marks are drawn around the default's.
+            around = {} if method == "default" else {"fillstyle": "none", "markersize": 7}
+            ax.plot(seconds, label=NAMES[method], **styles[method] | around)
+        ax.set(xlabel="rows", ylabel="median seconds", title=title)
+        ax.label_outer()
     ax.set(xscale="log", yscale="log")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()

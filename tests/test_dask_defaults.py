@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
-from neutralcvx import NeutralLogisticRegression
+from neutralcvx import NeutralLogisticRegression, Proxy
 from neutralcvx.studies import audit
 from tests import definitions
 from tests.blame import refuses
@@ -122,6 +122,7 @@ AUDITS = {
     "strata": {"sensitive_features": NAMES, "control_features": DATA.X[:, 1] > 0},
     "a proxy alone": {"sensitive_proba": DATA.G},
     "partial labels": DATA.head(6000),
+    "volunteered": {"sensitive_proba": DATA.G, "sensitive_features": volunteered(DATA, [0.1, 0.5])},
 }
 
 
@@ -132,7 +133,10 @@ def test_an_audit_is_the_one_in_memory(given, kind):
     options = {"kind": kind, "pos_label": "yes" if kind == "decisions" else None}
     expected = audit(y_pred, **given, **options)
     found = audit(lazy(y_pred, 500), **all_lazy(given), **options)
-    for name in "summary", "rates", "ratios":
+    names = ["summary", "rates", "ratios"] + ["viewpoint_check"] * (
+        expected.viewpoint_check is not None
+    )
+    for name in names:
         tables = getattr(found, name), getattr(expected, name)
         pd.testing.assert_frame_equal(*tables, atol=1e-4, rtol=0)
     assert (found.n_rows, found.caveats) == (expected.n_rows, expected.caveats)
@@ -149,7 +153,10 @@ def test_an_audit_keeps_the_names_of_columns_in_memory():
     [
         ({"kind": "continuous"}, "continuous.* needs every row"),
         ({"sample_weight": np.ones(6000)}, "unless those are counts"),
-        ({"sensitive_proba": np.where(DATA.X[:, :1] > 4, np.nan, DATA.G)}, "missing"),
+        (
+            {"sensitive_proba": np.where(np.arange(6000)[:, None] == 4321, np.nan, DATA.G)},
+            "row 3400: .*missing",
+        ),
         ({"sensitive_proba": DATA.G[1:]}, "5999 rows"),
     ],
 )
@@ -160,5 +167,41 @@ def test_an_audit_names_what_it_cannot_count(options, message):
 
 def test_an_audit_refuses_too_many_cells(monkeypatch):
     monkeypatch.setattr("neutralcvx.studies._audit_counts.MAX_CELLS", 100)
-    with refuses("y_pred"):
+    with refuses("sensitive_proba"):
         audit(lazy(DATA.y), sensitive_proba=DATA.G)
+
+
+def test_few_volunteered_labels_among_very_many_rows_are_noticed(monkeypatch):
+    monkeypatch.setattr("neutralcvx.viewpoints._deferred.MOST_ROWS", 2000)
+    data = make_proxied(200_000)
+    given = {"sensitive_proba": data.G, "sensitive_features": volunteered(data, [0.003, 0.009])}
+    model = NeutralLogisticRegression(eta=np.inf).fit(lazy(data.X, 50_000), data.y, **given)
+    assert list(model.label_proba_.values()) == pytest.approx([0.003, 0.009], rel=0.25)
+
+
+def test_an_audit_tells_small_chances_of_a_label_apart():
+    data = make_proxied(400_000)
+    chance = np.where(data.X[:, 1] > 0, 0.0002, 0.0009)
+    labels = np.where(np.random.default_rng(0).random(400_000) < chance, data.groups, np.nan)
+    given = {
+        "sensitive_proba": data.G.round(1),
+        "sensitive_features": labels,
+        "label_proba": chance,
+    }
+    expected, found = (audit(form(data.y, 100_000), **given) for form in (lambda y, _: y, lazy))
+    pd.testing.assert_frame_equal(found.summary, expected.summary, atol=1e-4, rtol=0)
+
+
+def test_pandas_tables_beside_a_dask_array_keep_their_meaning():
+    labels = pd.Categorical.from_codes(np.nan_to_num(DATA.known, nan=-1).astype(int), ["m", "f"])
+    given = {"sensitive_features": labels, "sensitive_proba": DATA.G}
+    pd.testing.assert_frame_equal(
+        audit(lazy(DECIDED), **given).rates, audit(DECIDED, **given).rates, atol=1e-4, rtol=0
+    )
+    named = given | {"sensitive_proba": pd.DataFrame(DATA.G, columns=["m", "f"]).assign(other=7.0)}
+    for viewpoint, tables in (None, given), (Proxy(columns=["m", "f"]), named):
+        model = NeutralLogisticRegression(viewpoint=viewpoint, constrain="probabilities")
+        expected = clone(model).fit(DATA.X, DATA.y, **tables)
+        assert model.fit(lazy(DATA.X), DATA.y, **tables).coef_ == pytest.approx(
+            expected.coef_, abs=1e-6
+        )

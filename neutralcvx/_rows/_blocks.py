@@ -88,7 +88,9 @@ class Rows:
     def first_row(self) -> Array | None:
         """A row of inputs that has weight, or None if the inputs are sparse."""
         block = next(block for block in self.blocks if block.weight.any())
-        return heaviest_row(block)
+        if sparse.issparse(block.inputs):
+            return None
+        return np.array(block.inputs[block.weight.argmax()], dtype=np.float64)
 
     def dot(self, weights: Array) -> Array:
         """`Design.dot` on all rows."""
@@ -112,7 +114,7 @@ class Rows:
         return np.hstack([getattr(block, name) for block in self.blocks])
 
     def gather(self) -> Block:
-        """All rows as one block, for CVXPY expressions that have a term for each row."""
+        """All rows as one block."""
         stack = (
             partial(sparse.vstack, format="csr")
             if sparse.issparse(self.blocks[0].inputs)
@@ -122,10 +124,3 @@ class Rows:
         return Block._make(
             [stack([b.inputs for b in self.blocks]), *columns, self.blocks[0].scaling]
         )
-
-
-def heaviest_row(block: Block) -> Array | None:
-    """The inputs of the block's row of most weight, or None if they are sparse."""
-    if sparse.issparse(block.inputs):
-        return None
-    return np.array(block.inputs[block.weight.argmax()], dtype=np.float64)

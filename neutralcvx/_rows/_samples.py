@@ -1,6 +1,7 @@
 """Subsamples of the rows, for work that need not be exact: Hessians, scales and starting points.
 
-They shape only the path to the optimum. Their seeds are fixed, so that it is repeatable.
+They shape the path to the optimum, and among very many rows the search for neutral decisions.
+Their seeds are fixed, so that both are repeatable.
 """
 
 from dataclasses import dataclass
@@ -111,8 +112,8 @@ def _survey_subsample(rows: Rows, ridge: float, share: float) -> tuple[Scaling, 
 
 
 def _picked(block: Block, share: float) -> tuple[list[Block]]:
-    # A seed from the block's own cells keeps the picks out of step with any period in the rows.
-    generator = np.random.default_rng(crc32(block.inputs[:8].tobytes()))
+    # A seed from the block's own labels keeps the picks out of step with any period in the rows.
+    generator = np.random.default_rng(crc32(block.target.tobytes()))
     return ([block.select(np.flatnonzero(generator.random(len(block.weight)) < share))],)
 
 

@@ -14,7 +14,7 @@ from neutralcvx._rows import Block, find_ties
 from neutralcvx._typing import Array
 from neutralcvx.constraints import ACCEPTED_VIOLATION, TOLERANCE, Chosen, Comparisons
 from neutralcvx.decisions._objective import Objective
-from neutralcvx.decisions._problem import DecisionProblem
+from neutralcvx.decisions._problem import MANY_ROWS, DecisionProblem
 from neutralcvx.decisions._search import Adjustment, search_decisions
 from neutralcvx.decisions._stand_in import SMALL_ROOM
 from neutralcvx.decisions._task import DecisionTask, baseline
@@ -23,6 +23,7 @@ from neutralcvx.problems import LogisticProblem, loss_curvature, recall
 
 MAX_ROWS = 2**14
 _NEW_INDICATORS = _SMOOTH_BOUNDS = 24
+_CLEAR = 0.01  # of accuracy
 _STEEP = 0.1  # as a share of the scores' deviation
 _SHRINKING_COST = 2.0  # in log-loss, of mending a ratio of the probabilities afterwards
 _DISTANCES = np.append(np.geomspace(1e-9, 1e3, 1000), np.inf)
@@ -118,9 +119,16 @@ class LineSearches:
 
     def advantage(self, theta: Array) -> float:
         """How much more the decisions gain than the best that ignore the inputs."""
-        rows, scorer = self._rows.for_start or self._rows.exact, self._scorer(theta, self._free[:0])
-        own, gains = recall((self,), theta.tobytes(), partial(rows.sum, _gains, scorer))
-        return float(own - baseline(gains, self.problem.constraints))
+        return recall((self,), theta.tobytes(), partial(self._advantage, theta))
+
+    def _advantage(self, theta: Array) -> float:
+        """Among very many rows a subsample will do, unless it finds next to none."""
+        sample = self._rows.for_start if self._rows.count > MANY_ROWS else None
+        for rows in filter(None, [sample, self._rows.exact]):
+            own, gains = rows.sum(_gains, self._scorer(theta, self._free[:0]))
+            if (advantage := float(own - baseline(gains, self.problem.constraints))) > _CLEAR:
+                break
+        return advantage
 
     def search(self, theta: Array, cost: Cost | None = None) -> Array:
         """Search from θ, for accuracy or else for a low `cost`.

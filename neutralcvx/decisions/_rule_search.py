@@ -97,7 +97,7 @@ class RuleFamily(TestableFamily):
             rule, status = Rule(np.zeros((len(rows.gain), len(rows.seen)))), Status.NO_NEUTRAL_POINT
             explanation = IMPOSSIBLE if is_impossible else NOT_FOUND
             rate, tied = constraints.rate, constraints.leeway
-            if rate and tied > min(rate.value, 1 - rate.value):
+            if not is_impossible and rate and tied > min(rate.value, 1 - rate.value):
                 explanation += f" {tied:.0%} of the rows are tied, and must all get one decision."
         elif np.ptp(rows.decide(rule)):
             status, explanation = Status.CONVERGED, FOUND if rule.costs.any() else NOT_NEEDED

@@ -57,7 +57,7 @@ class Guide(NamedTuple):
 
 
 def follow_stand_in(problem: DecisionProblem, start: Array, *sharpnesses: float) -> Guide:
-    """Briefly solve the problem with ever sharper stand-ins for the bounds on its decisions."""
+    """Briefly solve the problem with ever sharper stand-ins, or with very many rows a blunt one."""
     if (sample := problem.coarse()) is not None:
         return _follow_sample(problem, sample, start)
     for sharpness in sharpnesses:
@@ -138,9 +138,7 @@ class _StandIn:
     def at(self, theta: Array) -> "_StandInPoint":
         problem, rows = self._problem, self._problem.rows
         parts = rows, problem.model.scores
-        measure = partial(
-            (rows.for_start or rows.exact).sum, _variance, problem.model.scores, theta
-        )
+        measure = partial(rows.exact.sum, _variance, problem.model.scores, theta)
         variance, slope = recall(parts, theta.tobytes(), measure)
         variance += _LEAST_SPREAD**2
         steep = problem.sharpened(self._sharpness * np.sqrt(variance), self._threshold)

@@ -179,8 +179,10 @@ class NeutralModel(BaseEstimator, ABC):
         if is_dask(X) and control is not None:
             control = control.compute() if is_dask(control) else control
             self._strata = Strata(read_controls(control)[1], [])
+        chances = tables.get("label_proba")
+        if features is None or not is_dask(X):
+            chances = read_label_proba(chances, features)
         # A viewpoint model sees the columns under the names that it may have been trained on.
-        chances = read_label_proba(tables.get("label_proba"), features)
         seen = X if hasattr(X, "columns") else inputs
         declared = self._declare(given := Given(seen, features, proba, weight, strata, chances))
         has_strata = control is not None or options.get("conditional_on") is not None

@@ -1,9 +1,9 @@
-"""Rows that stay on Dask's workers. Only sums over them come back."""
+"""Rows that stay on Dask's workers. Only sums and samples of bounded size come back."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
 import dask
@@ -15,8 +15,8 @@ from dask.sizeof import sizeof
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from neutralcvx._dask import partitions
-from neutralcvx._rows import Block, Rows, add_up, heaviest_row
+from neutralcvx._dask import tasks_for
+from neutralcvx._rows import Block, Rows, add_up
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import (
     check_aligned,
@@ -89,16 +89,15 @@ class DaskRows(Rows):
 
     def first_row(self) -> Array | None:
         """A row of inputs that has weight, or None if the inputs are sparse."""
-        rows = (task.compute() for task in self._tasks(_weighted_row))
-        return next((row for row in rows if row is not None), None)
+        return next(row for task in self._tasks(_weighted_row) for row in task.compute())
 
 
 def _in_turn(part: Any, steps: list[_Call]) -> Any:
     return reduce(lambda value, step: step(value), steps, part)
 
 
-def _weighted_row(rows: Rows) -> Array | None:
-    return next((heaviest_row(block) for block in rows.blocks if block.weight.any()), None)
+def _weighted_row(rows: Rows) -> list[Array | None]:
+    return [rows.first_row()] if any(block.weight.any() for block in rows.blocks) else []
 
 
 @dataclass
@@ -135,12 +134,8 @@ def read_partitions(
     weight = da.ones(len(X), chunks=(X.chunks[0],)) if sample_weight is None else sample_weight
     check_aligned("X", X, y=y, sample_weight=weight, **{viewpoint.source: viewpoint.table})
     extra = np.empty((len(X), 0)) if control is None else np.broadcast_to(control, (1, len(X))).T
-    tables = partitions(sizes := X.chunks[0], X, y, weight, viewpoint.table, extra)
-    starts = np.unique(np.cumsum([0, *sizes])).tolist()
-    check = dask.delayed(_check_partition, pure=False)
-    parts = _keep(
-        [check(*own, viewpoint.is_proba, i) for own, i in zip(tables, starts, strict=False)]
-    )
+    check = partial(_check_partition, viewpoint.is_proba)
+    parts = _keep(tasks_for(check, X.chunks[0], X, y, weight, viewpoint.table, extra))
     summaries = dask.compute(*_on_each(parts, _summarise))
 
     weights: Counter[Any] = Counter()
@@ -169,21 +164,14 @@ def _mixed(block: Block, matrix: Array) -> Block:
 
 
 def _check_partition(
-    X: Array, y: Array, weight: Array, viewpoint: Array, control: Array, is_proba: bool, start: int
+    is_proba: bool, X: Array, y: Array, weight: Array, viewpoint: Array, control: Array
 ) -> _Checked:
-    try:
-        codes, labels = encode_labels("y", column_or_1d(y))
-        if any(isinstance(label, float) and label % 1 for label in labels):
-            raise InputError(
-                "y is continuous. For a numeric target use NeutralLinearRegression.", "y"
-            )
-        found = given_groups(None, viewpoint) if is_proba else given_groups(viewpoint, None)
-        X = sparse.csr_array(X) if sparse.issparse(X) else X
-        return _Checked(X, check_weight_values(weight), codes, labels, found, control.T)
-    except ValueError as error:
-        message = f"In the chunk that starts at row {start}: {error}"
-        rows = start + np.array(getattr(error, "rows", ()), int)
-        raise InputError(message, getattr(error, "parameter", None), rows) from None
+    codes, labels = encode_labels("y", column_or_1d(y))
+    if any(isinstance(label, float) and label % 1 for label in labels):
+        raise InputError("y is continuous. For a numeric target use NeutralLinearRegression.", "y")
+    found = given_groups(None, viewpoint) if is_proba else given_groups(viewpoint, None)
+    X = sparse.csr_array(X) if sparse.issparse(X) else X
+    return _Checked(X, check_weight_values(weight), codes, labels, found, control.T)
 
 
 def _summarise(part: _Checked) -> _Summary:

@@ -15,7 +15,6 @@ from neutralcvx._validation import (
     check_aligned,
     check_number,
     check_weights,
-    count_rows,
     list_some,
     warn,
 )
@@ -147,9 +146,10 @@ def audit(
     >>> report.summary["estimate"].round(3).tolist()
     [0.053, 0.005, 0.5]
     """
-    if any(map(is_dask, (arguments := dict(locals())).values())):
-        return _audit_counts(arguments)
+    arguments = dict(locals())
     check_kind(kind, target_noise)
+    if any(map(is_dask, arguments.values())):
+        return _audit_counts(arguments)
     confidence = check_number("confidence", confidence, high=1, ends="()")
     methods = proxy_methods(proxy_estimator)
     for name, value in {"pos_label": pos_label, "reference_group": reference_group}.items():
@@ -241,7 +241,7 @@ def audit(
     )
     if given.labelled_share:
         if groups.labelling.is_selective:  # the labelled rows are to stand for all
-            given = replace(given, weight=given.weight * groups.labelling.weights, are_counts=False)
+            given = given.reweighted(groups.labelling.weights)
         report = add_check(report, given, outcome, classes)
     return replace(report, caveats=[*report.caveats, _SCOPE])
 
@@ -259,12 +259,11 @@ def _audit_counts(arguments: dict[str, Any]) -> Audit:
         raise InputError(
             f"{obstacle} needs every row in one process. Call .compute() on each array."
         )
-    rounded = {"sensitive_proba", "label_proba"}
-    rounded |= {"y_pred"} if arguments["kind"] == "probabilities" else set()
-    names = "y_pred", "y_true", "sensitive_features", "control_features", "sample_weight"
-    cells = count_cells({name: arguments[name] for name in sorted({*names, *rounded})}, rounded)
-    report = audit(**dict(arguments, **cells, weights_are_counts=True))
-    return replace(report, n_rows=count_rows(arguments["y_pred"]))
+    names = "y_pred", "y_true", "sensitive_features", "sensitive_proba", "control_features"
+    tables = {name: arguments[name] for name in (*names, "label_proba", "sample_weight")}
+    cells, n_rows = count_cells(tables, arguments["kind"])
+    arguments.update(cells, weights_are_counts=True)
+    return replace(audit(**arguments), n_rows=n_rows)
 
 
 def _with_labels(proxy: Groups, outcome: Array) -> tuple[Groups, list[str]]:

@@ -1,8 +1,8 @@
 """The rows of an audit on Dask's workers, reduced there to a table of counts.
 
-Rows share a cell if they agree in every label, and in every probability to a thousandth. A cell
-keeps its rows' mean probabilities. So the rates of decisions, and those of observed groups, are
-exact, and a mean of two probabilities' product is within 2.5e-7.
+Rows share a cell if they agree in every label, in the root of every probability to a thousandth,
+and in their chance of a label to 1%. A cell keeps its rows' means. So against observed groups every
+rate is exact, and otherwise the mean of two probabilities' product is within 1e-6.
 """
 
 from functools import partial
@@ -11,49 +11,62 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neutralcvx._dask import is_dask, on_partitions
+from neutralcvx._dask import is_dask, like, on_partitions
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import check_aligned, check_weight_values
+from neutralcvx._validation import check_aligned, check_weight_values, count_rows
 from neutralcvx.exceptions import InputError
+from neutralcvx.metrics import read_outcome
+from neutralcvx.viewpoints import given_groups, read_label_proba
 
 MAX_CELLS = 1_000_000
-_STEPS = 1000
 
 
-def count_cells(tables: dict[str, Table], rounded: set[str]) -> dict[str, Any]:
-    """Some of `audit`'s tables with a row for each cell, and with its count as `sample_weight`.
+def count_cells(tables: dict[str, Table], kind: str) -> tuple[dict[str, Any], int]:
+    """`audit`'s tables with a row for each cell, and the number of rows that have weight.
 
-    The tables named in `rounded` hold probabilities.
+    Each cell's count is its `sample_weight`.
     """
     given = {name: table for name, table in tables.items() if table is not None}
     check_aligned("y_pred", given["y_pred"], **given)
+    if not count_rows(given["y_pred"]):
+        raise InputError("y_pred is empty.", "y_pred")
     sizes = next(table for table in given.values() if is_dask(table)).chunks[0]
-    count = partial(_count, list(given), rounded)
-    sums = on_partitions(count, sizes, *given.values(), combine=_merge)
-    counts = sums.pop("sample_weight").to_numpy()
-    keys, found = sums.index.to_frame(index=False), {"sample_weight": counts}
-    for name in given.keys() - {"sample_weight"}:
-        own = [column for column in keys if column.rpartition(" ")[0] == name]
-        table = (
-            sums[own].reset_index(drop=True).div(counts, axis=0) if name in rounded else keys[own]
-        )
-        table.columns = getattr(given[name], "columns", range(len(own)))
-        found[name] = table if hasattr(given[name], "columns") else table.to_numpy()
-        found[name] = found[name] if np.ndim(given[name]) == 2 else table[0].to_numpy()
-    return found
+    sums = on_partitions(partial(_count, list(given), kind), sizes, *given.values(), combine=_merge)
+    cells = sums.index.to_frame(index=False)
+    counts, n_rows = sums.pop("weight").to_numpy(), int(sums.pop("rows").sum())
+    cells[sums.columns] = sums.to_numpy() / counts[:, None]
+    found = {"sample_weight": counts}
+    for name in given.keys() - found.keys():
+        own = cells[[column for column in cells if column.rpartition(" ")[0] == name]]
+        found[name] = like(given[name], own.to_numpy())
+    return found, n_rows
 
 
-def _count(names: list[str], rounded: set[str], *tables: Array) -> pd.DataFrame:
+def _count(names: list[str], kind: str, *tables: Array) -> pd.DataFrame:
     """For each cell of one partition, its weight and its weighted sums of probabilities."""
     given = dict(zip(names, tables, strict=True))
     weight = check_weight_values(given.pop("sample_weight", np.ones(len(tables[0]))))
-    keys, sums = {}, {"sample_weight": weight}
+    labels, proba = given.get("sensitive_features"), given.get("sensitive_proba")
+    # These check the rows while an error can still name them.
+    read_outcome(given.get("y_true"), given["y_pred"], kind)
+    given_groups(labels if proba is None else None, proba, is_sparse=True)
+    if "label_proba" in given:
+        given["label_proba"] = read_label_proba(given["label_proba"], labels)
+
+    grids = {"sensitive_proba": _by_root, "label_proba": lambda chance: 100 * np.log(chance)}
+    grids |= {"y_pred": _by_root} if kind == "probabilities" else {}
+    keys, sums = {}, {"weight": weight, "rows": np.sign(weight)}
     for name, table in given.items():
         for number, column in enumerate(table.reshape(len(table), -1).T):
-            keys[f"{name} {number}"] = np.floor(_STEPS * column) if name in rounded else column
-            if name in rounded:
-                sums[f"{name} {number}"] = weight * column
+            keys[key := f"{name} {number}"] = column
+            if name in grids:
+                column = column.astype(float)
+                keys[key], sums[key] = np.floor(grids[name](column)), weight * column
     return _merge(pd.DataFrame(sums, pd.MultiIndex.from_frame(pd.DataFrame(keys)))[weight > 0])
+
+
+def _by_root(proba: Array) -> Array:
+    return 1000 * np.sqrt(proba.clip(0))
 
 
 def _merge(*tables: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +75,7 @@ def _merge(*tables: pd.DataFrame) -> pd.DataFrame:
     if len(sums) > MAX_CELLS:
         raise InputError(
             f"On Dask arrays an audit counts alike rows, and these differ in over {MAX_CELLS:,} "
-            "ways. Merge small groups, or audit a sample of the rows in memory.",
-            "y_pred",
+            "ways. Round the probabilities, merge small groups, or audit a sample in memory.",
+            "sensitive_proba" if "sensitive_proba 0" in sums else "y_pred",
         )
     return sums

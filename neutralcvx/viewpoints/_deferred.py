@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from neutralcvx._dask import in_partitions, map_rows, on_partitions, row_numbers
+from neutralcvx._dask import in_partitions, like, map_rows, on_partitions, row_numbers
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_weight_values
 from neutralcvx.exceptions import InputError
 from neutralcvx.viewpoints._fitted import FittedViewpoint, Given
+from neutralcvx.viewpoints._labelling import read_label_proba
 from neutralcvx.viewpoints._labels import UNKNOWN, encode_known, has_label
 from neutralcvx.viewpoints._several import is_continuous
 from neutralcvx.viewpoints._values import DeferredGroups
@@ -49,18 +49,16 @@ def sample_to_learn(given: Given) -> Given:
     names = "X", "features", "proba", "weight", "label_proba"
     tables = {name: table for name in names if (table := getattr(given, name)) is not None}
     positions = row_numbers(sizes)
-    drawn = on_partitions(partial(_draw, chances), sizes, positions, *tables.values())
-    chance, *columns = (
-        sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-        for parts in zip(*drawn, strict=True)
-    )
-    found: dict[str, Any] = dict(zip(tables, columns, strict=True))
-    if hasattr(given.proba, "columns"):
-        found["proba"] = pd.DataFrame(found["proba"], columns=given.proba.columns)
-    if given.weight is not None:
-        found["weight"] = check_weight_values(found["weight"]) * usual / chance
-    elif np.ptp(chance):
-        found["weight"] = usual / chance
+    drawn = on_partitions(partial(_draw, chances, list(tables)), sizes, positions, *tables.values())
+    chance, X, *others = zip(*drawn, strict=True)
+    found: dict[str, Any] = {
+        "X": sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.vstack(X)
+    }
+    for name, parts in zip(list(tables)[1:], others, strict=True):
+        rows = np.concatenate(parts)
+        found[name] = like(tables[name], rows) if name in ("features", "proba") else rows
+    if np.ptp(factors := usual / np.concatenate(chance)) or "weight" in found:
+        found["weight"] = found.get("weight", 1.0) * factors
     return Given(**found)
 
 
@@ -77,16 +75,22 @@ def _count_labels(labels: Array) -> Counter[Any]:
     return +Counter(dict(zip(groups, np.bincount(codes).tolist(), strict=False)))
 
 
-def _draw(
-    chances: dict[Any, float], positions: Array, X: Any, labels: Array, *others: Array
-) -> list[Any]:
+def _draw(chances: dict[Any, float], names: list[str], positions: Array, *tables: Any) -> list[Any]:
     """The chance of each row that is drawn, and then its tables."""
-    codes, groups = _groups(labels)
+    given = dict(zip(names, tables, strict=True))
+    codes, groups = _groups(given["features"])
+    if sparse.issparse(given["X"]):
+        given["X"] = sparse.csr_array(given["X"])
+    if "weight" in given:
+        given["weight"] = check_weight_values(given["weight"])
+    if "label_proba" in given:
+        # Chances for the rows without a label, which are weighted up, would inflate a variance.
+        known = read_label_proba(given["label_proba"], given["features"])
+        given["label_proba"] = np.where(codes == len(groups) - 1, np.nan, known)
     chance = np.array([chances[group] for group in groups])[codes]
     # Multiples of the golden ratio spread evenly, whatever the partitions and any period in them.
     rows = np.flatnonzero(positions * ((5**0.5 - 1) / 2) % 1 < chance)
-    X = sparse.csr_array(X) if sparse.issparse(X) else X
-    return [table[rows] for table in (chance, X, labels, *others)]
+    return [table[rows] for table in (chance, *given.values())]
 
 
 def defer(fitted: list[FittedViewpoint], given: Given) -> DeferredGroups:
@@ -100,8 +104,8 @@ def defer(fitted: list[FittedViewpoint], given: Given) -> DeferredGroups:
     if one.proxy_method != "learnt":
         groups = classes if one.groups is None else [one.groups[code] for code in classes]
         return DeferredGroups(map_rows(one.model.predict_proba, given.X), True, groups)
-    X, proxy = given.X.rechunk({1: -1}), in_partitions(given.proba, given.X.chunks[0])
-    corrected = partial(_corrected, one)
+    X, proxy = given.X.rechunk({1: -1}), in_partitions(one.probabilities(given), given.X.chunks[0])
+    corrected = partial(_corrected, replace(one, proxy_columns=None))
     table = X.map_blocks(corrected, proxy, chunks=proxy.chunks, meta=np.empty((0, 0)))
     return DeferredGroups(table, True, one.groups)
 

@@ -55,6 +55,8 @@ class Groups(DiscreteViewpoint):
     weight : array of shape (n_rows,)
     are_counts : bool
         Whether a row of weight 3 is three observations, and not one as in a survey.
+    people : array of shape (n_rows,) or None
+        The `counts`, once the weights are no longer those.
     strata : Strata or None
     method : {"observed", "weighted", "regression", "debiased"}
     codes : array of shape (n_rows,) or None
@@ -69,6 +71,7 @@ class Groups(DiscreteViewpoint):
 
     weight: Array
     are_counts: bool = False
+    people: Any = None
     strata: Strata | None = None
     method: str = "weighted"
     codes: Any = None
@@ -112,10 +115,14 @@ class Groups(DiscreteViewpoint):
 
     def take(self, rows: Array) -> Self:
         """Select rows."""
-        names = "proba", "weight", "codes", "label_proba", "guess"
+        names = "proba", "weight", "people", "codes", "label_proba", "guess"
         taken = {x: table[rows] for x in names if (table := getattr(self, x)) is not None}
         taken["labelling"] = self.labelling and self.labelling.take(rows)
         return replace(self, strata=self.strata and self.strata.take(rows), **taken)
+
+    def reweighted(self, factors: Array) -> Self:
+        """The same observations, with their weights multiplied."""
+        return replace(self, weight=self.weight * factors, people=self.counts)
 
     def sample(self, outcome: Array) -> Sample:
         """Pair the rows with their predictions, of shape (n_rows, n_classes)."""
@@ -131,12 +138,14 @@ class Groups(DiscreteViewpoint):
     @property
     def counts(self) -> Array:
         """How many observations each row stands for."""
+        if self.people is not None:
+            return self.people
         return self.weight if self.are_counts else np.sign(self.weight)
 
     @property
     def weight_squared(self) -> Array:
         """What each row's weight adds to a variance."""
-        return self.weight if self.are_counts else self.weight**2
+        return self.weight**2 / np.where(self.weight > 0, self.counts, 1)
 
     @property
     def sizes(self) -> Array:
@@ -256,7 +265,9 @@ class Groups(DiscreteViewpoint):
         is_copied = (is_sure & (self.proba.argmax(axis=1) == self.codes))[is_known].all()
         # A proxy that is often sure might be so on every labelled row by chance.
         return bool(
-            is_copied and not is_known.all() and is_sure[~is_known].mean() ** is_known.sum() < 1e-4
+            is_copied
+            and not is_known.all()
+            and is_sure[~is_known].mean() ** self.n_labelled.sum() < 1e-4
         )
 
     def check_proxy(self) -> None:

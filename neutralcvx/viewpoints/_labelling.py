@@ -186,5 +186,7 @@ def _differ(is_labelled: Array, z: Array, weight: Array, squared: Array) -> bool
     share, centred = weight @ is_labelled / weight.sum(), z - weight @ z / weight.sum()
     surplus, spread = (weight * is_labelled) @ centred, (centred.T * squared) @ centred
     spread += 1e-9 * squared.sum() * np.eye(len(spread))  # a constant guess shows nothing
-    statistic = surplus @ np.linalg.solve(share * (1 - share) * spread, surplus)
+    # That is share · (1 − share), unless a sample has weighted the rows without a label up.
+    variance = np.average((is_labelled - share) ** 2, weights=squared)
+    statistic = surplus @ np.linalg.solve(variance * spread, surplus)
     return bool(stats.chi2.sf(statistic, len(surplus) - 1) < _LEVEL)

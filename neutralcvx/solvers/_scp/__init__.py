@@ -2,6 +2,7 @@
 
 from collections import Counter
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -97,11 +98,14 @@ class SCP(Solver):
         """
         stop, firm = super()._search(problem, start, log, allowance), problem.penalised()
         is_cold = log.history[0].objective > problem.constant_objective + SAME_OPTIMUM
-        if not (is_cold and firm and stop.multipliers) or problem.is_small:
+        is_held = stop.multipliers and stop.status != Status.ITERATION_LIMIT
+        if not (is_cold and firm and is_held) or problem.is_small:
             return stop
         pulled = self.minimize(firm, stop.theta, lambda point: log.record(problem.at(point.theta)))
         other = super()._search(problem, pulled.theta, log, allowance)
-        return min(stop, other, key=partial(rank_of, problem))
+        best, runs = min(stop, other, key=partial(rank_of, problem)), (stop, pulled, other)
+        steps = sum((run.details["cone_solvers"] for run in runs), Counter[str]())
+        return replace(best, details=best.details | {"cone_solvers": steps})
 
     def check(self, problem: Problem) -> None:
         """Raise an `InputError` if an option is wrong or the problem is beyond this solver."""
