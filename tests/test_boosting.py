@@ -186,10 +186,10 @@ def test_cross_fitting_holds_down_the_overfit_of_a_small_group():
 
 
 def test_a_bound_that_holds_only_on_the_training_rows_is_said_to():
-    X, y, groups, _ = people(1500, 3, 3)
+    X, y, groups, _ = people(600, 3, 5)
     with pytest.warns(FitWarning, match="not seen"):
         model = boosted(eta=0.05, constrain="decisions").fit(
-            X, y, np.arange(1500) % 4 / 2, sensitive_features=groups
+            X, y, np.arange(600) % 4 / 2, sensitive_features=groups
         )
     assert model.eta_ <= 0.05 + 1e-6 < 0.08 < model.cross_fitted_eta_
 
