@@ -1,7 +1,6 @@
 """Training rows in blocks. Every pass over the data is a sum of small results, one per block."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +68,11 @@ def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     return total
 
 
+def stacked(parts: Sequence[Any]) -> Any:
+    """Dense or sparse matrices, one below the other."""
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+
 class Rows:
     """Blocks in this process: views of a dense or memory-mapped array, or sparse matrices."""
 
@@ -115,12 +119,7 @@ class Rows:
 
     def gather(self) -> Block:
         """All rows as one block."""
-        stack = (
-            partial(sparse.vstack, format="csr")
-            if sparse.issparse(self.blocks[0].inputs)
-            else np.vstack
-        )
         columns = map(self.column, ("weight", "target", "viewpoint"))
         return Block._make(
-            [stack([b.inputs for b in self.blocks]), *columns, self.blocks[0].scaling]
+            [stacked([b.inputs for b in self.blocks]), *columns, self.blocks[0].scaling]
         )

@@ -11,13 +11,7 @@ from neutralcvx._intervals import SMALL_GROUP, column_extremes, effective_size
 from neutralcvx._ranking import DEFAULT_CUTS, Cuts, check_cuts
 from neutralcvx._terms import option
 from neutralcvx._typing import Array, Table
-from neutralcvx._validation import (
-    check_aligned,
-    check_number,
-    check_weights,
-    list_some,
-    warn,
-)
+from neutralcvx._validation import check_aligned, check_number, check_weights, list_some, warn
 from neutralcvx.exceptions import InputError
 from neutralcvx.metrics import (
     check_discrete,

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from neutralcvx._dask import in_partitions, like, map_rows, on_partitions, row_numbers
+from neutralcvx._rows import stacked
 from neutralcvx._typing import Array, Table
 from neutralcvx._validation import check_weight_values
 from neutralcvx.exceptions import InputError
@@ -51,9 +52,7 @@ def sample_to_learn(given: Given) -> Given:
     positions = row_numbers(sizes)
     drawn = on_partitions(partial(_draw, chances, list(tables)), sizes, positions, *tables.values())
     chance, X, *others = zip(*drawn, strict=True)
-    found: dict[str, Any] = {
-        "X": sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.vstack(X)
-    }
+    found: dict[str, Any] = {"X": stacked(X)}
     for name, parts in zip(list(tables)[1:], others, strict=True):
         rows = np.concatenate(parts)
         found[name] = like(tables[name], rows) if name in ("features", "proba") else rows

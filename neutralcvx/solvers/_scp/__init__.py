@@ -97,9 +97,10 @@ class SCP(Solver):
         then holds them there, as a local optimum, and only a penalty pulls them back.
         """
         stop, firm = super()._search(problem, start, log, allowance), problem.penalised()
-        is_cold = log.history[0].objective > problem.constant_objective + SAME_OPTIMUM
         is_held = stop.multipliers and stop.status != Status.ITERATION_LIMIT
-        if not (is_cold and firm and is_held) or problem.is_small:
+        if not (firm and is_held) or problem.is_small:
+            return stop
+        if not log.history[0].objective > problem.constant_objective + SAME_OPTIMUM:
             return stop
         pulled = self.minimize(firm, stop.theta, lambda point: log.record(problem.at(point.theta)))
         other = super()._search(problem, pulled.theta, log, allowance)
