@@ -157,8 +157,8 @@ def crossed_sums(design: Any, left: Array, right: Array) -> Array:
     """Σ_i left_pi right_qi A_i, of shape (len(left), len(right), n_features + 1)."""
     is_dense = isinstance(design, Design) and not sparse.issparse(design.X)
     if not is_dense or len(left) < len(design.scale):
-        if len(left) == 1:
-            return design.weighted_sums(left * right)[None]
+        if len(left) <= len(right):
+            return np.stack([design.weighted_sums(row * right) for row in left])
         return np.stack([design.weighted_sums(left * row) for row in right], axis=1)
     # One wide matrix product is several times faster than many narrow ones.
     columns = design.to_array().T

@@ -48,5 +48,5 @@ def spread_out(values: Array, coordinates: Sequence[Array], size: int) -> Array:
     chosen = [order[: size // 4]]
     for width in (1, 1 / 4, 1 / 32):
         cell = sum(np.floor(axis[order] / width) * 1e6**k for k, axis in enumerate(coordinates))
-        chosen.append(order[np.flatnonzero(~pd.Series(cell).duplicated())[: size // 4]])
+        chosen.append(order[np.sort(np.unique(cell, return_index=True)[1])[: size // 4]])
     return np.unique(np.concatenate(chosen))

@@ -11,11 +11,13 @@ b + R x ≤ t. Its size depends neither on the number of rows nor on the number 
 """
 
 from functools import lru_cache, partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from neutralcvx._cones import Template, compile_for, first_solution
+from neutralcvx._curvature import DenseCurvature
 from neutralcvx._newton import least_distance
 from neutralcvx._typing import Array
 from neutralcvx.solvers._scp._linearization import Linearization
@@ -30,16 +32,13 @@ class ReducedSubproblem:
 
     def __init__(self, here: Linearization, cone_solvers: list[str]) -> None:
         gradient, jacobian, curvature = here.point.gradient, here.jacobian, here.curvature
-        # The Lagrangian's gradient spans the same space as the objective's, but vanishes at the
-        # optimum, and so does any error made in solving with it.
-        span = curvature.solve(
-            np.column_stack([gradient + here.multipliers @ jacobian, jacobian.T])
-        )
-        gram = span.T @ curvature.dot(span)
-        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-60))
-        strengths, mixtures = np.linalg.eigh(gram / np.outer(lengths, lengths))
-        kept = strengths > max(1e-13 * strengths[-1], 1e-30)
-        self._basis = span @ (mixtures[:, kept] / np.sqrt(strengths[kept]) / lengths[:, None])
+        if len(jacobian) >= len(gradient) and isinstance(curvature, DenseCurvature):
+            self._basis = curvature.whitening  # so many normals span everything
+        else:
+            # The Lagrangian's gradient spans the same space as the objective's, but vanishes at the
+            # optimum, and so does any error made in solving with it.
+            slopes = np.column_stack([gradient + here.multipliers @ jacobian, jacobian.T])
+            self._basis = _orthonormal(curvature.solve(slopes), curvature)
         self._gradient, self._normals = gradient @ self._basis, jacobian @ self._basis
         self._was_active, self._penalty_weight = here.multipliers > 0, here.price
         self._cone_solvers = cone_solvers
@@ -65,12 +64,18 @@ class ReducedSubproblem:
         return self._proposal(x, multipliers, slack, name)
 
     def _multipliers(self, offsets: Array) -> Array | None:
-        """Those of the step by non-negative least squares, unless that needs the slack."""
-        lengths = np.linalg.norm(self._normals, axis=1).clip(1e-12)
-        duals = least_distance(self._normals / lengths[:, None], offsets / lengths)
-        if duals is None or (duals / lengths).sum() > self._penalty_weight:
-            return None
-        return duals / lengths
+        """Those of the step by non-negative least squares.
+
+        If it needs the slack, t = s u − ρ s² is one more coordinate u of x, whose cost ½ u² is
+        ρ t + ½ (t / s)² and a constant. With this s, the second term adds at most a tenth to ρ.
+        """
+        weight, found = self._penalty_weight, _duals(self._normals, offsets)
+        if found is not None and found.sum() <= weight:
+            return found
+        unit = np.sqrt(10 * weight * max(offsets.max(), 1e-12))  # ρ s, which is u where t = 0
+        s = np.full((len(offsets), 1), unit / weight)
+        found = _duals(np.hstack([self._normals, -s]), offsets / unit + s[:, 0])
+        return None if found is None else unit * found
 
     def _proposal(self, x: Array, multipliers: Array, slack: float, name: str) -> Proposal:
         step = x - self._gradient
@@ -79,15 +84,34 @@ class ReducedSubproblem:
 
 
 class DirectSubproblem(ReducedSubproblem):
-    """The subproblem by non-negative least squares, and by CVXPY only if it needs the slack."""
+    """The subproblem by non-negative least squares, and by CVXPY only if rounding spoils that."""
 
     def solve(self, values: Array) -> Proposal:
         offsets = values - self._normals @ self._gradient
         if (multipliers := self._multipliers(offsets)) is not None:
             x = -multipliers @ self._normals
-            if (offsets + self._normals @ x).max() <= 1e-9:
-                return self._proposal(x, multipliers, 0.0, "NNLS")
+            after = offsets + self._normals @ x
+            slack = max(float(after.max()), 0.0) * (multipliers.sum() > self._penalty_weight)
+            errors = np.where(multipliers > 0, np.abs(after - slack), after - slack)
+            if errors.max() <= 1e-9 + 1e-3 * slack:
+                return self._proposal(x, multipliers, slack, "NNLS")
         return super().solve(values)
+
+
+def _orthonormal(span: Array, curvature: Any) -> Array:
+    """A basis B of the columns' span, with BᵀH B = I."""
+    gram = span.T @ curvature.dot(span)
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-60))
+    strengths, mixtures = np.linalg.eigh(gram / np.outer(lengths, lengths))
+    kept = strengths > max(1e-13 * strengths[-1], 1e-30)
+    return span @ (mixtures[:, kept] / np.sqrt(strengths[kept]) / lengths[:, None])
+
+
+def _duals(normals: Array, offsets: Array) -> Array | None:
+    """`least_distance` for normals of any lengths."""
+    lengths = np.linalg.norm(normals, axis=1).clip(1e-12)
+    found = least_distance(normals / lengths[:, None], offsets / lengths)
+    return None if found is None else found / lengths
 
 
 def _shortest(

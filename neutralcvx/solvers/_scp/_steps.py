@@ -56,7 +56,10 @@ class QuadraticStep(Step):
 
 
 class DirectStep(QuadraticStep):
-    """That step without a cone solver, for the many brief solves inside a search."""
+    """That step by least squares, for the many brief solves inside a search.
+
+    Slack may cost up to a tenth more than ρ. A user's terms still need a cone solver.
+    """
 
     reduced = DirectSubproblem
 
