@@ -7,6 +7,8 @@ import numpy as np
 
 from neutralcvx._typing import Array
 
+_SMALL_SAVING = 0.03  # as a share of a charge
+
 
 class Objective(NamedTuple):
     """For a table T of each class's weights and intercept, a share of the gain less a charge.
@@ -26,6 +28,13 @@ class Objective(NamedTuple):
     levels: Array
     normals: Array
     negligible: float
+
+    def to_beat(self, value: float) -> float:
+        """The least value above this one that is worth waiting for.
+
+        A charge is only a model of the loss, and the larger it is, the rougher.
+        """
+        return value + max(self.negligible, (1 - self.share) * _SMALL_SAVING * abs(value))
 
     def gradient(self, table: Array) -> Array:
         """That of the charge's smooth part."""

@@ -74,7 +74,7 @@ def _run(search: "_LocalSearch") -> "_LocalSearch":
     for line in range(min(_MAX_LINES, n_rows**2, 25 * n_rows)):
         search.step()
         if search.best_value > to_beat:
-            last_gain, to_beat = line, search.best_value + search.objective.negligible
+            last_gain, to_beat = line, search.objective.to_beat(search.best_value)
         if line - last_gain > (hopeless if search.best is None else patience):
             break
     return search
