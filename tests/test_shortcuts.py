@@ -1,22 +1,27 @@
 """Every shortcut to a sum, against the sum written out."""
 
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from experiments._neutral_cases import build
-from neutralcvx import NeutralLogisticRegression
+from neutralcvx import NeutralLinearRegression, NeutralLogisticRegression
 from neutralcvx._cones import compile_for
 from neutralcvx._curvature import DenseCurvature, SecantCurvature
 from neutralcvx._rows import StandardisedDesign, distinct_rows, find_ties, heaviest_tie
 from neutralcvx.constraints import Bound
+from neutralcvx.cuts import _rounding
+from neutralcvx.cuts._constraints import CutConstraints
 from neutralcvx.decisions._conflict import are_impossible
 from neutralcvx.decisions._problem import DecisionProblem
+from neutralcvx.exceptions import FitWarning
 from neutralcvx.models import Likelihood, winners
 from neutralcvx.problems import LogisticProblem, check_derivatives, counting, remembering
 from neutralcvx.solvers import SCP, SLSQP, DirectStep
@@ -226,6 +231,60 @@ def test_steps_by_least_squares_are_those_of_cvxpy(shape, monkeypatch):
     for result in direct, foreseen:
         assert result.theta == pytest.approx(plain.theta, abs=1e-6)
         assert result.n_iter == plain.n_iter
+
+
+@pytest.mark.parametrize(("n_params", "n_constraints"), [(3, 40), (8, 60), (12, 6)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_by_least_squares_pays_at_most_a_tenth_more_for_slack(n_params, n_constraints, seed):
+    generator, price = np.random.default_rng(seed), 10.0
+    root, gradient = generator.normal(size=(2 * n_params, n_params)), np.ones(n_params)
+    jacobian = generator.normal(size=(n_constraints // 2, n_params))
+    jacobian = np.vstack([jacobian, -jacobian])  # so no step mends them all
+    values = generator.random(n_constraints)
+    here = SimpleNamespace(
+        point=SimpleNamespace(gradient=gradient),
+        jacobian=jacobian,
+        curvature=DenseCurvature(root.T @ root),
+        multipliers=np.zeros(n_constraints),
+        price=price,
+    )
+    found = _reduced_step.DirectSubproblem(here, ["CLARABEL"]).solve(values)
+    paid = found.multipliers.sum()
+    assert found.cone_solver == "NNLS"
+    assert price < paid <= 1.1 * price
+
+    step, slack = cp.Variable(n_params), cp.Variable(nonneg=True)
+    cost = gradient @ step + cp.sum_squares(root @ step) / 2 + paid * slack
+    cp.Problem(cp.Minimize(cost), [values + jacobian @ step <= slack]).solve("CLARABEL")
+    assert found.direction == pytest.approx(step.value, abs=1e-5)
+    assert found.slack == pytest.approx(slack.value, abs=1e-5)
+
+
+def test_a_step_among_more_constraints_than_parameters_keeps_the_flattest_direction():
+    generator = np.random.default_rng(0)
+    groups, hidden = generator.integers(30, size=2000), generator.normal(size=2000)
+    X = generator.normal(groups / 30)[:, None] + 0.1 * generator.normal(size=(2000, 30))
+    y = generator.random(2000) < expit(X[:, 2] + hidden)
+    model = NeutralLogisticRegression(C=np.inf, eta=0.1, constrain="probabilities")
+    objectives = []
+    for second in hidden, X[:, 0] + 1e-6 * hidden:  # the same models, in other coordinates
+        X[:, 1] = second
+        objectives.append(model.fit(X, y, sensitive_features=groups).result_.objective)
+    assert objectives[1] == pytest.approx(objectives[0], abs=1e-4)
+
+
+def test_rounding_soon_gives_up_on_a_wide_miss(monkeypatch):
+    inputs, counts = np.random.default_rng(0).normal(size=(300, 1)), []
+    model, ranked = NeutralLinearRegression(constrain="decisions"), CutConstraints.ranking
+    for near_miss in _rounding._NEAR_MISS, np.inf:
+        monkeypatch.setattr(_rounding, "_NEAR_MISS", near_miss)
+        with (
+            patch.object(CutConstraints, "ranking", autospec=True, side_effect=ranked) as ranking,
+            pytest.warns(FitWarning, match="constant"),
+        ):
+            model.fit(inputs, inputs[:, 0], sensitive_features=inputs[:, 0] > 0)
+        counts.append(ranking.call_count)
+    assert counts[0] < counts[1] / 10
 
 
 @pytest.mark.parametrize("options", [{}, {"conditional_on": "target"}, {"selection_rate": 0.3}])

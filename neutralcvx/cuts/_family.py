@@ -130,8 +130,8 @@ class CutFamily(TestableFamily):
         return own < other - _LEAST_GAIN or not self._allows(constant)
 
     def is_easy(self, start: Array) -> bool:
-        """Whether the search succeeds without its slow last resort, the random rounding."""
-        return self._is_answer(self._search(start).follow())
+        """Whether the search succeeds without its slow last resorts."""
+        return self._is_answer(self._search(start).follow(n_widths=1))
 
     def _go_on(self, start: Array, solves: list[Result], is_in_path: bool = False) -> Result:
         """Search from `start`, after some `solves` that ignored the cuts.

@@ -16,6 +16,8 @@ from neutralcvx.problems import loss_curvature
 _DRAWS_PER_ROW = 30
 _MOST_ENTRIES = 1.5e8  # draws × rows × indicators
 _DIRECTIONS = 128
+# A miss this small may take all the draws to make progress, and one twice as large half of them.
+_NEAR_MISS, _PROGRESS = 0.02, 0.9
 _TEMPERATURE = 0.3  # the share by which a step that is kept may add to the miss, on average
 # As shares of the scores' deviation: the shortest step, and the longest of either kind.
 _SHORTEST, _LONGEST = 0.005, (0.06, 0.4)
@@ -50,7 +52,12 @@ def round_at_random(
     lengths = _SHORTEST * (longest / _SHORTEST) ** generator.random(n_draws)
     lengths *= generator.choice([-1, 1], n_draws)
     allowances = 1 + generator.exponential(_TEMPERATURE, n_draws)
+    least, deadline = np.inf, 0.0
     for draw, reach in enumerate(np.geomspace(*_REACHES, n_draws) ** 2):
+        if miss < _PROGRESS * least:
+            least, deadline = miss, draw + max(n_draws * _NEAR_MISS / miss, _DIRECTIONS)
+        if draw > deadline:
+            break
         moved = scores + lengths[draw] * changes[draw % _DIRECTIONS]
         drawn, found = theta + lengths[draw] * steps[draw % _DIRECTIONS], measure(moved)
         is_kept = found[0] * (reach + found[1]) <= allowances[draw] * miss * (reach + distance)

@@ -75,8 +75,8 @@ class CutSearch:
         ends = (problem.at(one).total_objective for one in (problem.constant(), start))
         self._gain = max(np.subtract(*ends), 1e-6)
 
-    def follow(self) -> Array | None:
-        """A θ that meets every bound, if the stand-ins lead to one."""
+    def follow(self, n_widths: int = len(_SHARP)) -> Array | None:
+        """A θ that meets every bound, if the stand-ins lead to one; `n_widths` may be sharp."""
         self._check(start := self._start, _ONE_PLACE)
         guide = self._solve(start, _BLURRED)
         # So wide a stand-in bounds little more than covariances, and seldom traps a search.
@@ -88,7 +88,7 @@ class CutSearch:
         if self._sample.is_whole:  # so few rows make the problem's own constraints cheap
             self._check(guide, _ONE_PLACE)  # which `_tighten` does for a subsample
             self._joins_own(guide)
-        found = (self._tighten(guide, width) for width in _SHARP)
+        found = (self._tighten(guide, width) for width in _SHARP[:n_widths])
         return next((theta for theta in found if theta is not None), None)
 
     def round(self) -> Array | None:
