@@ -9,13 +9,13 @@ import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
 import typer
 
 from experiments import SEED, Run
-from experiments.benchmark import seconds
 from neutralcvx.datasets import load_adult
 from paper_figures import messages
 
@@ -75,7 +75,7 @@ def measure(name, table, repeats, fit_options):
         }
         facts = {"workload": name, "n_rows": len(table), "n_columns": table.shape[1]}
         return [
-            facts | {"method": method, "repeat": repeat, "seconds": seconds(run)}
+            facts | {"method": method, "repeat": repeat, "seconds": timeit(run, number=1)}
             for repeat in range(repeats)
             for method, run in rivals.items()
         ]

@@ -1,5 +1,7 @@
+import pkgutil
 import threading
 import time
+from importlib import import_module
 
 import joblib
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+import experiments
 from experiments import Run, _run, classification, reproduce
 from experiments.__main__ import main
 from experiments._time_limit import run_solver_apart
@@ -95,6 +98,20 @@ def test_latex_cells_stay_text(folders):
     lines = (folders.figures / "toy.tex").read_text().splitlines()
     assert lines[2] == r"$\hat\eta$ & n \\"
     assert lines[4] == r"a\_b \& 5\% \textbackslash{}x & 3 \\"
+
+
+BENCHMARKS = [
+    module.name
+    for module in pkgutil.iter_modules(experiments.__path__)
+    if module.name.startswith("benchmark")
+]
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_each_benchmark_starts_as_a_command(name):
+    app = typer.Typer()
+    app.command()(import_module(f"experiments.{name}").main)
+    assert CliRunner().invoke(app, ["--help"]).exit_code == 0
 
 
 def test_unknown_names_are_refused_before_anything_runs(folders):
